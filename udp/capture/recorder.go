@@ -1,0 +1,197 @@
+package capture
+
+import (
+	"errors"
+	"fmt"
+	"net/netip"
+	"sync"
+	"time"
+)
+
+const (
+	flushDelay     = 250 * time.Millisecond // the longest a datagram waits for company
+	flushSize      = 256 << 10              // a backlog worth writing at once
+	maxBacklog     = 16 << 20               // more than this is lost; as much again may be on its way to disk
+	recordOverhead = 128                    // what a datagram counts besides its payload
+	noticeInterval = time.Second
+	closeTimeout   = 5 * time.Second // for a pipe whose reader has stalled
+)
+
+var errTooSlow = errors.New("the file is not taking them fast enough")
+
+// A Recorder saves datagrams to a pcap file, with their addresses, valid
+// checksums and nanosecond times. It writes on a goroutine of its own, within a
+// second of each datagram, so a slow or full disk costs records and never time.
+// It is safe for concurrent use.
+type Recorder struct {
+	path   string
+	file   *recordFile
+	notify func(error)
+	begun  chan struct{} // the backlog is no longer empty
+	urgent chan struct{} // the backlog has reached flushSize
+	stop   chan struct{}
+	done   sync.WaitGroup
+
+	mu      sync.Mutex
+	backlog backlog
+	closed  bool
+	lost    int
+	cause   error         // of the latest loss
+	losing  chan struct{} // lost has grown
+}
+
+// A backlog is datagrams that are yet to be written.
+type backlog struct {
+	records  []record
+	payloads []byte // end to end
+}
+
+type record struct {
+	at       time.Time
+	from, to netip.AddrPort
+	size     int
+}
+
+func (b *backlog) size() int { return len(b.payloads) + len(b.records)*recordOverhead }
+
+// NewRecorder starts a capture in the file at path, which it opens with
+// [Create]. While datagrams are being lost, notify hears of it about once a
+// second, on another goroutine; it may be nil.
+func NewRecorder(path string, notify func(error)) (*Recorder, error) {
+	file, err := Create(path)
+	if err != nil {
+		return nil, err
+	}
+	return newRecorder(path, file, notify), nil
+}
+
+func newRecorder(path string, file disk, notify func(error)) *Recorder {
+	r := &Recorder{
+		path:   path,
+		file:   newRecordFile(file),
+		notify: notify,
+		begun:  make(chan struct{}, 1),
+		urgent: make(chan struct{}, 1),
+		losing: make(chan struct{}, 1),
+		stop:   make(chan struct{}),
+	}
+	r.done.Go(r.writeBacklogs)
+	if notify != nil {
+		r.done.Go(r.announceLosses)
+	}
+	return r
+}
+
+// Record adds a datagram to the capture. It copies payload and does not wait
+// for the disk. After Close it does nothing.
+func (r *Recorder) Record(at time.Time, from, to netip.AddrPort, payload []byte) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	before := r.backlog.size()
+	switch {
+	case r.closed:
+		return
+	case before >= maxBacklog:
+		r.lose(1, errTooSlow)
+		return
+	case before == 0:
+		signal(r.begun)
+	}
+	r.backlog.records = append(r.backlog.records, record{at, from, to, len(payload)})
+	r.backlog.payloads = append(r.backlog.payloads, payload...)
+	if before < flushSize && r.backlog.size() >= flushSize {
+		signal(r.urgent)
+	}
+}
+
+// Close writes what remains and closes the file. Its error says how many
+// datagrams the capture lacks, if any.
+func (r *Recorder) Close() error {
+	r.mu.Lock()
+	already := r.closed
+	r.closed = true
+	r.mu.Unlock()
+	if already {
+		return nil
+	}
+	_ = r.file.SetWriteDeadline(time.Now().Add(closeTimeout)) // only pipes have deadlines
+	close(r.stop)
+	r.done.Wait()
+	return errors.Join(r.losses(), r.file.Close())
+}
+
+func (r *Recorder) writeBacklogs() {
+	var spare backlog
+	for stopped := false; ; stopped = r.awaitBacklog() {
+		r.mu.Lock()
+		r.backlog, spare = backlog{spare.records[:0], spare.payloads[:0]}, r.backlog
+		r.mu.Unlock()
+		if written, err := r.file.write(spare); err != nil {
+			r.mu.Lock()
+			r.lose(len(spare.records)-written, err)
+			r.mu.Unlock()
+		}
+		if stopped {
+			return
+		}
+	}
+}
+
+// awaitBacklog sleeps until the backlog is due, with no timer while it is empty.
+func (r *Recorder) awaitBacklog() (stopped bool) {
+	select {
+	case <-r.begun:
+	case <-r.stop:
+		return true
+	}
+	select {
+	case <-r.urgent:
+	case <-time.After(flushDelay):
+	case <-r.stop:
+		return true
+	}
+	return false
+}
+
+// announceLosses runs apart from the writer, which a slow disk has blocked just
+// when there is most to say.
+func (r *Recorder) announceLosses() {
+	for {
+		select {
+		case <-r.losing:
+			r.notify(r.losses())
+		case <-r.stop:
+			return
+		}
+		select {
+		case <-time.After(noticeInterval):
+		case <-r.stop:
+			return
+		}
+	}
+}
+
+func (r *Recorder) lose(datagrams int, cause error) {
+	r.lost += datagrams
+	r.cause = cause
+	signal(r.losing)
+}
+
+func (r *Recorder) losses() error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	switch {
+	case r.cause == nil:
+		return nil
+	case r.lost == 0:
+		return r.cause
+	}
+	return fmt.Errorf("%q lacks %d of its datagrams: %w", r.path, r.lost, r.cause)
+}
+
+func signal(c chan<- struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
+}

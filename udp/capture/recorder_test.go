@@ -1,0 +1,201 @@
+package capture
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"io"
+	"net/netip"
+	"os"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"sync"
+	"syscall"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/google/gopacket/pcapgo"
+)
+
+var (
+	client4 = netip.MustParseAddrPort("192.0.2.1:4000")
+	server4 = netip.MustParseAddrPort("192.0.2.53:53")
+	client6 = netip.MustParseAddrPort("[2001:db8::1]:4000")
+	server6 = netip.MustParseAddrPort("[2001:db8:1::53]:53")
+	epoch   = time.Unix(1_700_000_000, 0)
+)
+
+// A fakeDisk holds up to room bytes, and blocks writes while stall is open.
+type fakeDisk struct {
+	mu    sync.Mutex
+	data  []byte
+	room  int
+	stall chan struct{}
+}
+
+func (d *fakeDisk) Write(p []byte) (int, error) {
+	if d.stall != nil {
+		<-d.stall
+	}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	n := min(len(p), d.room-len(d.data))
+	d.data = append(d.data, p[:n]...)
+	if n < len(p) {
+		return n, syscall.ENOSPC
+	}
+	return n, nil
+}
+
+func (d *fakeDisk) Truncate(size int64) error {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.data = d.data[:size]
+	return nil
+}
+
+func (*fakeDisk) Seek(offset int64, _ int) (int64, error) { return offset, nil }
+func (*fakeDisk) SetWriteDeadline(time.Time) error        { return nil }
+func (*fakeDisk) Close() error                            { return nil }
+
+func (d *fakeDisk) records(t *testing.T) int {
+	t.Helper()
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	r, err := pcapgo.NewReader(bytes.NewReader(d.data))
+	for n := 0; err == nil; n++ {
+		if _, _, err = r.ZeroCopyReadPacketData(); errors.Is(err, io.EOF) {
+			return n
+		}
+	}
+	t.Fatal(err)
+	return 0
+}
+
+// onesComplementSum is all ones over data whose checksum is right.
+func onesComplementSum(parts ...[]byte) uint16 {
+	data := append(bytes.Join(parts, nil), 0)
+	sum := 0
+	for ; len(data) >= 2; data = data[2:] {
+		sum += int(binary.BigEndian.Uint16(data))
+		sum = sum&0xffff + sum>>16
+	}
+	return uint16(sum)
+}
+
+func checkChecksums(t *testing.T, packet []byte) {
+	t.Helper()
+	addresses, udp := packet[12:20], packet[20:]
+	if packet[0]>>4 == 6 {
+		addresses, udp = packet[8:40], packet[40:]
+	} else if onesComplementSum(packet[:20]) != 0xffff {
+		t.Errorf("bad IPv4 checksum in % x", packet[:20])
+	}
+	if onesComplementSum(addresses, []byte{0, 17}, udp[4:6], udp) != 0xffff || udp[6]|udp[7] == 0 {
+		t.Errorf("bad UDP checksum in % x", udp[:8])
+	}
+}
+
+func TestEveryChecksumIsValidAndNoneIsZero(t *testing.T) {
+	e := newEncoder()
+	for _, ends := range [][2]netip.AddrPort{{client4, server4}, {client6, server6}, {client4, server6}} {
+		for word := range 1 << 16 { // one of these sums to zero
+			packet, err := e.encode(ends[0], ends[1], []byte{byte(word >> 8), byte(word), 'x'})
+			if err != nil {
+				t.Fatal(err)
+			}
+			checkChecksums(t, packet)
+		}
+	}
+}
+
+func TestRecorderWritesAPrivateFileWithNanosecondTimes(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "out.pcap")
+	if err := os.WriteFile(path, []byte("an older file that all could read"), 0o644); err != nil {
+		t.Fatal(err)
+	}
+	recorder, err := NewRecorder(path, nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	sizes := []int{0, 1, maxIPv4Payload, maxIPv4Payload + 20}
+	for i, size := range sizes {
+		recorder.Record(epoch.Add(time.Duration(i)), client4, server4, bytes.Repeat([]byte{'x'}, size))
+	}
+	if err := recorder.Close(); err != nil {
+		t.Fatal(err)
+	}
+	if info, _ := os.Stat(path); runtime.GOOS != "windows" && info.Mode() != 0o600 {
+		t.Errorf("mode is %v", info.Mode())
+	}
+	data, _ := os.ReadFile(path)
+	r, err := pcapgo.NewReader(bytes.NewReader(data))
+	if err != nil {
+		t.Fatal(err)
+	}
+	for i, size := range sizes {
+		packet, info, err := r.ReadPacketData()
+		if err != nil || info.Timestamp.Sub(epoch) != time.Duration(i) || !bytes.HasSuffix(packet, bytes.Repeat([]byte{'x'}, size)) {
+			t.Fatalf("record %d: %d bytes at %v, %v", i, len(packet), info.Timestamp, err)
+		}
+		checkChecksums(t, packet)
+	}
+}
+
+func TestRecorderFlushesWithinASecond(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		d := &fakeDisk{room: 1 << 20}
+		recorder := newRecorder("out", d, nil)
+		for want := range 3 {
+			time.Sleep(time.Second)
+			if got := d.records(t); got != want {
+				t.Errorf("%d records, want %d", got, want)
+			}
+			recorder.Record(epoch, client4, server4, nil)
+		}
+		if err := recorder.Close(); err != nil || d.records(t) != 3 {
+			t.Errorf("%d records after Close, %v", d.records(t), err)
+		}
+	})
+}
+
+func TestRecorderReportsAFullDiskAndResumes(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		d := &fakeDisk{room: 1000}
+		notices := make(chan error, 10)
+		recorder := newRecorder("out", d, func(err error) { notices <- err })
+		for _, size := range []int{10, 2000, 10} {
+			recorder.Record(epoch, client4, server4, make([]byte, size))
+			time.Sleep(time.Second)
+		}
+		if err := <-notices; !errors.Is(err, syscall.ENOSPC) {
+			t.Errorf("notice: %v", err)
+		}
+		if err := recorder.Close(); err == nil || !strings.Contains(err.Error(), "lacks 1 of") || d.records(t) != 2 {
+			t.Errorf("%d records, %v", d.records(t), err)
+		}
+	})
+}
+
+func TestRecorderNeverWaitsForASlowDisk(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		d := &fakeDisk{room: 1 << 30, stall: make(chan struct{})}
+		notices := make(chan error, 10)
+		recorder := newRecorder("out", d, func(err error) { notices <- err })
+		const sent = 400
+		payload := make([]byte, 60_000)
+		synctest.Wait()
+		for range sent {
+			recorder.Record(epoch, client4, server4, payload)
+		}
+		if err := <-notices; !errors.Is(err, errTooSlow) {
+			t.Errorf("notice: %v", err)
+		}
+		close(d.stall)
+		if err := recorder.Close(); err == nil || d.records(t)+recorder.lost != sent {
+			t.Errorf("%d records and %d lost of %d, %v", d.records(t), recorder.lost, sent, err)
+		}
+	})
+}
