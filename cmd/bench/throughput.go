@@ -1,0 +1,47 @@
+package main
+
+import "fmt"
+
+func init() { register("pipe", "throughput when the limit is never reached", throughput) }
+
+var megabytesPerSecond = moreIsBetter("MB/s")
+
+// logMB is the size of the logs that races run on.
+const logMB = 500
+
+func throughput(b *bench) error {
+	log, err := b.input(accessLog, logMB)
+	if err != nil {
+		return err
+	}
+	const fromPipe, fromFile = "cat %[2]s | %[1]s | cat", "%[1]s < %[2]s | cat"
+	const ourLines, pvLines = "throttle -r 1000000000/s", "pv -q -l -L 1000000000"
+	const ourBytes, pvBytes = "throttle -r 1000GB/s", "pv -q -L 1000G"
+	for _, c := range []struct {
+		unit, shape, ours, pv string
+		ratio                 float64
+	}{
+		{"lines", fromPipe, ourLines, pvLines, 2},
+		{"bytes", fromPipe, ourBytes, pvBytes, 2.5},
+		{"lines", fromFile, ourLines, pvLines, 2.5},
+		{"bytes", fromFile, ourBytes, pvBytes, 4},
+	} {
+		r := row{work: fmt.Sprintf("`"+c.shape+"`, %[3]s", "X", "log", c.unit), unit: megabytesPerSecond, target: timesPeer(c.ratio)}
+		if err := b.race(r, logMB, fmt.Sprintf(c.shape, c.ours, log), peer{"pv", fmt.Sprintf(c.shape, c.pv, log)}); err != nil {
+			return err
+		}
+	}
+	return b.memory("a 2 GB line, peak memory", atMost(32), "head -c 2000000000 /dev/zero | $METER throttle -r 100/s | cat")
+}
+
+// memory adds a row for the peak memory of the command that the script meters.
+func (b *bench) memory(work string, target target, script string) error {
+	if !b.wants(work) || !b.has("time") {
+		return nil
+	}
+	used, err := b.meter(script)
+	if err == nil {
+		b.add(row{work: work, unit: lessIsBetter("MB"), ours: used.peakMB, target: target})
+	}
+	return err
+}
