@@ -10,9 +10,6 @@ import (
 	"github.com/google/gopacket/pcapgo"
 )
 
-// usualSnapLength is tcpdump's, and holds any datagram.
-const usualSnapLength = 256 << 10
-
 // A disk is what a recordFile needs of an [os.File].
 type disk interface {
 	io.WriteCloser

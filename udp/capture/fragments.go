@@ -1,0 +1,120 @@
+package capture
+
+import (
+	"cmp"
+	"math"
+	"net/netip"
+	"slices"
+	"time"
+)
+
+// Fragments are joined here because gopacket's ip4defrag refuses a last one of
+// under eight bytes, and has no counterpart for IPv6.
+const (
+	fragmentTimeout = 30 * time.Second // as in Linux
+	maxFragments    = 2048             // of one datagram; the smallest MTU needs 1,365
+)
+
+type assemblyKey struct {
+	from, to netip.Addr
+	id       uint32
+}
+
+// An assembly gathers the fragments of one datagram.
+type assembly struct {
+	key     assemblyKey
+	began   time.Time
+	members []*entry // in file order
+	pieces  []piece  // by offset
+	size    int      // of the whole; 0 until its end is seen
+	seen    int      // bytes, repeats included
+
+	last      *entry // the member that made it whole, and now stands for it
+	abandoned bool
+}
+
+type piece struct {
+	offset, size int
+	data         []byte // shorter than size if snapped
+}
+
+type reassembler struct {
+	decoder    decoder
+	open       map[assemblyKey]*assembly
+	incomplete int
+}
+
+// add files a fragment. If it completes a datagram, e becomes that datagram.
+func (r *reassembler) add(e *entry) {
+	var p packet
+	r.decoder.frame(&e.frame, &p)
+	a := r.assemblyFor(assemblyKey{p.from, p.to, p.id}, e.frame.Time)
+	e.assembly = a
+	a.insert(e, &p)
+	if len(a.pieces) > maxFragments || p.offset+p.size > math.MaxUint16 {
+		r.abandon(a)
+		return
+	}
+	if !a.isWhole() {
+		return
+	}
+	if p.body, p.size = a.join(), a.size; !r.decoder.datagram(&p, &e.datagram) {
+		r.abandon(a)
+		return
+	}
+	e.content, a.last = contentDatagram, e
+	delete(r.open, a.key)
+}
+
+func (r *reassembler) assemblyFor(key assemblyKey, now time.Time) *assembly {
+	if a := r.open[key]; a != nil {
+		if now.Sub(a.began).Abs() <= fragmentTimeout {
+			return a
+		}
+		r.abandon(a)
+	}
+	a := &assembly{key: key, began: now}
+	r.open[key] = a
+	return a
+}
+
+func (r *reassembler) abandon(a *assembly) {
+	a.abandoned = true
+	r.incomplete++
+	delete(r.open, a.key)
+}
+
+func (a *assembly) insert(e *entry, p *packet) {
+	i, _ := slices.BinarySearchFunc(a.pieces, p.offset, func(other piece, offset int) int { return cmp.Compare(other.offset, offset) })
+	a.pieces = slices.Insert(a.pieces, i, piece{p.offset, p.size, p.body})
+	a.members = append(a.members, e)
+	a.seen += p.size
+	if !p.moreFragments {
+		a.size = p.offset + p.size
+	}
+}
+
+func (a *assembly) isWhole() bool {
+	if a.size == 0 || a.seen < a.size {
+		return false
+	}
+	covered := 0
+	for _, p := range a.pieces {
+		if p.offset > covered {
+			break
+		}
+		covered = max(covered, p.offset+p.size)
+	}
+	return covered >= a.size
+}
+
+// join returns the datagram as far as its first snapped byte.
+func (a *assembly) join() []byte {
+	whole := make([]byte, 0, a.size)
+	for _, p := range a.pieces {
+		if overlap := len(whole) - p.offset; overlap >= 0 && overlap < len(p.data) {
+			whole = append(whole, p.data[overlap:]...)
+		}
+	}
+	return whole[:min(len(whole), a.size)]
+}
