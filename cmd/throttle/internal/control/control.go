@@ -1,0 +1,174 @@
+// Package control carries the commands of `throttle ctl` over a Unix socket.
+// A connection holds one JSON request and one JSON reply.
+package control
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"net"
+	"os"
+	"strings"
+	"sync"
+	"time"
+)
+
+const (
+	patience   = 5 * time.Second // for a whole exchange
+	maxMessage = 1 << 20
+	maxPath    = 103 // the shortest sun_path among the systems we build for
+)
+
+// A Request is a command as the user typed it.
+type Request struct {
+	Command string   `json:"command"`
+	Args    []string `json:"args,omitempty"`
+	JSON    bool     `json:"json,omitempty"` // answer in JSON
+}
+
+// A Reply is what the client prints.
+type Reply struct {
+	Output string `json:"output,omitempty"`
+	Error  string `json:"error,omitempty"`
+	Usage  bool   `json:"usage,omitempty"` // the request itself was wrong
+}
+
+// A Server answers requests until it is closed.
+type Server struct {
+	listener *net.UnixListener
+	path     string
+	socket   fs.FileInfo
+	stop     context.CancelFunc
+	running  sync.WaitGroup
+}
+
+// Listen creates a socket at path that only this user can reach. It replaces a
+// socket that nobody listens on, and nothing else. Requests wait until Serve.
+func Listen(path string) (*Server, error) {
+	addr, err := address(path)
+	if err != nil {
+		return nil, err
+	}
+	if err := removeStale(addr); err != nil {
+		return nil, err
+	}
+	listener, err := listenPrivately(addr)
+	if err != nil {
+		return nil, fmt.Errorf("cannot create %s: %w", path, cause(err))
+	}
+	socket, err := os.Lstat(path)
+	if err != nil {
+		return nil, errors.Join(err, listener.Close())
+	}
+	listener.SetUnlinkOnClose(false)
+	return &Server{listener: listener, path: path, socket: socket, stop: func() {}}, nil
+}
+
+func address(path string) (*net.UnixAddr, error) {
+	if strings.HasPrefix(path, "@") {
+		path = "./" + path // package net would make an abstract socket, open to everyone
+	}
+	if len(path) > maxPath {
+		return nil, fmt.Errorf("%s is too long for a socket, which has %d bytes at most; use a shorter or relative path", path, maxPath)
+	}
+	return &net.UnixAddr{Net: "unix", Name: path}, nil
+}
+
+func removeStale(addr *net.UnixAddr) error {
+	info, err := os.Lstat(addr.Name)
+	if err != nil {
+		return nil // nothing is there, or listening will say what is wrong
+	}
+	if info.Mode().Type() != fs.ModeSocket {
+		return fmt.Errorf("%s exists and is not a socket, so it was left alone; name another path", addr.Name)
+	}
+	conn, err := net.DialUnix("unix", nil, addr)
+	if errors.Is(err, errRefused) {
+		return os.Remove(addr.Name)
+	}
+	if err == nil {
+		_ = conn.Close()
+	}
+	return fmt.Errorf("%s is in use by another process; name another path", addr.Name)
+}
+
+// Serve answers requests in the background, each on a goroutine of its own.
+func (s *Server) Serve(answer func(Request) Reply) {
+	ctx, stop := context.WithCancel(context.Background())
+	s.stop = stop
+	s.running.Go(func() {
+		for ctx.Err() == nil {
+			conn, err := s.listener.Accept()
+			if err == nil {
+				s.running.Go(func() { exchange(ctx, conn, answer) })
+				continue
+			}
+			select { // out of descriptors, for now
+			case <-ctx.Done():
+			case <-time.After(100 * time.Millisecond):
+			}
+		}
+	})
+}
+
+func exchange(ctx context.Context, conn net.Conn, answer func(Request) Reply) {
+	defer func() { _ = conn.Close() }()
+	_ = conn.SetDeadline(time.Now().Add(patience))
+	// Closing sends silent clients away, but lets a reply finish: `set` may be
+	// the very thing that let the process end.
+	defer context.AfterFunc(ctx, func() { _ = conn.SetReadDeadline(time.Now()) })()
+
+	var request Request
+	reply := Reply{Error: "this socket speaks to `throttle ctl`", Usage: true}
+	if json.NewDecoder(io.LimitReader(conn, maxMessage)).Decode(&request) == nil {
+		reply = answer(request)
+	}
+	_ = json.NewEncoder(conn).Encode(reply) // a client that left needs no reply
+}
+
+// Close removes the socket, unless something else has taken its place, and
+// waits for the replies that are under way.
+func (s *Server) Close() error {
+	var removed error
+	if now, err := os.Lstat(s.path); err == nil && os.SameFile(now, s.socket) {
+		removed = os.Remove(s.path)
+	}
+	s.stop()
+	closed := s.listener.Close()
+	s.running.Wait()
+	return errors.Join(removed, closed)
+}
+
+// Call sends one request to the server at path.
+func Call(path string, request Request) (Reply, error) {
+	addr, err := address(path)
+	if err != nil {
+		return Reply{}, err
+	}
+	conn, err := net.DialUnix("unix", nil, addr)
+	if err != nil {
+		return Reply{}, fmt.Errorf("cannot reach %s: %w; is a throttle running with --control there?", path, cause(err))
+	}
+	defer func() { _ = conn.Close() }()
+	_ = conn.SetDeadline(time.Now().Add(patience))
+
+	var reply Reply
+	if err = json.NewEncoder(conn).Encode(request); err == nil {
+		err = json.NewDecoder(io.LimitReader(conn, maxMessage)).Decode(&reply)
+	}
+	if err != nil {
+		return Reply{}, fmt.Errorf("no answer from %s: %w; is the process stopped, or not a throttle?", path, cause(err))
+	}
+	return reply, nil
+}
+
+// cause strips the operation and the path that package net puts in front.
+func cause(err error) error {
+	for errors.Unwrap(err) != nil {
+		err = errors.Unwrap(err)
+	}
+	return err
+}

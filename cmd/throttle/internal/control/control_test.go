@@ -1,0 +1,103 @@
+//go:build unix
+
+package control
+
+import (
+	"io/fs"
+	"net"
+	"os"
+	"strings"
+	"testing"
+
+	"go.uber.org/goleak"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+func serve(t *testing.T, path string) *Server {
+	t.Helper()
+	s, err := Listen(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	s.Serve(func(r Request) Reply { return Reply{Output: r.Command + " " + strings.Join(r.Args, "|")} })
+	t.Cleanup(func() { _ = s.Close() })
+	return s
+}
+
+func mustAnswer(t *testing.T, path string) {
+	t.Helper()
+	if reply, err := Call(path, Request{Command: "set", Args: []string{"1 line/s", "2/h"}}); err != nil || reply.Output != "set 1 line/s|2/h" {
+		t.Errorf("Call = %+v, %v", reply, err)
+	}
+}
+
+func TestTheSocketIsPrivateAndGoesAtClose(t *testing.T) {
+	t.Chdir(t.TempDir())
+	for _, path := range []string{"sock", "@sock"} {
+		s := serve(t, path)
+		if info, err := os.Lstat(path); err != nil || info.Mode() != fs.ModeSocket|0o600 {
+			t.Errorf("Lstat = %v, %v", info, err)
+		}
+		mustAnswer(t, path)
+		if err := s.Close(); err != nil {
+			t.Error(err)
+		}
+		if _, err := os.Lstat(path); !os.IsNotExist(err) {
+			t.Errorf("after Close: %v", err)
+		}
+	}
+}
+
+func TestOnlyAStaleSocketIsReplaced(t *testing.T) {
+	t.Chdir(t.TempDir())
+	dead, err := net.ListenUnix("unix", &net.UnixAddr{Name: "sock"})
+	if err != nil {
+		t.Fatal(err)
+	}
+	dead.SetUnlinkOnClose(false)
+	_ = dead.Close()
+	serve(t, "sock")
+
+	if err := os.WriteFile("file", []byte("mine"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	for path, want := range map[string]string{"sock": "in use", "file": "not a socket", "no/dir": "no such file", strings.Repeat("x", 200): "too long"} {
+		if _, err := Listen(path); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("Listen(%.10s) = %v, want %q", path, err, want)
+		}
+	}
+	mustAnswer(t, "sock")
+	if text, _ := os.ReadFile("file"); string(text) != "mine" {
+		t.Errorf("the file now holds %q", text)
+	}
+}
+
+func TestCloseSparesASuccessor(t *testing.T) {
+	t.Chdir(t.TempDir())
+	old := serve(t, "sock")
+	if err := os.Remove("sock"); err != nil {
+		t.Fatal(err)
+	}
+	serve(t, "sock")
+	if err := old.Close(); err != nil {
+		t.Error(err)
+	}
+	mustAnswer(t, "sock")
+}
+
+func TestSilentAndConfusedClientsHoldUpNobody(t *testing.T) {
+	t.Chdir(t.TempDir())
+	serve(t, "sock")
+	for _, text := range []string{"", "status\n"} {
+		conn, err := net.Dial("unix", "sock")
+		if err != nil {
+			t.Fatal(err)
+		}
+		t.Cleanup(func() { _ = conn.Close() })
+		if _, err := conn.Write([]byte(text)); err != nil {
+			t.Fatal(err)
+		}
+	}
+	mustAnswer(t, "sock")
+}
