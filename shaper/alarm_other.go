@@ -1,0 +1,11 @@
+//go:build !linux
+
+package shaper
+
+import "time"
+
+// An alarm makes a Go timer punctual, which only Linux needs.
+type alarm struct{}
+
+func (*alarm) set(time.Duration) {}
+func (*alarm) close()            {}

@@ -1,0 +1,137 @@
+package shaper
+
+import "context"
+
+// delivery carries verdicts from the queue to the callbacks. One goroutine at
+// a time forwards, which keeps the order: a caller of Handle if nobody else
+// is at it, and otherwise the pump.
+type delivery[T any] struct {
+	outbox, spareOutbox []item[T]
+	drops, spareDrops   []item[T]
+	since               instant // when the first unit in the outbox was charged
+	footprint           int64   // of the outbox and of the units being forwarded
+	lastDue             instant // when the latest unit was due to leave the queue
+
+	busy      bool // somebody is forwarding
+	busySince instant
+	callers   int // other goroutines that hold units: in Drop, or blocked
+
+	pumping bool
+	pumpAt  instant       // when the pump will next look
+	changed chan struct{} // closed after a delivery, if anybody waits for one
+}
+
+// flowing reports whether units may be charged. Charging them while the
+// output is stalled would save up a burst behind it.
+func (s *Shaper[T]) flowing(now instant) bool {
+	d := &s.delivery
+	return !s.paused && (!d.busy || now-d.busySince <= catchUp && d.footprint < queueMemory)
+}
+
+func (s *Shaper[T]) callerDelivers() bool {
+	return !s.delivery.busy && (!s.config.Async || s.config.CallerClock)
+}
+
+func (s *Shaper[T]) accept(it item[T], now instant) {
+	d := &s.delivery
+	if len(d.outbox) == 0 {
+		d.since = now
+	}
+	d.outbox, d.footprint = append(d.outbox, it), d.footprint+footprint(it.cost)
+	s.tally.count(it.cost, "")
+}
+
+func (s *Shaper[T]) reject(it item[T], why Reason) {
+	it.reason = why
+	s.delivery.drops = append(s.delivery.drops, it)
+	s.tally.count(it.cost, why)
+}
+
+// handOver does a caller's share of the delivering, and leaves the rest to the pump.
+func (s *Shaper[T]) handOver() {
+	if s.callerDelivers() {
+		s.deliver()
+	} else {
+		s.callBack(nil)
+	}
+	s.startPump()
+}
+
+// deliver forwards what is in the outbox. The lock is held, except in callbacks.
+func (s *Shaper[T]) deliver() {
+	d := &s.delivery
+	if len(d.outbox) == 0 {
+		s.callBack(nil)
+		return
+	}
+	batch, since, size := d.outbox, d.since, d.footprint
+	d.outbox, d.busy, d.busySince = d.spareOutbox, true, s.now()
+	s.callBack(batch)
+	if s.hooks.Flush != nil {
+		s.settle(since, batch, d.outbox)
+	}
+	clear(batch)
+	d.spareOutbox, d.busy, d.footprint = batch[:0], false, d.footprint-size
+	s.notify()
+}
+
+// callBack reports the drops, first so that a stalled output holds up none, and then forwards batch.
+func (s *Shaper[T]) callBack(batch []item[T]) {
+	d := &s.delivery
+	if drops := d.drops; len(drops) > 0 {
+		d.drops, d.spareDrops = d.spareDrops, nil
+		d.callers++
+		s.mu.Unlock()
+		for i := range drops {
+			s.hooks.Drop(drops[i].unit, drops[i].reason)
+		}
+		clear(drops)
+		s.mu.Lock()
+		d.spareDrops = drops[:0]
+		d.callers--
+		s.notify()
+	}
+	if len(batch) > 0 {
+		s.mu.Unlock()
+		for i := range batch {
+			s.hooks.Forward(batch[i].unit)
+		}
+		if s.hooks.Flush != nil {
+			s.hooks.Flush()
+		}
+		s.mu.Lock()
+	}
+}
+
+// idle reports whether every unit received has been through its callback.
+func (s *Shaper[T]) idle() bool {
+	d := &s.delivery
+	return !s.queue.waiting() && d.footprint == 0 && d.callers == 0 && !d.pumping
+}
+
+// waitUntil waits, without the lock, for a delivery that makes done true.
+func (s *Shaper[T]) waitUntil(ctx context.Context, done func() bool) bool {
+	for !done() {
+		if ctx.Err() != nil {
+			return false
+		}
+		if s.delivery.changed == nil {
+			s.delivery.changed = make(chan struct{})
+		}
+		changed := s.delivery.changed
+		s.mu.Unlock()
+		select {
+		case <-changed:
+		case <-ctx.Done():
+		}
+		s.mu.Lock()
+	}
+	return true
+}
+
+func (s *Shaper[T]) notify() {
+	if s.delivery.changed != nil {
+		close(s.delivery.changed)
+		s.delivery.changed = nil
+	}
+}

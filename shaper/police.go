@@ -1,0 +1,115 @@
+package shaper
+
+// police forwards or drops each unit at once.
+func (s *Shaper[T]) police(batch []item[T]) {
+	s.mu.Lock()
+	now := s.now()
+	for i := range batch {
+		it := &batch[i]
+		it.reason = s.judge(it, now)
+		s.tally.receive(it.cost)
+		s.tally.count(it.cost, it.reason)
+	}
+	s.mu.Unlock()
+	s.announce(batch, now)
+}
+
+// policeRun cuts a run into what fits and what does not, on one clock reading.
+func (s *Shaper[T]) policeRun(run T, cost Cost) {
+	scratch := s.borrowScratch(0)
+	pieces := *scratch
+	s.mu.Lock()
+	now := s.now()
+	s.tally.receive(cost)
+	for more := true; more; {
+		piece := item[T]{unit: run, cost: cost}
+		room := s.limits.room(nowOrNever, now, now)
+		spent := room.Units == 0 && cost.Units > 0 || room.Bytes == 0 && cost.Bytes > 0
+		if !spent {
+			piece.unit, run, piece.cost = s.cut(run, cost, room)
+		}
+		if piece.reason = s.judge(&piece, now); spent && piece.reason == ReasonOversize {
+			piece.reason = ReasonRate // it is the run that is large, not its units
+		}
+		s.tally.count(piece.cost, piece.reason)
+		pieces, cost, more = append(pieces, piece), cost.minus(piece.cost), piece.cost != cost
+	}
+	s.mu.Unlock()
+	s.announce(pieces, now)
+	*scratch = pieces
+	s.returnScratch(scratch)
+}
+
+// judge charges a unit that cannot wait, or says why not.
+func (s *Shaper[T]) judge(it *item[T], now instant) Reason {
+	switch {
+	case s.closed:
+		return ReasonClosed
+	case it.exempt:
+		return ""
+	case s.paused:
+		return ReasonPaused
+	}
+	f := s.keys.find(it.key, now)
+	switch due := s.admit(f, it.cost, nowOrNever, now, now); {
+	case due == never:
+		return ReasonOversize
+	case due > now:
+		return ReasonRate
+	}
+	it.flow = f
+	return ""
+}
+
+// cut splits off as much of a run as room allows, and at least one unit.
+func (s *Shaper[T]) cut(run T, cost, room Cost) (head, tail T, headCost Cost) {
+	if cost.within(room) {
+		return run, tail, cost
+	}
+	head, tail = s.hooks.Split(run, room)
+	return head, tail, s.costOf(head)
+}
+
+// announce calls back for units that were judged at since.
+func (s *Shaper[T]) announce(batch []item[T], since instant) {
+	forwarded := false
+	for i := range batch {
+		if it := &batch[i]; it.reason == "" {
+			s.hooks.Forward(it.unit)
+			forwarded = true
+		} else {
+			s.hooks.Drop(it.unit, it.reason)
+		}
+	}
+	if forwarded && s.hooks.Flush != nil {
+		s.hooks.Flush()
+		s.mu.Lock()
+		s.settle(since, batch)
+		s.mu.Unlock()
+	}
+}
+
+// settle makes what was charged at since count as if it had left now.
+func (s *Shaper[T]) settle(since instant, batches ...[]item[T]) {
+	now := s.now()
+	var total Cost
+	var byFlow map[*flow[T]]Cost
+	if s.hooks.Key != nil && now-since > catchUp { // only a stall is worth the map
+		byFlow = map[*flow[T]]Cost{}
+	}
+	for _, batch := range batches {
+		for i := range batch {
+			if it := &batch[i]; it.flow != nil {
+				total = total.plus(it.cost)
+				if byFlow != nil {
+					byFlow[it.flow] = byFlow[it.flow].plus(it.cost)
+				}
+			}
+		}
+	}
+	s.limits.settle(total, since, now)
+	for f, cost := range byFlow {
+		own := s.keys.limitsOf(f)
+		own.settle(cost, since, now)
+	}
+}
