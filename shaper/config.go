@@ -43,6 +43,9 @@ type Config struct {
 	// Async keeps Forward and Flush off the goroutines that call Handle, so
 	// that a stalled output never holds them up. It applies if there is a queue.
 	Async bool
+	// InSteps lets a bucket pass a millisecond's worth at once, where units wait.
+	// Rates of 2,000 a second and more then cost far less. [Hooks.Split] implies it.
+	InSteps bool
 
 	// MaxKeys is how many busy keys get limits of their own; any more share
 	// one. Keys at rest are forgotten. Zero means [DefaultMaxKeys].

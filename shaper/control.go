@@ -11,6 +11,16 @@ import (
 // be the one that called Close.
 const closeGrace = 500 * time.Millisecond
 
+// Control is the part of a [Shaper] that does not depend on its type of unit.
+type Control interface {
+	Stats() Stats
+	Update(limits ...Limit) error
+	UpdateTotal(total ...Limit) error
+	Reset()
+	Pause()
+	Resume()
+}
+
 // Capacity is the most that fits at once for one key: the least burst or count
 // of the limits. It is in units, or in bytes if only bytes are limited.
 func (s *Shaper[T]) Capacity() int64 {

@@ -44,7 +44,7 @@ func (s *Shaper[T]) offer(it *item[T], now instant) {
 	}
 	q, f := &s.queue, s.keys.find(it.key, now)
 	nobodyAhead := f.length() == 0 && q.first == nil
-	if nobodyAhead && s.flowing(now) && s.admit(f, it.cost, willWait, now, now) <= now {
+	if nobodyAhead && s.flowing(now) && s.admit(f, it.cost, s.patience, now, now) <= now {
 		it.flow = f
 		s.accept(s.keepIfLater(*it), now)
 		return
@@ -113,7 +113,7 @@ func (s *Shaper[T]) evict(f *flow[T], why Reason, now instant) {
 // reschedule follows a change of the first unit of f, which may fit sooner.
 func (s *Shaper[T]) reschedule(f *flow[T], now instant) {
 	own := s.keys.limitsOf(f)
-	s.queue.wakeBy(f, own.due(f.backlog.head.cost, willWait, now, now))
+	s.queue.wakeBy(f, own.due(f.backlog.head.cost, s.patience, now, now))
 	if s.queue.first == f {
 		s.queue.wakeAt = min(s.queue.wakeAt, now)
 	}

@@ -38,7 +38,7 @@ func (s *Shaper[T]) serveRound(from, now instant) instant {
 			continue
 		}
 		cost, own := b.head.cost, s.keys.limitsOf(f)
-		at := own.due(cost, willWait, max(from, b.head.arrived), now)
+		at := own.due(cost, s.patience, max(from, b.head.arrived), now)
 		switch {
 		case at > now:
 			q.wakeBy(q.leave(), at)
@@ -50,14 +50,14 @@ func (s *Shaper[T]) serveRound(from, now instant) instant {
 			q.join(q.leave())
 			continue
 		}
-		if at = s.limits.due(cost, willWait, at, now); at > now {
+		if at = s.limits.due(cost, s.patience, at, now); at > now {
 			return at
 		}
 		if why := s.tooLate(b, at); why != "" {
 			s.reject(q.pop(f), why)
 			continue
 		}
-		if at = s.admit(f, cost, willWait, at, now); at > now {
+		if at = s.admit(f, cost, s.patience, at, now); at > now {
 			return at
 		}
 		b.deficit -= max(1, cost.In(measure))

@@ -87,8 +87,8 @@ func (r *rule) level(n int64, p patience) int64 {
 func (r *rule) charge(s *state, n int64) {
 	if n > r.capacity && !r.Algorithm.isBucket() && !r.textbook {
 		// A window's debt is paid in time: it stays full for as many periods as n fills.
-		owed := time.Duration(product((n-1)/r.Count, r.Period).floor(1))
-		s.at, s.end, n = plus(s.at, owed), plus(s.end, owed), r.capacity
+		owed := min(time.Duration(product((n-1)/r.Count, r.Period).floor(1)), never-s.end)
+		s.at, s.end, n = s.at+owed, s.end+owed, r.capacity
 	}
 	s.used, s.charged = plus(s.used, n), s.at
 }
@@ -124,7 +124,7 @@ func (r *rule) inherit(old *rule, s state, now instant) state {
 			s.carry = product(s.carry, r.Period).floor(int64(old.Period))
 		}
 		return s
-	case r.Algorithm == old.Algorithm && r.Period == old.Period:
+	case r.Algorithm == old.Algorithm && r.Period == old.Period && s.at == now:
 		return s
 	}
 	var fresh state

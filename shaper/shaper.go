@@ -21,6 +21,7 @@ type Shaper[T any] struct {
 	config                  Config
 	resolved, resolvedTotal []Limit
 	mode                    mode
+	patience                patience // of units that wait
 
 	keys     keyTable[T]
 	queue    queue[T]
@@ -47,7 +48,10 @@ func New[T any](config Config, hooks Hooks[T]) (*Shaper[T], error) {
 	if err := config.validate(); err != nil {
 		return nil, err
 	}
-	s := &Shaper[T]{hooks: hooks, config: config}
+	s := &Shaper[T]{hooks: hooks, config: config, patience: willWait}
+	if config.InSteps || hooks.Split != nil {
+		s.patience = inSteps
+	}
 	switch {
 	case config.Block && hooks.Key == nil && hooks.Pass == nil:
 		s.mode = blocking
@@ -109,9 +113,7 @@ func (s *Shaper[T]) handle(batch []item[T]) {
 			s.policeRun(batch[i].unit, batch[i].cost)
 		}
 	default:
-		for i := range batch {
-			s.block(batch[i].unit, batch[i].cost)
-		}
+		s.block(batch)
 	}
 }
 
