@@ -1,0 +1,8 @@
+//go:build !unix
+
+package udp
+
+import "math"
+
+// mostSessions is unbounded where there is no descriptor limit.
+func mostSessions() int { return math.MaxInt }

@@ -1,0 +1,117 @@
+//go:build !portable
+
+package socket
+
+import (
+	"errors"
+	"net/netip"
+	"os"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+// A Conn is a socket in a Group. Do not close it during a Send to it.
+//
+// Its descriptor is kept out of Go's poller, which would hear of every
+// datagram sent as well as of every one received.
+type Conn struct {
+	group   *Group
+	fd      int
+	local   netip.AddrPort
+	dialed  bool
+	receive Receiver
+
+	maxSegment int // the largest datagram that may join a train; belongs to the Writer
+}
+
+// Listen adds a socket bound to addr. With no IP address, it listens on all.
+func (g *Group) Listen(addr netip.AddrPort, receive Receiver) (*Conn, error) {
+	bound, err := listen(addr)
+	if err != nil {
+		return nil, err
+	}
+	defer bound.Close()
+	raw, err := bound.SyscallConn()
+	if err != nil {
+		return nil, err
+	}
+	c := &Conn{local: boundTo(bound), receive: receive}
+	var dupErr error
+	err = raw.Control(func(fd uintptr) { c.fd, dupErr = unix.FcntlInt(fd, unix.F_DUPFD_CLOEXEC, 0) })
+	if err = errors.Join(err, os.NewSyscallError("dup", dupErr)); err != nil {
+		return nil, err
+	}
+	return g.add(c, c.askForDestinations())
+}
+
+// askForDestinations has a wildcard socket learn where each datagram was sent.
+func (c *Conn) askForDestinations() error {
+	if !c.local.Addr().IsUnspecified() {
+		return nil
+	}
+	err := unix.SetsockoptInt(c.fd, unix.IPPROTO_IP, unix.IP_PKTINFO, 1)
+	if err == nil && c.local.Addr().Is6() {
+		err = unix.SetsockoptInt(c.fd, unix.IPPROTO_IPV6, unix.IPV6_RECVPKTINFO, 1)
+	}
+	return os.NewSyscallError("setsockopt", err)
+}
+
+// Dial adds a socket connected to addr.
+func (g *Group) Dial(addr netip.AddrPort, receive Receiver) (*Conn, error) {
+	family := unix.AF_INET6
+	if addr.Addr().Is4() {
+		family = unix.AF_INET
+	}
+	fd, err := unix.Socket(family, unix.SOCK_DGRAM|unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return nil, os.NewSyscallError("socket", err)
+	}
+	c := &Conn{fd: fd, dialed: true, receive: receive}
+	return g.add(c, c.connect(addr))
+}
+
+func (c *Conn) connect(addr netip.AddrPort) error {
+	var name sockaddr
+	size := name.set(addr)
+	if _, _, errno := unix.RawSyscall(unix.SYS_CONNECT, uintptr(c.fd), uintptr(unsafe.Pointer(&name)), uintptr(size)); errno != 0 {
+		return os.NewSyscallError("connect", errno)
+	}
+	if _, _, errno := unix.RawSyscall(unix.SYS_GETSOCKNAME, uintptr(c.fd), uintptr(unsafe.Pointer(&name)), uintptr(unsafe.Pointer(&size))); errno != 0 {
+		return os.NewSyscallError("getsockname", errno)
+	}
+	c.local = name.get()
+	return nil
+}
+
+// tune asks for what makes a socket faster. It works without any of it.
+func (c *Conn) tune(offload bool) {
+	_ = unix.SetsockoptInt(c.fd, unix.SOL_SOCKET, unix.SO_RCVBUF, receiveBuffer)
+	// GRO (Linux 5.0) is the test for GSO (4.18), which older kernels ignore
+	// without an error, sending a train as one datagram.
+	if offload && unix.SetsockoptInt(c.fd, unix.IPPROTO_UDP, unix.UDP_GRO, 1) == nil {
+		c.maxSegment = maxTrainBytes
+	}
+}
+
+// overflows asks SO_MEMINFO, as SO_RXQ_OVFL would tell only with the next datagram.
+func (c *Conn) overflows() int64 {
+	var info [unix.SK_MEMINFO_VARS]uint32
+	size := uint32(unsafe.Sizeof(info))
+	_, _, _ = unix.RawSyscall6(unix.SYS_GETSOCKOPT, uintptr(c.fd), unix.SOL_SOCKET, unix.SO_MEMINFO,
+		uintptr(unsafe.Pointer(&info)), uintptr(unsafe.Pointer(&size)), 0) // zero before Linux 4.12
+	return int64(info[unix.SK_MEMINFO_DROPS])
+}
+
+// Close closes the socket. Its Receiver is not called afterwards.
+func (c *Conn) Close() {
+	g := c.group
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.conns[c.fd] != c {
+		return
+	}
+	delete(g.conns, c.fd)
+	g.pastOverflows += c.overflows()
+	unix.Close(c.fd)
+}

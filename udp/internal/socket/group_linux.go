@@ -1,0 +1,131 @@
+//go:build !portable
+
+package socket
+
+import (
+	"context"
+	"maps"
+	"os"
+	"slices"
+	"sync"
+	"time"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+// A Group is a set of sockets that one goroutine reads.
+//
+// They are in an epoll instance of their own, and that is in Go's poller. So an
+// idle Group holds no thread, and no call that it makes has to block.
+type Group struct {
+	offload bool
+	epoll   *os.File
+	epollFD int
+
+	// Held while a socket is read, lest its number pass to another meanwhile.
+	mu            sync.Mutex
+	conns         map[int]*Conn
+	pastOverflows int64 // of closed sockets
+}
+
+// NewGroup returns an empty Group. With offload, the kernel may pass its
+// sockets' datagrams in trains (GRO and GSO).
+func NewGroup(offload bool) (*Group, error) {
+	fd, err := unix.EpollCreate1(unix.EPOLL_CLOEXEC)
+	if err != nil {
+		return nil, os.NewSyscallError("epoll_create", err)
+	}
+	if err := unix.SetNonblock(fd, true); err != nil { // so that NewFile polls it
+		unix.Close(fd)
+		return nil, os.NewSyscallError("fcntl", err)
+	}
+	return &Group{offload: offload, epoll: os.NewFile(uintptr(fd), "epoll"), epollFD: fd, conns: map[int]*Conn{}}, nil
+}
+
+// add takes in a new socket, or closes it if setting it up gave an error.
+func (g *Group) add(c *Conn, err error) (*Conn, error) {
+	c.group = g
+	c.tune(g.offload)
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if err == nil {
+		err = os.NewSyscallError("epoll_ctl", g.arm(unix.EPOLL_CTL_ADD, c.fd))
+	}
+	if err != nil {
+		unix.Close(c.fd)
+		return nil, err
+	}
+	g.conns[c.fd] = c
+	return c, nil
+}
+
+// arm asks for one event. Until the next call, arrivals wake nobody.
+func (g *Group) arm(op, fd int) error {
+	return unix.EpollCtl(g.epollFD, op, fd, &unix.EpollEvent{Events: unix.EPOLLIN | unix.EPOLLONESHOT, Fd: int32(fd)})
+}
+
+// Serve calls the sockets' Receivers, and endBatch after each run of them, all
+// one at a time. When ctx ends it reads what has arrived by then, and returns.
+// A Receiver must not call the Group or its sockets; endBatch may.
+func (g *Group) Serve(ctx context.Context, endBatch func()) error {
+	raw, err := g.epoll.SyscallConn()
+	if err != nil {
+		return err
+	}
+	defer context.AfterFunc(ctx, func() { _ = g.epoll.SetReadDeadline(time.Unix(1, 0)) })()
+	r := newReader(g, endBatch)
+	// Going back to Go's poller after every round, even under a flood, lets
+	// timers and other goroutines run on a single core. If more is waiting,
+	// arming its socket has already raised the event that brings us back.
+	err = raw.Read(func(uintptr) bool {
+		r.round()
+		return false
+	})
+	if ctx.Err() == nil {
+		return err
+	}
+	for start := time.Now(); r.round() && time.Since(start) < lastCall; {
+	}
+	return nil
+}
+
+// ready returns the events of all the sockets that can be read, reusing events.
+func (g *Group) ready(events []unix.EpollEvent) []unix.EpollEvent {
+	for events = events[:0]; ; {
+		events = slices.Grow(events, 64)
+		free := events[len(events):cap(events)]
+		n, _, errno := unix.RawSyscall6(unix.SYS_EPOLL_PWAIT, uintptr(g.epollFD), uintptr(unsafe.Pointer(&free[0])), uintptr(len(free)), 0, 0, 0)
+		if errno != 0 { // with no timeout, not even a signal causes one
+			return events
+		}
+		if events = events[:len(events)+int(n)]; int(n) < len(free) {
+			return events
+		}
+	}
+}
+
+// rearm undoes the disarming of the sockets that ready returned.
+func (g *Group) rearm(events []unix.EpollEvent) {
+	for _, event := range events {
+		_ = g.arm(unix.EPOLL_CTL_MOD, int(event.Fd)) // fails only if the socket has closed
+	}
+}
+
+// Overflows returns how often the kernel found no room in a socket's buffer.
+func (g *Group) Overflows() int64 {
+	g.mu.Lock()
+	total, conns := g.pastOverflows, slices.Collect(maps.Values(g.conns))
+	g.mu.Unlock()
+	for _, c := range conns { // a lock each, so as not to hold up reading
+		g.mu.Lock()
+		if g.conns[c.fd] == c {
+			total += c.overflows()
+		}
+		g.mu.Unlock()
+	}
+	return total
+}
+
+// Close releases the Group, once Serve has returned and its sockets are closed.
+func (g *Group) Close() { g.epoll.Close() }

@@ -1,0 +1,134 @@
+//go:build !linux || portable
+
+package socket
+
+import (
+	"context"
+	"errors"
+	"net"
+	"net/netip"
+	"sync"
+	"time"
+)
+
+// A Group is a set of sockets, each read by a goroutine of its own.
+type Group struct {
+	readers sync.WaitGroup
+	serving chan struct{} // closed by Serve or Close, whichever is first
+	begin   func()
+
+	mu       sync.Mutex // held for each batch, which is one datagram
+	endBatch func()     // nil unless Serve is running
+}
+
+// NewGroup returns an empty Group. There is no offload on this path.
+func NewGroup(bool) (*Group, error) {
+	g := &Group{serving: make(chan struct{})}
+	g.begin = sync.OnceFunc(func() { close(g.serving) })
+	return g, nil
+}
+
+// A Conn is a socket in a Group.
+type Conn struct {
+	udp     *net.UDPConn
+	local   netip.AddrPort
+	dialed  bool
+	receive Receiver
+}
+
+// Listen adds a socket bound to addr. With no IP address, it listens on all.
+func (g *Group) Listen(addr netip.AddrPort, receive Receiver) (*Conn, error) {
+	conn, err := listen(addr)
+	if err != nil {
+		return nil, err
+	}
+	if boundTo(conn).Addr().IsUnspecified() {
+		askForDestinations(conn)
+	}
+	return g.add(&Conn{udp: conn, receive: receive}), nil
+}
+
+// Dial adds a socket connected to addr.
+func (g *Group) Dial(addr netip.AddrPort, receive Receiver) (*Conn, error) {
+	conn, err := net.DialUDP("udp", nil, net.UDPAddrFromAddrPort(addr))
+	if err != nil {
+		return nil, err
+	}
+	return g.add(&Conn{udp: conn, dialed: true, receive: receive}), nil
+}
+
+func (g *Group) add(c *Conn) *Conn {
+	c.local = boundTo(c.udp)
+	// The BSDs refuse a size above their limit, where Linux grants what it can.
+	for size := receiveBuffer; size > maxRead && c.udp.SetReadBuffer(size) != nil; size /= 2 {
+	}
+	makeRoomToSend(c.udp)
+	g.readers.Go(func() {
+		<-g.serving
+		for !errors.Is(g.read(c), net.ErrClosed) { // any other error is about one datagram
+		}
+	})
+	return c
+}
+
+type buffer struct {
+	payload [maxRead]byte
+	control [128]byte
+}
+
+var buffers = sync.Pool{New: func() any { return new(buffer) }}
+
+func (g *Group) read(c *Conn) error {
+	if c.dialed { // there are thousands, so they wait without a buffer
+		if err := awaitDatagram(c.udp); err != nil {
+			return err
+		}
+	}
+	b := buffers.Get().(*buffer)
+	defer buffers.Put(b)
+	n, controlSize, _, from, err := c.udp.ReadMsgUDPAddrPort(b.payload[:], b.control[:])
+	if err != nil {
+		return err
+	}
+	var peer, local netip.AddrPort
+	if !c.dialed {
+		peer, local = Unmap(from), destination(b.control[:controlSize], c.local)
+	}
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.endBatch != nil {
+		c.receive(b.payload[:n:n], peer, local)
+		g.endBatch()
+	}
+	return nil
+}
+
+// Serve calls the sockets' Receivers, and endBatch after each run of them, all
+// one at a time. When ctx ends it reads what has arrived by then, and returns.
+// A Receiver must not call the Group or its sockets; endBatch may.
+func (g *Group) Serve(ctx context.Context, endBatch func()) error {
+	g.setEndBatch(endBatch)
+	defer g.setEndBatch(nil)
+	g.begin()
+	<-ctx.Done()
+	time.Sleep(lastCall)
+	return nil
+}
+
+func (g *Group) setEndBatch(endBatch func()) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.endBatch = endBatch
+}
+
+// Overflows returns zero: only Linux counts them for each socket.
+func (g *Group) Overflows() int64 { return 0 }
+
+// Close releases the Group, once Serve has returned and its sockets are closed.
+func (g *Group) Close() {
+	g.begin()
+	g.readers.Wait()
+}
+
+// Close closes the socket.
+func (c *Conn) Close() { c.udp.Close() }

@@ -1,0 +1,111 @@
+//go:build !portable
+
+package socket
+
+import (
+	"net/netip"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+const (
+	readSlots = 128
+	// slotStride is off a power of two, so that slots do not compete for cache lines.
+	slotStride = maxRead + 21*64
+)
+
+// A reader fills slots from a Group's sockets, and ends a batch to free them.
+type reader struct {
+	group    *Group
+	endBatch func()
+	events   []unix.EpollEvent
+	gatherer gatherer
+
+	used     int // slots in this batch
+	headers  [readSlots]header
+	iovecs   [readSlots]unix.Iovec
+	names    [readSlots]sockaddr
+	controls [readSlots]control
+	payloads []byte // only the pages that datagrams reach take up memory
+}
+
+func newReader(g *Group, endBatch func()) *reader {
+	r := &reader{group: g, endBatch: endBatch, payloads: make([]byte, readSlots*slotStride)}
+	for i := range r.headers {
+		r.iovecs[i].Base = &r.payloads[i*slotStride]
+		r.iovecs[i].SetLen(maxRead)
+		h := &r.headers[i]
+		h.Name, h.Iov, h.Control = (*byte)(unsafe.Pointer(&r.names[i])), &r.iovecs[i], &r.controls[i].bytes[0]
+		h.SetIovlen(1)
+		r.reset(i)
+	}
+	return r
+}
+
+// reset restores the lengths that the kernel overwrites.
+func (r *reader) reset(slot int) {
+	r.headers[slot].Namelen = unix.SizeofSockaddrInet6
+	r.headers[slot].SetControllen(len(r.controls[slot].bytes))
+}
+
+// round reads once from each socket that is ready, and reports whether any was.
+func (r *reader) round() bool {
+	r.events = r.group.ready(r.events)
+	reads, behind := 0, false
+	for _, event := range r.events {
+		if r.used > readSlots/2 {
+			r.finishBatch()
+		}
+		reads += r.read(int(event.Fd))
+		behind = behind || r.used == readSlots
+	}
+	r.finishBatch()
+	if !behind {
+		r.gatherer.pauseIfItPays(reads)
+	}
+	r.group.rearm(r.events)
+	return len(r.events) > 0
+}
+
+func (r *reader) finishBatch() {
+	if r.used > 0 {
+		r.endBatch()
+		r.used = 0
+	}
+}
+
+// read fills free slots from one socket, and returns how many.
+func (r *reader) read(fd int) int {
+	r.group.mu.Lock()
+	defer r.group.mu.Unlock()
+	c := r.group.conns[fd]
+	if c == nil {
+		return 0
+	}
+	n, _, errno := unix.RawSyscall6(unix.SYS_RECVMMSG, uintptr(fd), uintptr(unsafe.Pointer(&r.headers[r.used])), uintptr(readSlots-r.used), 0, 0, 0)
+	if errno != 0 {
+		return 0 // an ICMP error, now cleared; any datagram behind it raises a new event
+	}
+	for range n {
+		r.deliver(c, r.used)
+		r.reset(r.used)
+		r.used++
+	}
+	return int(n)
+}
+
+// deliver hands over the datagram in a slot, or each one of a train.
+func (r *reader) deliver(c *Conn, slot int) {
+	h := &r.headers[slot]
+	segment, localIP := parseControl(r.controls[slot].bytes[:h.Controllen], c.local.Addr())
+	var peer, local netip.AddrPort
+	if !c.dialed {
+		peer, local = r.names[slot].get(), netip.AddrPortFrom(localIP, c.local.Port())
+	}
+	rest := r.payloads[slot*slotStride:][:h.length]
+	for ; segment > 0 && len(rest) > segment; rest = rest[segment:] {
+		c.receive(rest[:segment:segment], peer, local)
+	}
+	c.receive(rest[:len(rest):len(rest)], peer, local)
+}

@@ -1,0 +1,118 @@
+//go:build !portable
+
+package socket
+
+import (
+	"time"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+const writeSlots = 64
+
+// A Writer sends batches. The zero value is ready. Each socket must be written
+// by only one Writer, and that by one goroutine at a time.
+type Writer struct {
+	planner
+	headers  [writeSlots]header
+	names    [writeSlots]sockaddr
+	controls [writeSlots]control
+	iovecs   [writeSlots][maxTrainLength]unix.Iovec
+}
+
+// Send sends every message, or sets its Err. Those to one destination stay in order.
+func (w *Writer) Send(batch []Message) {
+	w.plan(batch)
+	var deadline time.Time
+	for done, attempts := 0, 0; done < len(w.trains); {
+		t := w.trains[done]
+		c := batch[t.first].Conn
+		// A failure after the first train shows only as a short count. If it is
+		// that train's own, it comes again when the train is first.
+		sent, errno := w.sendRun(c, batch, w.trains[done:])
+		switch {
+		case errno == 0:
+			done, attempts = done+sent, 0
+		case errno == unix.EAGAIN && c.awaitRoom(&deadline):
+		case t.length > 1 && (errno == unix.EIO || errno == unix.EINVAL || errno == unix.EMSGSIZE):
+			// The route has no checksum offload (EIO), or its MTU is below the
+			// segment size, and trains cannot be fragmented.
+			c.maxSegment = min(c.maxSegment, t.segment-1)
+			if errno == unix.EIO {
+				c.maxSegment = 0
+			}
+			w.uncouple(batch, done)
+		case attempts+1 < sendAttempts:
+			attempts++
+		default:
+			for m, n := t.first, 0; n < t.length; m, n = w.next[m], n+1 {
+				batch[m].Err = errno
+			}
+			done, attempts = done+1, 0
+		}
+	}
+}
+
+// sendRun offers the kernel the leading trains that belong to c.
+func (w *Writer) sendRun(c *Conn, batch []Message, trains []train) (sent int, errno unix.Errno) {
+	n := 0
+	for ; n < min(len(trains), writeSlots) && batch[trains[n].first].Conn == c; n++ {
+		w.load(n, batch, &trains[n])
+	}
+	return sendmmsg(c.fd, w.headers[:n])
+}
+
+// sendmmsg is a variable so that tests can cause the errors that loopback never has.
+var sendmmsg = func(fd int, headers []header) (sent int, errno unix.Errno) {
+	n, _, errno := unix.RawSyscall6(unix.SYS_SENDMMSG, uintptr(fd), uintptr(unsafe.Pointer(&headers[0])), uintptr(len(headers)), 0, 0, 0)
+	return int(n), errno
+}
+
+// load describes a train in a slot.
+func (w *Writer) load(slot int, batch []Message, t *train) {
+	iovecs := w.iovecs[slot][:0]
+	for m, n := t.first, 0; n < t.length; m, n = w.next[m], n+1 {
+		iovecs = appendIovec(iovecs, batch[m].Payload)
+	}
+	h := &w.headers[slot]
+	*h = header{Msghdr: unix.Msghdr{Iov: &iovecs[0]}}
+	h.SetIovlen(len(iovecs))
+	if t.length > 1 {
+		appendControl(h, &w.controls[slot], unix.IPPROTO_UDP, unix.UDP_SEGMENT, uint16(t.segment))
+	}
+	if m := &batch[t.first]; !m.Conn.dialed {
+		h.Name, h.Namelen = (*byte)(unsafe.Pointer(&w.names[slot])), w.names[slot].set(m.Peer)
+		if m.Local != m.Conn.local {
+			appendSource(h, &w.controls[slot], m.Local.Addr())
+		}
+	}
+}
+
+// appendIovec extends the last iovec if it can: a train that came in one piece leaves in one.
+func appendIovec(iovecs []unix.Iovec, payload []byte) []unix.Iovec {
+	base := unsafe.SliceData(payload)
+	if len(iovecs) > 0 {
+		last := &iovecs[len(iovecs)-1]
+		if uintptr(unsafe.Pointer(last.Base))+uintptr(last.Len) == uintptr(unsafe.Pointer(base)) {
+			last.SetLen(int(last.Len) + len(payload))
+			return iovecs
+		}
+	}
+	iovec := unix.Iovec{Base: base}
+	iovec.SetLen(len(payload))
+	return append(iovecs, iovec)
+}
+
+// awaitRoom waits for a full send buffer to drain, and reports whether to try
+// again. Its first call for a batch sets the deadline.
+func (c *Conn) awaitRoom(deadline *time.Time) bool {
+	if deadline.IsZero() {
+		*deadline = time.Now().Add(sendPatience)
+	}
+	left := time.Until(*deadline)
+	if left > 0 {
+		_, _ = unix.Poll([]unix.PollFd{{Fd: int32(c.fd), Events: unix.POLLOUT}}, int(left.Milliseconds())+1)
+	}
+	return left > 0
+}
