@@ -40,8 +40,8 @@ type Config struct {
 	MaxDelay time.Duration
 	// Policy says who goes when a queue is full.
 	Policy Policy
-	// Async keeps Forward and Flush off the goroutines that call Handle, so
-	// that a stalled output never holds them up. It applies if there is a queue.
+	// Async keeps Forward and Flush off the goroutines that call Handle, if
+	// there is a queue. A stalled output then holds them up for 50 ms at most.
 	Async bool
 	// InSteps lets a bucket pass a millisecond's worth at once, where units wait.
 	// Rates of 2,000 a second and more then cost far less. [Hooks.Split] implies it.

@@ -1,6 +1,9 @@
 package shaper
 
-import "context"
+import (
+	"context"
+	"time"
+)
 
 // delivery carries verdicts from the queue to the callbacks. One goroutine at
 // a time forwards, which keeps the order: a caller of Handle if nobody else
@@ -100,6 +103,22 @@ func (s *Shaper[T]) callBack(batch []item[T]) {
 			s.hooks.Flush()
 		}
 		s.mu.Lock()
+	}
+}
+
+// yieldToOutput gives an output that has fallen behind a moment to catch up,
+// so that a hiccup, or a flood that the limits allow, costs no units.
+func (s *Shaper[T]) yieldToOutput() {
+	const grace, ahead = 50 * time.Millisecond, 1 << 20
+	d, since := &s.delivery, s.delivery.since
+	if d.busy {
+		since = d.busySince
+	}
+	behind := s.now() - since
+	if d.footprint > 0 && behind < grace && (behind > catchUp/2 || d.footprint > ahead) {
+		ctx, cancel := context.WithTimeout(context.Background(), grace-behind)
+		defer cancel()
+		s.waitUntil(ctx, func() bool { return d.footprint == 0 })
 	}
 }
 

@@ -6,6 +6,9 @@ import "context"
 func (s *Shaper[T]) enqueue(batch []item[T]) {
 	s.mu.Lock()
 	s.delivery.callers++
+	if s.config.Async && !s.config.CallerClock {
+		s.yieldToOutput()
+	}
 	now := s.now()
 	for i := range batch {
 		it := &batch[i]

@@ -130,7 +130,7 @@ func TestStalledOutputEarnsNoSecondBurst(t *testing.T) {
 	}
 }
 
-func TestAsyncNeverHoldsUpItsCaller(t *testing.T) {
+func TestAsyncFreesItsCallerFromAStall(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var written []outcome
 		start := time.Now()
@@ -139,7 +139,7 @@ func TestAsyncNeverHoldsUpItsCaller(t *testing.T) {
 			r.send(1, packet{})
 			time.Sleep(20 * ms)
 		}
-		equal(t, "time spent", time.Since(start), 2*time.Second)
+		equal(t, "time spent", time.Since(start), 2030*ms) // once, until the stall was 50 ms old
 		equal(t, "error", r.Drain(t.Context()), nil)
 		equal(t, "written", len(written), 1+5)
 		equal(t, "dropped", len(r.dropped), 94)

@@ -97,6 +97,18 @@ func (s *Shaper[T]) Discard(unit T, why Reason) {
 	s.hooks.Drop(unit, why)
 }
 
+// Bypass forwards a unit that the caller has judged itself, such as the rest
+// of one that has passed. It is counted but not charged, even after Close.
+// With a queue, the caller must see to it that no Forward is under way.
+func (s *Shaper[T]) Bypass(unit T) {
+	cost := s.costOf(unit)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.tally.receive(cost)
+	s.tally.count(cost, "")
+	s.callBack([]item[T]{{unit: unit}})
+}
+
 // Lost recounts as dropped what was forwarded but could not be sent.
 func (s *Shaper[T]) Lost(cost Cost, why Reason) {
 	s.mu.Lock()

@@ -1,0 +1,122 @@
+// Package linerate copies lines, records or raw bytes from a reader to a
+// writer at a limited rate. Every unit leaves through the callbacks of a
+// [shaper.Shaper], and its bytes pass untouched.
+//
+// [Copy] does the plain job. A [Pipe] adds dropping, keys, exemptions, records
+// and event time, and can be watched and changed while it runs.
+package linerate
+
+import (
+	"errors"
+	"io"
+	"slices"
+	"time"
+
+	"github.com/throttle/throttle/shaper"
+)
+
+// Defaults of a [Config].
+const (
+	DefaultMaxLine   = 64 << 20
+	DefaultTimeSlack = time.Minute
+)
+
+// Unit is what a [Pipe] never cuts.
+type Unit uint8
+
+const (
+	// Auto is Bytes if only bytes are limited and nothing else in the Config
+	// concerns lines or drops, and otherwise Lines.
+	Auto Unit = iota
+	// Lines are whole lines or records. Their byte cost includes the delimiter.
+	Lines
+	// Bytes lets the stream be cut anywhere. Each byte counts as a unit.
+	Bytes
+)
+
+// Config describes a [Pipe]. Only Shaping.Limits is required.
+//
+// A line or record given to one of its functions includes its delimiter, and
+// is valid only during the call.
+type Config struct {
+	// Shaping holds the limits, and the queue if the Pipe drops. The Pipe sets
+	// its Block, Async, InSteps and CallerClock.
+	Shaping shaper.Config
+	// Drop drops the excess instead of slowing the input.
+	Drop bool
+	Unit Unit
+	// Null ends lines in NUL instead of LF.
+	Null bool
+
+	// Key gives each key limits of its own.
+	Key func(unit []byte) []byte
+	// Pass exempts a unit: it overtakes those that wait, and is not charged.
+	Pass func(unit []byte) bool
+	// RecordStart makes a unit of the lines from one that it matches to the
+	// next, to the end of input, or to 200 ms of silence.
+	RecordStart func(line []byte) bool
+	// MaxLine bounds a unit that has to be held whole; zero means
+	// [DefaultMaxLine]. Lines that are only counted may have any length.
+	MaxLine int64
+
+	// Time judges each unit by its own timestamp, at full speed. It needs Drop.
+	// A unit without one takes the last seen, or passes uncharged if there is
+	// none yet. A blank line shares the fate of the unit before it, uncharged.
+	Time func(unit []byte) (unixNanos int64, ok bool)
+	// TimeSlack is how far out of order times may be. Zero means
+	// [DefaultTimeSlack], and a negative value none.
+	TimeSlack time.Duration
+	// OnTimeRestart is told when time jumps back for good, restarting the limits.
+	OnTimeRestart func(from, to time.Time)
+
+	// Dropped receives the units that are dropped, as they came.
+	Dropped io.Writer
+	// OnDrop is told of them, from any goroutine. With Key it gets one unit at
+	// a time; otherwise it may get several, or part of one.
+	OnDrop func(units []byte, why shaper.Reason)
+}
+
+// judgesEach reports whether units must be looked at, or held, one by one.
+func (c *Config) judgesEach() bool {
+	return c.Key != nil || c.Pass != nil || c.RecordStart != nil || c.Time != nil
+}
+
+// settle fills in what c leaves open.
+func (c *Config) settle() error {
+	limits := slices.Concat(c.Shaping.Limits, c.Shaping.Total)
+	aboutLines := c.judgesEach() || c.Null
+	if c.Unit == Auto {
+		c.Unit = Lines
+		if counts(limits, shaper.Bytes) && !counts(limits, shaper.Units) && !aboutLines && !c.Drop && c.MaxLine == 0 {
+			c.Unit = Bytes
+		}
+	}
+	switch {
+	case c.Unit > Bytes || c.MaxLine < 0:
+		return errors.New("the unit or the longest line is out of range")
+	case c.Unit == Bytes && aboutLines:
+		return errors.New("raw bytes have no lines to select, match, time or end")
+	case c.Time != nil && !c.Drop:
+		return errors.New("lines that are judged by their own times can only be dropped, not delayed")
+	}
+	if c.MaxLine == 0 {
+		c.MaxLine = DefaultMaxLine
+	}
+	if c.TimeSlack == 0 {
+		c.TimeSlack = DefaultTimeSlack
+	}
+	c.Shaping.Block, c.Shaping.Async = !c.Drop, c.Drop
+	c.Shaping.CallerClock, c.Shaping.InSteps = c.Time != nil, c.Time == nil
+	return c.accepts(limits)
+}
+
+func (c *Config) accepts(limits []shaper.Limit) error {
+	if c.Unit == Bytes && counts(limits, shaper.Units) {
+		return errors.New("raw bytes have no lines to count: give a byte rate, such as 100B/s")
+	}
+	return nil
+}
+
+func counts(limits []shaper.Limit, m shaper.Measure) bool {
+	return slices.ContainsFunc(limits, func(l shaper.Limit) bool { return l.Measure == m && !l.IsUnlimited() })
+}

@@ -1,0 +1,19 @@
+//go:build !unix
+
+package linerate
+
+import (
+	"context"
+	"errors"
+	"io"
+)
+
+// Without poll(2) no descriptor is valid, and files are plain readers and writers.
+type descriptor struct{ io.Writer }
+
+func descriptorOf[S any](S) descriptor { return descriptor{} }
+func (descriptor) valid() bool         { return false }
+
+func newFileSource(context.Context, descriptor) (source, error) { return nil, errors.ErrUnsupported }
+
+func (*output) watch(context.Context) (stop func(), err error) { return func() {}, nil }
