@@ -2,15 +2,15 @@ package capture
 
 import (
 	"context"
-	"net/netip"
 	"time"
+
+	"github.com/throttle/throttle/udp"
 )
 
 // A Datagram is a UDP datagram found in a capture.
 type Datagram struct {
-	From, To netip.AddrPort
-	Payload  []byte
-	Size     int // of the payload on the wire
+	udp.Datagram
+	Size int // of the payload on the wire
 }
 
 // Snapped reports whether the capture has only the start of the payload.
@@ -34,7 +34,7 @@ func (s scanner) arrive(at time.Time, e *entry) {
 	}
 }
 
-func (s scanner) restart()     { s.restarted() }
-func (scanner) retire(*entry)  {}
-func (scanner) quiet() bool    { return false }
-func (scanner) failure() error { return nil }
+func (s scanner) restart()        { s.restarted() }
+func (scanner) retire(*entry)     {}
+func (scanner) quiet() bool       { return false }
+func (scanner) checkpoint() error { return nil }

@@ -76,7 +76,7 @@ func packetBlock(order binary.ByteOrder, id uint32, ticks uint64, data []byte, o
 
 func zipped(data []byte) []byte {
 	var out bytes.Buffer
-	w := gzip.NewWriter(&out)
+	w, _ := gzip.NewWriterLevel(&out, gzip.BestSpeed)
 	_, _ = w.Write(data)
 	_ = w.Close()
 	return out.Bytes()

@@ -1,6 +1,7 @@
 package capture
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -39,8 +40,9 @@ type visitor interface {
 	// quiet says that the input has paused. It returns true to have the frames
 	// that are held for sorting arrive now.
 	quiet() (hurry bool)
-	// failure ends the walk, unless it is nil.
-	failure() error
+	// checkpoint comes before each wait for input, and last of all. An error
+	// ends the walk.
+	checkpoint() error
 }
 
 type walker struct {
@@ -70,16 +72,13 @@ func walk(ctx context.Context, r *Reader, v visitor) (Summary, error) {
 	err := w.consume(ctx)
 	w.holdAtMost(0)
 	w.summary.Incomplete = w.fragments.incomplete
-	if err == nil {
-		err = v.failure()
-	}
-	return w.summary, err
+	return w.summary, cmp.Or(v.checkpoint(), err)
 }
 
 func (w *walker) consume(ctx context.Context) error {
 	silence := time.NewTimer(quietAfter)
 	defer silence.Stop()
-	for w.visitor.failure() == nil {
+	for w.visitor.checkpoint() == nil {
 		select {
 		case b, more := <-w.feed.batches:
 			if ctx.Err() != nil {

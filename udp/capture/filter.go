@@ -1,0 +1,163 @@
+package capture
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"time"
+
+	"github.com/throttle/throttle/shaper"
+	"github.com/throttle/throttle/udp"
+)
+
+// A Filter applies a relay's rules to a capture, on the capture's own clock and
+// at full speed. The result is the same on every run.
+//
+// A datagram that passes on arrival keeps its place and its time, as does every
+// frame that is not UDP. One that has waited is written when it leaves, with that
+// time. A fragmented datagram arrives with the fragment that completes it.
+type Filter struct {
+	shaper *shaper.Shaper[*entry]
+	onDrop func(udp.Datagram, shaper.Reason)
+
+	forwarded, dropped *Writer
+	arriving           *entry
+	turn               uint64
+	waiting            int      // in the queue
+	departed           []*entry // from the queue, and not yet written
+	err                error
+}
+
+// NewFilter returns a Filter that tells onDrop, unless it is nil, of each drop.
+func NewFilter(rules udp.Rules, onDrop func(udp.Datagram, shaper.Reason)) (*Filter, error) {
+	f := &Filter{onDrop: onDrop}
+	rules.CallerClock = true
+	describe := func(e *entry) (udp.Datagram, int) { return e.datagram.Datagram, e.datagram.Size }
+	s, err := udp.NewShaper(rules, describe, shaper.Hooks[*entry]{Forward: f.forward, Drop: f.drop, Keep: f.keep})
+	if err != nil {
+		return nil, err
+	}
+	f.shaper = s
+	return f, nil
+}
+
+// Stats returns the counts of datagrams so far. It may be called during Run.
+func (f *Filter) Stats() shaper.Stats { return f.shaper.Stats() }
+
+// Run shapes one capture, and closes forwarded and dropped; the latter may be nil.
+// If the input is faulty or ctx ends, all that was read by then is still written.
+func (f *Filter) Run(ctx context.Context, r *Reader, forwarded, dropped *Writer) (Summary, error) {
+	f.forwarded, f.dropped = forwarded, dropped
+	summary, err := walk(ctx, r, f)
+	f.restart()
+	f.writeDeparted(f.turn)
+	f.check(f.shaper.Close())
+	f.eachWriter((*Writer).Close)
+	return summary, cmp.Or(f.err, err)
+}
+
+func (f *Filter) arrive(at time.Time, e *entry) {
+	f.arriving, f.turn = e, e.turn
+	if e.content == contentDatagram {
+		f.shaper.HandleAt(at, e)
+	} else if f.waiting > 0 {
+		f.shaper.Advance(at)
+	}
+}
+
+func (f *Filter) restart() {
+	f.turn++
+	f.check(f.shaper.Drain(context.Background()))
+	f.shaper.Reset()
+}
+
+func (f *Filter) forward(e *entry) {
+	if e == f.arriving {
+		e.passed = true
+		return
+	}
+	f.waiting--
+	e.turn, e.frame.Time = f.turn, f.shaper.Now()
+	f.departed = append(f.departed, e)
+}
+
+func (f *Filter) drop(e *entry, why shaper.Reason) {
+	if e != f.arriving {
+		f.waiting--
+	}
+	if f.onDrop != nil {
+		f.onDrop(e.datagram.Datagram, why)
+	}
+	if f.dropped != nil {
+		for _, earlier := range e.earlierFragments() {
+			f.check(f.dropped.Write(&earlier.frame))
+		}
+		f.check(f.dropped.Write(&e.frame))
+	}
+}
+
+func (f *Filter) retire(e *entry) {
+	f.writeDeparted(e.turn)
+	unit := e
+	if e.assembly != nil && e.assembly.last != nil {
+		unit = e.assembly.last
+	}
+	if unit.passed || unit.content != contentDatagram {
+		f.check(f.forwarded.Write(&e.frame))
+	}
+}
+
+// writeDeparted writes what had left the queue by the given turn.
+func (f *Filter) writeDeparted(turn uint64) {
+	for len(f.departed) > 0 && f.departed[0].turn <= turn {
+		e := f.departed[0]
+		f.departed[0], f.departed = nil, f.departed[1:]
+		for _, earlier := range e.earlierFragments() {
+			earlier.frame.Time = e.frame.Time
+			f.check(f.forwarded.Write(&earlier.frame))
+		}
+		f.check(f.forwarded.Write(&e.frame))
+	}
+}
+
+// quiet does not hurry, as the result would then depend on the input's pace.
+func (f *Filter) quiet() bool {
+	f.eachWriter((*Writer).Flush)
+	return false
+}
+
+func (f *Filter) checkpoint() error { return f.err }
+
+func (f *Filter) eachWriter(do func(*Writer) error) {
+	f.check(do(f.forwarded))
+	if f.dropped != nil {
+		f.check(do(f.dropped))
+	}
+}
+
+func (f *Filter) check(err error) {
+	if f.err == nil {
+		f.err = err
+	}
+}
+
+// keep copies a datagram, with all its frames, to wait in a queue.
+func (f *Filter) keep(e *entry) *entry {
+	f.waiting++
+	kept := &entry{frame: e.frame.clone(), datagram: e.datagram}
+	kept.datagram.Payload = bytes.Clone(e.datagram.Payload)
+	if e.assembly != nil {
+		kept.assembly = &assembly{}
+		for _, member := range e.assembly.members {
+			kept.assembly.members = append(kept.assembly.members, &entry{frame: member.frame.clone()})
+		}
+	}
+	return kept
+}
+
+func (e *entry) earlierFragments() []*entry {
+	if e.assembly == nil {
+		return nil
+	}
+	return e.assembly.members[:len(e.assembly.members)-1]
+}

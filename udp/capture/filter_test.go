@@ -1,0 +1,236 @@
+package capture
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"net/netip"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"go.uber.org/goleak"
+
+	"github.com/throttle/throttle/shaper"
+	"github.com/throttle/throttle/udp"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+const ms = time.Millisecond
+
+func must(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func rules(t testing.TB, limit string) (r udp.Rules) {
+	t.Helper()
+	parsed, err := shaper.ParseLimit(limit)
+	must(t, err)
+	r.Limits = []shaper.Limit{parsed}
+	return r
+}
+
+// timed is a raw IP capture of datagrams named a, b, c at the given times.
+func timed(times ...time.Duration) []byte {
+	file := pcapOf(LinkRaw)
+	for i, after := range times {
+		file = append(file, pcapRecord(little, after, ipPacket(client4, server4, string(rune('a'+i))))...)
+	}
+	return file
+}
+
+// story gives the last byte and the time of each frame.
+func story(frames []Frame) string {
+	var words []string
+	for _, f := range frames {
+		words = append(words, fmt.Sprintf("%c@%d", f.Data[len(f.Data)-1], f.Time.Sub(epoch).Milliseconds()))
+	}
+	return strings.Join(words, " ")
+}
+
+type filtered struct {
+	forwarded, dropped []Frame
+	Summary
+	shaper.Stats
+	err error
+}
+
+func filter(t testing.TB, rules udp.Rules, file []byte) (got filtered) {
+	t.Helper()
+	f, err := NewFilter(rules, nil)
+	must(t, err)
+	var forwarded, dropped bytes.Buffer
+	r := mustOpen(t, file)
+	got.Summary, got.err = f.Run(t.Context(), r, NewWriter(&forwarded, r.Format()), NewWriter(&dropped, r.Format()))
+	got.forwarded, got.dropped, got.Stats = mustRead(t, forwarded.Bytes()), mustRead(t, dropped.Bytes()), f.Stats()
+	return got
+}
+
+func TestFilterStories(t *testing.T) {
+	const year = 365 * 24 * time.Hour
+	other := func(after time.Duration) []byte { return pcapRecord(little, after, []byte("not IP: ?")) }
+	f := fragments(ipPacket(client4, server4, "0000000x0000000y0000000z"), 1, 16)
+	fragmented := func(after time.Duration) []byte {
+		return slices.Concat(pcapRecord(little, after, f[1]), other(after+ms), pcapRecord(little, after+2*ms, f[0]))
+	}
+	for _, c := range []struct {
+		name, limit        string
+		file               []byte
+		forwarded, dropped string
+	}{
+		{"policed", "2/s", timed(0, ms, 2*ms, 500*ms), "a@0 b@1 d@500", "c@2"},
+		{"queued, among other frames", "2/s,leaky", slices.Concat(timed(0, 0, 0, 0), other(700*ms)), "a@0 b@500 ?@700 c@1000", "d@0"},
+		{"judged in time order, written in file order", "10/s,burst=1", timed(200*ms, 0, 100*ms, 50*ms), "a@200 b@0 c@100", "d@50"},
+		{"one wild time", "10/s,burst=2", timed(0, year, 100*ms, 200*ms, 300*ms), "a@0 b@31536000000 c@100 d@200 e@300", ""},
+		{"two captures joined", "1/s,leaky", timed(time.Minute, time.Minute, 0, 0), "a@60000 b@61000 c@0 d@1000", ""},
+		{"fragments pass as one", "1/s", slices.Concat(timed(), fragmented(0), fragmented(10*ms)), "z@0 ?@1 x@2 ?@11", "z@10 x@12"},
+		{"fragments wait as one", "1/s,leaky", slices.Concat(timed(0), fragmented(10*ms)), "a@0 ?@11 z@1000 x@1000", ""},
+		{"a lone fragment is no datagram", "1/s", slices.Concat(timed(0), pcapRecord(little, ms, f[0])), "a@0 x@1", ""},
+	} {
+		got := filter(t, rules(t, c.limit), c.file)
+		if got.err != nil || story(got.forwarded) != c.forwarded || story(got.dropped) != c.dropped {
+			t.Errorf("%s: forwarded %s, dropped %s, %v", c.name, story(got.forwarded), story(got.dropped), got.err)
+		}
+	}
+}
+
+func TestASnappedDatagramCostsItsWholeSize(t *testing.T) {
+	snapped := ipPacket(client4, server4, strings.Repeat("x", 600))[:40]
+	if got := filter(t, rules(t, "1000B/s"), pcapOf(LinkRaw, snapped, snapped)); got.Forwarded != (shaper.Cost{Units: 1, Bytes: 600}) {
+		t.Errorf("got %+v", got.Stats)
+	}
+}
+
+// busyCapture is larger than a walk holds, slightly out of order, and strewn
+// with fragments, some of them lost.
+func busyCapture() []byte {
+	random := rand.New(rand.NewPCG(1, 2))
+	file := pcapOf(LinkRaw)
+	for i := 0; len(file) < maxHeld*3/2; i++ {
+		frames := [][]byte{ipPacket(client4, server4, fmt.Sprintf("%*d", random.IntN(9000), i))}
+		if i%10 == 0 {
+			frames = fragments(frames[0], uint16(i), 1480)[random.IntN(2):]
+		}
+		for _, data := range frames {
+			file = append(file, pcapRecord(little, time.Duration(i+random.IntN(20))*10*time.Microsecond, data)...)
+		}
+	}
+	return file
+}
+
+func sameFrame(a, b Frame) bool { return sameBytes(a, b) && a.Time.Equal(b.Time) }
+
+func TestNoFrameIsLostOrChanged(t *testing.T) {
+	file := busyCapture()
+	frames := mustRead(t, file)
+	if got := filter(t, rules(t, "unlimited"), file); !slices.EqualFunc(got.forwarded, frames, sameFrame) || got.Incomplete == 0 {
+		t.Errorf("with no limit, %d frames of %d; %+v", len(got.forwarded), len(frames), got.Summary)
+	}
+	limited := rules(t, "30000/s")
+	limited.Queue.Units = 500
+	got, again := filter(t, limited, file), filter(t, limited, zipped(file))
+	if !slices.EqualFunc(got.forwarded, again.forwarded, sameFrame) || got.Dropped.Units == 0 || got.Received.Units != int64(got.Datagrams) {
+		t.Errorf("two runs: %+v and %+v", got.Stats, again.Stats)
+	}
+	all, byData := slices.Concat(got.forwarded, got.dropped), func(a, b Frame) int { return bytes.Compare(a.Data, b.Data) }
+	slices.SortFunc(all, byData)
+	slices.SortFunc(frames, byData)
+	if !slices.EqualFunc(all, frames, sameBytes) {
+		t.Error("forwarded and dropped together are not the input")
+	}
+}
+
+// The relay is udp.NewShaper on the real clock, as package udp's tests show.
+func TestFilterDecidesAsTheRelayDoes(t *testing.T) {
+	for _, algorithm := range []string{"token", "leaky", "fixed", "sliding", "rolling"} {
+		for _, policy := range []shaper.Policy{shaper.Newest, shaper.Oldest, shaper.CoDel} {
+			synctest.Test(t, func(t *testing.T) {
+				r := rules(t, "10/s,"+algorithm)
+				r.Key, r.Policy = udp.ByIP, policy
+				var live, offline []string
+				forward := func(d udp.Datagram) { live = append(live, fmt.Sprint(string(d.Payload), time.Now().UnixNano())) }
+				relay, err := udp.NewShaper(r, func(d udp.Datagram) (udp.Datagram, int) { return d, len(d.Payload) }, shaper.Hooks[udp.Datagram]{Forward: forward})
+				must(t, err)
+				defer relay.Close()
+
+				file, random := pcapOf(LinkRaw), rand.New(rand.NewPCG(5, 6))
+				for i := range 400 {
+					time.Sleep(time.Duration(random.IntN(3)) * 20 * ms)
+					synctest.Wait()
+					d := udp.Datagram{From: []netip.AddrPort{client4, server4}[random.IntN(2)], To: server4, Payload: fmt.Appendf(nil, "%d at ", i)}
+					relay.Handle(d)
+					file = append(file, pcapRecord(little, time.Since(epoch), ipPacket(d.From, d.To, string(d.Payload)))...)
+				}
+				must(t, relay.Drain(t.Context()))
+				for _, f := range filter(t, r, file).forwarded {
+					offline = append(offline, fmt.Sprint(string(f.Data[ipv4HeaderSize+udpHeaderSize:]), f.Time.UnixNano()))
+				}
+				if !slices.Equal(live, offline) || len(live) < 100 || len(live) > 300 {
+					t.Errorf("%s, policy %d: the relay forwarded\n%q\nand the filter\n%q", algorithm, policy, live, offline)
+				}
+			})
+		}
+	}
+}
+
+func TestWhatCameBeforeAFaultIsKept(t *testing.T) {
+	file := timed(0, 0, 0)
+	got := filter(t, rules(t, "2/s,leaky"), file[:len(file)-1])
+	if !errors.Is(got.err, errCutShort) || story(got.forwarded) != "a@0 b@500" {
+		t.Errorf("forwarded %s, %v", story(got.forwarded), got.err)
+	}
+}
+
+func TestFilterStopsWhileItsInputIsSilent(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		silence, end := io.Pipe()
+		defer end.Close()
+		r, err := NewReader(io.MultiReader(bytes.NewReader(timed(0, ms)), silence))
+		must(t, err)
+		f, err := NewFilter(udp.Rules{}, nil)
+		must(t, err)
+		ctx, cancel := context.WithTimeout(t.Context(), time.Hour)
+		defer cancel()
+		var out bytes.Buffer
+		if _, err := f.Run(ctx, r, NewWriter(&out, Pcap), nil); !errors.Is(err, context.DeadlineExceeded) || story(mustRead(t, out.Bytes())) != "a@0 b@1" {
+			t.Errorf("got % x, %v", out.Bytes(), err)
+		}
+	})
+}
+
+func TestFilterReportsAFullDisk(t *testing.T) {
+	f, err := NewFilter(udp.Rules{}, nil)
+	must(t, err)
+	if _, err := f.Run(t.Context(), mustOpen(t, timed(0)), NewWriter(&fakeDisk{room: 30}, Pcap), nil); !errors.Is(err, syscall.ENOSPC) {
+		t.Errorf("got %v", err)
+	}
+}
+
+func BenchmarkFilter(b *testing.B) {
+	const datagrams = 1_000_000
+	file, frame := pcapOf(LinkEthernet), ethernet(0x0800, ipPacket(client4, server4, strings.Repeat("x", 100)))
+	for i := range datagrams {
+		file = append(file, pcapRecord(little, time.Duration(i)*10*time.Microsecond, frame)...)
+	}
+	for _, limit := range []string{"unlimited", "50000/s", "50000/s leaky"} {
+		b.Run(limit, func(b *testing.B) {
+			for b.Loop() {
+				f, err := NewFilter(rules(b, strings.ReplaceAll(limit, " ", ",")), nil)
+				must(b, err)
+				_, err = f.Run(b.Context(), mustOpen(b, file), NewWriter(io.Discard, Pcap), nil)
+				must(b, err)
+			}
+			b.ReportMetric(float64(b.Elapsed())/float64(b.N*datagrams), "ns/datagram")
+		})
+	}
+}

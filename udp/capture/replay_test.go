@@ -1,0 +1,129 @@
+package capture
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"slices"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/throttle/throttle/shaper"
+	"github.com/throttle/throttle/udp"
+)
+
+// schedule plays a capture on a fake clock, and tells when each datagram was offered.
+func schedule(t *testing.T, file []byte, speed float64, loops int, stall time.Duration) (told string) {
+	synctest.Test(t, func(t *testing.T) {
+		var frames []Frame
+		start := time.Now()
+		s, err := shaper.New(rules(t, "unlimited").Config, shaper.Hooks[Datagram]{Forward: func(d Datagram) {
+			if frames = append(frames, Frame{Time: epoch.Add(time.Since(start)), Data: bytes.Clone(d.Payload)}); len(frames) == 1 {
+				time.Sleep(stall)
+			}
+		}})
+		must(t, err)
+		defer s.Close()
+		_, err = (&player{ctx: t.Context(), shaper: s, speed: speed}).playLoops(bytes.NewReader(file), loops)
+		must(t, err)
+		told = story(frames)
+	})
+	return told
+}
+
+func TestSchedules(t *testing.T) {
+	for _, c := range []struct {
+		name  string
+		file  []byte
+		speed float64
+		loops int
+		stall time.Duration
+		want  string
+	}{
+		{"loops are a mean gap apart", timed(0, 10*ms, 40*ms), 1, 2, 0, "a@0 b@10 c@40 a@60 b@70 c@100"},
+		{"twice as fast", timed(0, 10*ms, 40*ms), 2, 2, 0, "a@0 b@5 c@20 a@30 b@35 c@50"},
+		{"one datagram", timed(0), 1, 3, 0, "a@0 a@1 a@2"},
+		{"none, forever", timed(), 1, Forever, 0, ""},
+		{"at full speed", timed(0, time.Hour), MaxSpeed, 1, 0, "a@0 b@0"},
+		{"joined captures", timed(time.Hour, time.Hour+ms, 0, ms), 1, 1, 0, "a@0 b@1 c@1 d@2"},
+		{"a hiccup is caught up", timed(0, 10*ms, 40*ms), 1, 1, 20 * ms, "a@0 b@20 c@40"},
+		{"a stall moves the schedule", timed(0, 10*ms, 40*ms), 1, 1, time.Second, "a@0 b@1000 c@1030"},
+	} {
+		if got := schedule(t, c.file, c.speed, c.loops, c.stall); got != c.want {
+			t.Errorf("%s: got %s, want %s", c.name, got, c.want)
+		}
+	}
+}
+
+func listenOnLoopback(t *testing.T) (*net.UDPConn, netip.AddrPort) {
+	t.Helper()
+	conn, err := net.ListenUDP("udp", &net.UDPAddr{IP: net.IPv4(127, 0, 0, 1)})
+	must(t, err)
+	t.Cleanup(func() { conn.Close() })
+	must(t, conn.SetReadDeadline(time.Now().Add(time.Minute)))
+	return conn, conn.LocalAddr().(*net.UDPAddr).AddrPort()
+}
+
+func TestReplaySendsEachFlowFromItsOwnSocketAndOnlyToItsTarget(t *testing.T) {
+	target, to := listenOnLoopback(t)
+	bystander, named := listenOnLoopback(t)
+	one, two := netip.MustParseAddrPort("127.0.0.1:1"), netip.MustParseAddrPort("127.0.0.1:2")
+	long := strings.Repeat("1", 3000)
+	file := pcapOf(LinkRaw, slices.Concat(
+		[][]byte{ipPacket(one, named, "1"), ipPacket(two, named, ""), ipPacket(two, named, "snapped")[:30]},
+		fragments(ipPacket(one, named, long), 1, 1480), fragments(ipPacket(one, named, long), 2, 1480)[1:])...)
+	p, err := NewReplay(ReplayConfig{To: to, Rules: rules(t, "1000/s"), Speed: MaxSpeed, Loops: 2})
+	must(t, err)
+	summary, err := p.Run(t.Context(), bytes.NewReader(file))
+	must(t, err)
+	if stats := p.Shaper.Stats(); stats.Forwarded.Units != 6 || stats.DroppedBy[ReasonSnapped] != 2 || summary.Incomplete != 1 {
+		t.Fatalf("got %+v, %+v", stats, summary)
+	}
+
+	bySocket, buffer := map[netip.AddrPort][]int{}, make([]byte, 1<<16)
+	for range 6 {
+		n, from, err := target.ReadFromUDPAddrPort(buffer)
+		must(t, err)
+		bySocket[from] = append(bySocket[from], n)
+	}
+	for _, sizes := range bySocket {
+		if got := fmt.Sprint(sizes); got != "[1 3000 1 3000]" && got != "[0 0]" {
+			t.Errorf("sizes by socket: %v", bySocket)
+		}
+	}
+	must(t, bystander.SetReadDeadline(time.Now().Add(10*ms)))
+	if _, err := bystander.Read(buffer); err == nil {
+		t.Error("an address in the capture got a datagram")
+	}
+}
+
+func TestReplayCountsWhatCannotBeSent(t *testing.T) {
+	_, to := listenOnLoopback(t)
+	tooLargeForIPv4 := ipPacket(client6, server6, strings.Repeat("x", maxIPv4Payload+1))
+	p, err := NewReplay(ReplayConfig{To: to})
+	must(t, err)
+	_, err = p.Run(t.Context(), bytes.NewReader(pcapOf(LinkRaw, tooLargeForIPv4, hello)))
+	if stats := p.Shaper.Stats(); err == nil || stats.Forwarded.Units != 1 || stats.DroppedBy[udp.ReasonSend] != 1 {
+		t.Errorf("got %+v, %v", stats, err)
+	}
+}
+
+func TestAWaitingReplayEndsWithItsContext(t *testing.T) {
+	target, to := listenOnLoopback(t)
+	p, err := NewReplay(ReplayConfig{To: to, Rules: rules(t, "1/h"), Speed: MaxSpeed, Loops: Forever})
+	must(t, err)
+	ctx, cancel := context.WithCancel(t.Context())
+	go func() {
+		_, _ = target.Read(make([]byte, 10))
+		cancel()
+	}()
+	_, err = p.Run(ctx, bytes.NewReader(timed(0, 0)))
+	if stats := p.Shaper.Stats(); !errors.Is(err, context.Canceled) || stats.Forwarded.Units != 1 || stats.Queued.Units != 0 {
+		t.Errorf("got %+v, %v", stats, err)
+	}
+}
