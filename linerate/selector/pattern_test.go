@@ -1,0 +1,135 @@
+package selector
+
+import (
+	"bytes"
+	"math/rand/v2"
+	"strings"
+	"sync"
+	"testing"
+)
+
+const logLine = `2026-03-14 09:00:01,250 INFO [worker-3] msg="cache miss, fetching from the origin" user=u1742 path="/api/v2/orders/81" took=12ms`
+
+var everydayPatterns = []string{
+	`ERROR`, `ERROR|FATAL`, `(?i)error`, `\bERROR\b`, `^\d{4}-\d\d-\d\d`, `^(\S+)`, `user=(\w+)`, `(\d+)ms$`, `(?i)timeout|refused`,
+}
+
+func TestMatch(t *testing.T) {
+	for _, tt := range []struct {
+		expr, unit string
+		want       bool
+	}{
+		{`done$`, "done\r\n", true},
+		{`done$`, "done\r\n\tat x\r\n", true},
+		{`done$`, "done now\n", false},
+		{`^\d`, "\uFEFF2026\n", true},
+		{`^$`, "\r\n", true},
+		{`^$`, "a\nb\n", false},
+		{`^\s`, "\r\n", false},
+		{`^Caused`, "oops\nCaused by\n", true},
+		{`a\sb`, "a\nb\n", false},
+		{`a\nb$`, "a\nb\n", true},
+		{`(?s)^.{3}\x01`, "a\nb\x01", true},
+		{`(?i)ошибка`, "ОШИБКА: диск\n", true},
+	} {
+		p, err := Compile(tt.expr)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if got := p.Match([]byte(tt.unit)); got != tt.want {
+			t.Errorf("%s on %q is %v", p, tt.unit, got)
+		}
+	}
+}
+
+// agree checks that a pattern finds the very bytes that package regexp does.
+func agree(t *testing.T, expr string, texts ...[]byte) {
+	t.Helper()
+	for _, wantKey := range []bool{false, true} {
+		p, err := compile(expr, wantKey)
+		if err != nil {
+			return
+		}
+		for _, text := range texts {
+			got, ok := p.search(text)
+			at := p.regexp.FindSubmatchIndex(text)
+			if len(at) > 2 && at[2] >= 0 {
+				at = at[2:]
+			}
+			if ok != (at != nil) || ok && wantKey && !bytes.Equal(got, text[at[0]:at[1]]) {
+				t.Fatalf("%#q on %q: got %q, %v; regexp finds %v", expr, text, got, ok, at)
+			}
+		}
+	}
+}
+
+func randomText(r *rand.Rand, n int, pieces ...string) []byte {
+	var text []byte
+	for range n {
+		text = append(text, pieces[r.IntN(len(pieces))]...)
+	}
+	return text
+}
+
+func TestRandomPatternsAgreeWithRegexp(t *testing.T) {
+	r := rand.New(rand.NewPCG(1, 1))
+	texts := make([][]byte, 20)
+	for range 3000 {
+		for i := range texts {
+			texts[i] = randomText(r, r.IntN(8), "a", "a", "b", "k", "K", "\u212A", "é", "É", " ", "\n", "\xff")
+		}
+		agree(t, string(randomText(r, 1+r.IntN(7), strings.Fields(
+			`a a b k é . \w \S [^a] [à-ü] \x{FFFD} ( ( ) ) (a) (a*) (a|ab) (|b) | * + ? *? {2} ^ $ \b \B (?i) (?m) (?s)`)...)), texts...)
+	}
+}
+
+func TestPatternsPastTheLimitsStillAgree(t *testing.T) {
+	text := randomText(rand.New(rand.NewPCG(1, 1)), 20_000, "a", "b")
+	for _, expr := range []string{`a[ab]{20}c|(b)$`, `(\w{50})`} {
+		p, _ := compile(expr, true)
+		if _, result := p.machine.run(text); result != gaveUp {
+			t.Errorf("%s stayed within the limits", p)
+		}
+		agree(t, expr, text, []byte("ab"), nil)
+	}
+}
+
+func TestConcurrentUse(t *testing.T) {
+	s := mustParse(t, `regex:user=(\w+)`, "")
+	var wg sync.WaitGroup
+	for range 4 {
+		wg.Go(func() {
+			if got := keyOrNone(s.Select([]byte(logLine))); got != "u1742" {
+				t.Errorf("got %q", got)
+			}
+		})
+	}
+	wg.Wait()
+}
+
+func FuzzPatternAgreesWithRegexp(f *testing.F) {
+	for _, expr := range everydayPatterns {
+		f.Add(expr, []byte(logLine))
+	}
+	f.Add(`(?i)(é|k)+?\B(?m:$)`, []byte("É\u212A\xff\n"))
+	f.Fuzz(func(t *testing.T, expr string, text []byte) { agree(t, expr, text) })
+}
+
+func BenchmarkPattern(b *testing.B) {
+	line := []byte(logLine + "\n")
+	for _, expr := range everydayPatterns {
+		p, _ := Compile(expr)
+		s := mustParse(b, "regex:"+expr, "")
+		for name, try := range map[string]func(){
+			"match":  func() { p.Match(line) },
+			"select": func() { s.Select(line) },
+			"regexp": func() { p.regexp.Match(line) },
+		} {
+			b.Run(expr+"/"+name, func(b *testing.B) {
+				for b.Loop() {
+					try()
+				}
+			})
+		}
+	}
+}

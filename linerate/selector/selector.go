@@ -1,0 +1,131 @@
+// Package selector picks keys out of log lines, and matches lines against
+// patterns.
+//
+// It works on units: a line, a record of several lines, or a datagram's
+// payload. A unit's leading byte-order mark and its ending (LF, CRLF or NUL)
+// are never part of a key, and no pattern sees them. Everything here is safe
+// for concurrent use.
+package selector
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"strings"
+)
+
+// A Selector picks one part of a unit. It is spelt in one of five ways:
+//
+//	field:N      the Nth field of the first line, as awk counts
+//	json:PATH    a value in a JSON object, such as kubernetes.pod or tags[0]
+//	logfmt:NAME  the value of NAME=value or NAME="a value" in the first line
+//	regex:RE     the first group of a [Pattern], or else all that it matches
+//	line         the whole unit
+type Selector struct {
+	spec   string
+	picker picker
+}
+
+// A picker is handed units that are already trimmed.
+type picker interface {
+	pick(text []byte) (key []byte, ok bool)
+}
+
+// Parse returns the Selector that spec spells. The separator is the text
+// between the fields of field:N, where `\t` stands for a tab. If it is empty or
+// one space, any run of spaces and tabs separates them.
+func Parse(spec, separator string) (*Selector, error) {
+	var p picker
+	var err error
+	switch kind, arg, _ := strings.Cut(spec, ":"); strings.ToLower(strings.TrimSpace(kind)) {
+	case "field":
+		p, err = parseField(arg, separator)
+	case "json":
+		p, err = parseJSON(arg)
+	case "logfmt":
+		p, err = parseLogfmt(arg)
+	case "regex":
+		p, err = compile(arg, true)
+	case "line":
+		if p = (wholeUnit{}); arg != "" {
+			err = errors.New("line takes no argument; for a part of the line, use field:N or regex:RE")
+		}
+	default:
+		err = errors.New(suggest(spec))
+	}
+	if err != nil {
+		return nil, fmt.Errorf("bad selector %q: %w", spec, err)
+	}
+	return &Selector{spec, p}, nil
+}
+
+// suggest guesses what the user of awk, cut or jq meant.
+func suggest(spec string) string {
+	if n := strings.TrimLeft(spec, "$field= "); n != "" && strings.Trim(n, "0123456789") == "" {
+		return "did you mean field:" + n + "?"
+	}
+	if path, ok := strings.CutPrefix(spec, "."); ok {
+		return "did you mean json:" + path + "?"
+	}
+	return "use field:N, json:PATH, logfmt:NAME, regex:RE or line"
+}
+
+// Select returns the unit's key, or false if it has none. The key is a part of
+// unit. Only a JSON string with escapes, which are undone, is a copy.
+func (s *Selector) Select(unit []byte) (key []byte, ok bool) {
+	return s.picker.pick(trim(unit))
+}
+
+// SelectOnward is Select for values that may have spaces in them, as times do.
+// The key is text[:n]. If it is a field that blanks end, text runs on to the
+// end of the unit.
+func (s *Selector) SelectOnward(unit []byte) (text []byte, n int, ok bool) {
+	if field, ok := s.picker.(blankField); ok {
+		text, n = field.find(trim(unit))
+		return text, n, n > 0
+	}
+	text, ok = s.Select(unit)
+	return text, len(text), ok
+}
+
+// UsesSeparator reports whether s is of the kind that a separator applies to.
+func (s *Selector) UsesSeparator() bool {
+	switch s.picker.(type) {
+	case blankField, separatedField:
+		return true
+	}
+	return false
+}
+
+// String returns the selector as it was spelt.
+func (s *Selector) String() string { return s.spec }
+
+type wholeUnit struct{}
+
+func (wholeUnit) pick(text []byte) ([]byte, bool) { return text, true }
+
+func trim(unit []byte) []byte {
+	const byteOrderMark = "\uFEFF"
+	if len(unit) >= len(byteOrderMark) && string(unit[:len(byteOrderMark)]) == byteOrderMark {
+		unit = unit[len(byteOrderMark):]
+	}
+	return trimLast(trimLast(trimLast(unit, 0), '\n'), '\r')
+}
+
+func trimLast(text []byte, c byte) []byte {
+	if n := len(text) - 1; n >= 0 && text[n] == c {
+		return text[:n]
+	}
+	return text
+}
+
+// cutLine splits text after its first line, whose ending it drops.
+func cutLine(text []byte) (line, rest []byte, more bool) {
+	end := bytes.IndexByte(text, '\n')
+	if end < 0 {
+		return text, nil, false
+	}
+	return trimLast(text[:end], '\r'), text[end+1:], true
+}
+
+func isBlank(c byte) bool { return c == ' ' || c == '\t' }

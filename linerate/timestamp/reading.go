@@ -1,0 +1,163 @@
+package timestamp
+
+import "slices"
+
+// A reading holds the parts of a time as a line gives them. The year, month
+// and day are zero where it does not.
+type reading struct {
+	year, month, day, yearDay int
+	hour, minute, second      int
+	nanos                     int64
+	offset                    int  // seconds east of UTC
+	unix                      bool // nanos is the whole time
+
+	rest []byte // what is still to be read
+}
+
+// read reports whether text starts with a time in the format.
+func (r *reading) read(f format, text []byte) bool {
+	r.rest = text
+	var half byte // 'a' or 'p'
+	for i := 0; i < len(f); i++ {
+		ok := true
+		if f[i] == ' ' {
+			r.skipBlanks()
+			continue
+		} else if f[i] != '%' {
+			if !r.skip(f[i]) {
+				return false
+			}
+			continue
+		}
+		switch i++; f[i] {
+		case 'Y':
+			ok = r.number(&r.year, 4, 4) && r.year > 0
+		case 'y':
+			ok = r.number(&r.year, 2, 2)
+			r.year = 1969 + (r.year+31)%100
+		case 'm':
+			ok = r.number(&r.month, 1, 2) && 1 <= r.month && r.month <= 12
+		case 'b':
+			r.month = monthOf(r.word())
+			ok = r.month > 0
+		case 'd':
+			ok = r.number(&r.day, 1, 2) && 1 <= r.day && r.day <= 31
+		case 'j':
+			ok = r.number(&r.yearDay, 1, 3) && 1 <= r.yearDay && r.yearDay <= 366
+		case 'a':
+			ok = len(r.word()) > 0
+		case 'H':
+			ok = r.number(&r.hour, 1, 2) && r.hour < 24
+		case 'M':
+			ok = r.number(&r.minute, 1, 2) && r.minute < 60
+		case 'S':
+			ok = r.number(&r.second, 1, 2) && r.second <= 60
+			// A point or a comma starts a fraction, unless the format has another use for it.
+			if len(r.rest) > 1 && isPoint(r.rest[0]) && isDigit(r.rest[1]) && (i+1 == len(f) || f[i+1] != r.rest[0]) {
+				r.nanos, r.rest = cutFraction(r.rest[1:])
+			}
+		case 'f':
+			if len(r.rest) > 0 && isDigit(r.rest[0]) {
+				r.nanos, r.rest = cutFraction(r.rest)
+			}
+		case 'p':
+			if word := r.word(); len(word) == 2 && lower(word[1]) == 'm' {
+				half = lower(word[0])
+			}
+			ok = half == 'a' || half == 'p'
+		case 'Z':
+			r.word()
+			r.zone()
+		case 'z':
+			r.zone()
+		case 's':
+			r.nanos, r.rest, ok = cutUnix(r.rest)
+			r.unix = true
+		case '%':
+			ok = r.skip('%')
+		}
+		if !ok {
+			return false
+		}
+	}
+	switch half {
+	case 'a':
+		r.hour %= 12
+	case 'p':
+		r.hour = r.hour%12 + 12
+	}
+	return true
+}
+
+func (r *reading) skip(c byte) bool {
+	if len(r.rest) == 0 || r.rest[0] != c && lower(r.rest[0]) != lower(c) {
+		return false
+	}
+	r.rest = r.rest[1:]
+	return true
+}
+
+func (r *reading) skipBlanks() (skipped bool) {
+	for len(r.rest) > 0 && (r.rest[0] == ' ' || r.rest[0] == '\t') {
+		r.rest, skipped = r.rest[1:], true
+	}
+	return skipped
+}
+
+func (r *reading) number(into *int, fewestDigits, mostDigits int) bool {
+	text, value, n := r.rest, 0, 0
+	for ; n < mostDigits && n < len(text) && isDigit(text[n]); n++ {
+		value = value*10 + int(text[n]-'0')
+	}
+	*into, r.rest = value, text[n:]
+	return n >= fewestDigits
+}
+
+func (r *reading) word() []byte {
+	text, n := r.rest, 0
+	for n < len(text) && isLetter(text[n]) {
+		n++
+	}
+	r.rest = text[n:]
+	return text[:n]
+}
+
+// zone reads Z, +01, +0100 or +01:00 if one is there. After a blank, it takes
+// only what could hardly be some other signed number.
+func (r *reading) zone() {
+	before := r.rest
+	apart := r.skipBlanks()
+	if !apart && r.skip('Z') {
+		return
+	}
+	var hours, minutes int
+	if west := r.skip('-'); (west || r.skip('+')) && r.number(&hours, 2, 2) {
+		r.skip(':')
+		whole := r.number(&minutes, 2, 2) && (len(r.rest) == 0 || !isDigit(r.rest[0]))
+		if whole && hours <= 14 && minutes%15 == 0 && minutes < 60 || !apart && hours < 24 && minutes < 60 {
+			if r.offset = hours*3600 + minutes*60; west {
+				r.offset = -r.offset
+			}
+			return
+		}
+	}
+	r.rest = before
+}
+
+var months = []string{"january", "february", "march", "april", "may", "june",
+	"july", "august", "september", "october", "november", "december"}
+
+// monthOf returns the number of the month whose name starts with word, or zero.
+func monthOf(word []byte) int {
+	if len(word) < 3 {
+		return 0
+	}
+	return 1 + slices.IndexFunc(months, func(name string) bool {
+		for i, c := range word {
+			if i == len(name) || name[i] != lower(c) {
+				return false
+			}
+		}
+		return true
+	})
+}
