@@ -31,9 +31,10 @@ type input struct {
 	buf    []byte
 	base   int64 // the offset of buf[0]
 
-	start int64 // the framer is done with what comes before
-	taken int64
-	end   int64
+	start     int64 // the framer is done with what comes before
+	taken     int64
+	end       int64
+	lastStart int64 // start, at the last fill
 
 	mayPeek bool // the framer calls send and take
 	blind   bool // and never looks at what it sends
@@ -62,9 +63,10 @@ func (in *input) bytes(from, to int64) []byte { return in.buf[from-in.base : to-
 
 // fill extends the window, or returns errSilence after patience.
 func (in *input) fill(ctx context.Context, patience time.Duration) error {
-	if in.start > in.base {
+	if in.start > in.lastStart {
 		in.end = in.taken // the rest will be peeked at again
 	}
+	in.lastStart = in.start
 	in.takeRest()
 	in.judgeSpeed()
 	space := in.makeSpace()

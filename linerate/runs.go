@@ -54,7 +54,7 @@ func (f *runFramer) frame(why event) error {
 	if f.open {
 		f.continueLine()
 	}
-	fresh := in.bytes(max(f.scanned, in.start), in.end)
+	fresh := in.bytes(min(max(f.scanned, in.start), in.end), in.end)
 	f.scanned = in.end
 	if lines := bytes.Count(fresh, []byte{f.delimiter}); lines > 0 {
 		end := in.end - int64(len(fresh)-lastIndex(fresh, f.delimiter, lines)-1)

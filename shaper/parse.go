@@ -65,7 +65,7 @@ func parseRate(text string) (Limit, error) {
 	if a.bare && !hasPeriod && a.value.Cmp(big.NewRat(maxBareCount, 1)) > 0 {
 		return Limit{}, fmt.Errorf("lines or bytes? write %[1]s/s or %[1]sB/s", amountText)
 	}
-	period, err := parsePeriod(periodText)
+	period, err := ParsePeriod(periodText)
 	if err != nil {
 		return Limit{}, err
 	}

@@ -28,10 +28,13 @@ var periodUnits = []struct {
 	{time.Nanosecond, []string{"ns", "nanosecond", "nsec"}},
 }
 
-// parsePeriod reads "s", "15s", "1.5 hours" or "1h30m".
-func parsePeriod(text string) (time.Duration, error) {
-	text = strings.ToLower(text)
+// ParsePeriod reads a span of up to 366 days: "s", "15s", "1.5 hours" or "1h30m".
+func ParsePeriod(text string) (time.Duration, error) {
+	text = strings.ToLower(squeeze(text))
 	number, word := cutNumber(text)
+	if number != "" && word == "" {
+		return 0, fmt.Errorf("seconds or milliseconds? write %[1]ss or %[1]sms", number)
+	}
 	if n, ok := new(big.Rat).SetString(cmp.Or(number, "1")); ok && periodUnit(word) != 0 {
 		n.Mul(n, big.NewRat(int64(periodUnit(word)), 1))
 		if !n.IsInt() || n.Sign() == 0 || n.Cmp(big.NewRat(int64(maxPeriod), 1)) > 0 {
@@ -39,13 +42,13 @@ func parsePeriod(text string) (time.Duration, error) {
 		}
 		return time.Duration(n.Num().Int64()), nil
 	}
-	if period, err := time.ParseDuration(text); err == nil && period > 0 {
+	if period, err := time.ParseDuration(text); err == nil && period > 0 && period <= maxPeriod {
 		return period, nil
 	}
 	if strings.HasPrefix(word, "mo") {
 		return 0, errors.New("months differ in length: write the days, as in 9/30d")
 	}
-	return 0, fmt.Errorf("unknown period %q: use ms, s, min, h, day, week or year, as in 30/min or 5/15s", text)
+	return 0, fmt.Errorf("unknown period %q: use ms, s, min, h, day, week or year, as in 15s or 2min", text)
 }
 
 func periodUnit(word string) time.Duration {

@@ -1,0 +1,97 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"iter"
+	"os"
+)
+
+// A namedFile is a file that a command reads or writes. Its info is nil if it does not exist yet.
+type namedFile struct {
+	name string
+	info fs.FileInfo
+}
+
+func fileAt(path string) namedFile {
+	info, _ := os.Stat(path)
+	return namedFile{path, info}
+}
+
+func standard(name string, f *os.File) namedFile {
+	info, _ := f.Stat()
+	return namedFile{name, info}
+}
+
+// checkInputs finds the files named, where "-" is stdin, before anything is written.
+func checkInputs(paths []string) ([]namedFile, error) {
+	inputs := make([]namedFile, len(paths))
+	for i, path := range paths {
+		if path == "-" {
+			inputs[i] = standard("standard input", os.Stdin)
+			continue
+		}
+		info, err := os.Stat(path)
+		switch {
+		case errors.Is(err, fs.ErrNotExist):
+			return nil, failed(fmt.Errorf("%s: no such file", path)).hint("%s", missingFileHint(path))
+		case err != nil:
+			return nil, err
+		case info.IsDir():
+			return nil, failed(fmt.Errorf("%s is a directory", path)).hint("name the files in it")
+		}
+		inputs[i] = namedFile{path, info}
+	}
+	return inputs, nil
+}
+
+func missingFileHint(path string) string {
+	if c := findCommand(path); c != nil {
+		return fmt.Sprintf("a command comes before its flags: %s %s", c.title(), c.operands)
+	}
+	return "check the name; with no FILE, or -, throttle reads standard input"
+}
+
+// refuseOverlap refuses an output that is also an input, or another output.
+func refuseOverlap(inputs []namedFile, outputs ...namedFile) error {
+	for i, out := range outputs {
+		for _, in := range inputs {
+			if sameData(in, out) {
+				return usagef("%s is both an input and an output (%s)", in.name, out.name).hint("write to another file")
+			}
+		}
+		for _, other := range outputs[:i] {
+			if sameData(other, out) || out.info == nil && out.name != "" && out.name == other.name {
+				return usagef("%s and %s are the same file", other.name, out.name).hint("give each output a file of its own")
+			}
+		}
+	}
+	return nil
+}
+
+// sameData lets a terminal, a socket or /dev/null be used twice.
+func sameData(a, b namedFile) bool {
+	return a.info != nil && b.info != nil && a.info.Mode().IsRegular() && os.SameFile(a.info, b.info)
+}
+
+// opened yields each path as an open file, closing the one before.
+func opened(paths []string) iter.Seq2[io.Reader, error] {
+	return func(yield func(io.Reader, error) bool) {
+		for _, path := range paths {
+			if path == "-" {
+				if !yield(os.Stdin, nil) {
+					return
+				}
+				continue
+			}
+			f, err := os.Open(path)
+			more := yield(f, err)
+			_ = f.Close() // it was only read
+			if !more {
+				return
+			}
+		}
+	}
+}

@@ -1,0 +1,11 @@
+//go:build !unix
+
+package main
+
+import (
+	"os"
+	"syscall"
+)
+
+func notifyStats(chan<- os.Signal) {}
+func raise(syscall.Signal)         {}

@@ -1,0 +1,104 @@
+package main
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/throttle/throttle/shaper"
+)
+
+// totals is the one report, behind --stats, SIGUSR1, ctl status and the metrics.
+type totals struct {
+	account
+	// Only the relay has these.
+	Replies         *account `json:"replies,omitempty"`
+	Sessions        *int64   `json:"sessions,omitempty"`
+	KernelOverflows *int64   `json:"kernel_overflows,omitempty"`
+}
+
+// account is one direction of a job.
+type account struct {
+	Received       int64                   `json:"received"`
+	Forwarded      int64                   `json:"forwarded"`
+	Dropped        int64                   `json:"dropped"`
+	Queued         int64                   `json:"queued"`
+	ReceivedBytes  int64                   `json:"received_bytes"`
+	ForwardedBytes int64                   `json:"forwarded_bytes"`
+	DroppedBytes   int64                   `json:"dropped_bytes"`
+	DroppedBy      map[shaper.Reason]int64 `json:"dropped_by"`
+	Limits         []shaper.Limit          `json:"limits"`
+	Total          []shaper.Limit          `json:"total,omitempty"`
+	Keys           int                     `json:"keys,omitempty"`
+	Paused         bool                    `json:"paused,omitempty"`
+}
+
+func accountOf(s shaper.Stats) account {
+	return account{
+		Received: s.Received.Units, Forwarded: s.Forwarded.Units, Dropped: s.Dropped.Units, Queued: s.Queued.Units,
+		ReceivedBytes: s.Received.Bytes, ForwardedBytes: s.Forwarded.Bytes, DroppedBytes: s.Dropped.Bytes,
+		DroppedBy: s.DroppedBy, Limits: s.Limits, Total: s.Total, Keys: s.Keys, Paused: s.Paused,
+	}
+}
+
+// format gives one line of JSON, or lines of text.
+func (t totals) format(format, noun string) string {
+	if format == "json" {
+		line, _ := json.Marshal(t) // numbers and strings cannot fail
+		return string(line)
+	}
+	text := "throttle: " + t.describe(noun)
+	if t.Replies != nil {
+		text += "\nthrottle: replies: " + t.Replies.describe(noun)
+	}
+	if t.Sessions != nil && t.KernelOverflows != nil {
+		text += fmt.Sprintf("\nthrottle: %s, %s", plural(*t.Sessions, "session"), plural(*t.KernelOverflows, "kernel overflow"))
+	}
+	return text
+}
+
+func (a *account) describe(noun string) string {
+	withBytes := func(units string, bytes int64) string {
+		if noun == "byte" || bytes == 0 {
+			return units
+		}
+		return fmt.Sprintf("%s (%s)", units, humanize.Bytes(uint64(bytes)))
+	}
+	text := fmt.Sprintf("received %s, forwarded %s, dropped %d",
+		withBytes(plural(a.Received, noun), a.ReceivedBytes), withBytes(fmt.Sprint(a.Forwarded), a.ForwardedBytes), a.Dropped)
+	if a.Dropped > 0 {
+		text += " (" + describeReasons(a.DroppedBy) + ")"
+	}
+	text += fmt.Sprintf(", queued %d; limit %s", a.Queued, joinLimits(a.Limits))
+	if len(a.Total) > 0 {
+		text += ", total " + joinLimits(a.Total)
+	}
+	if a.Paused {
+		text += "; paused"
+	}
+	return text
+}
+
+// describeReasons is "rate" for one reason, and "queue 3, rate 12" for several.
+func describeReasons(counts map[shaper.Reason]int64) string {
+	var parts []string
+	for _, reason := range slices.Sorted(maps.Keys(counts)) {
+		if len(counts) == 1 {
+			return string(reason)
+		}
+		parts = append(parts, fmt.Sprintf("%s %d", reason, counts[reason]))
+	}
+	return strings.Join(parts, ", ")
+}
+
+func joinLimits(limits []shaper.Limit) string {
+	texts := make([]string, len(limits))
+	for i, l := range limits {
+		texts[i] = l.String()
+	}
+	return strings.Join(texts, " and ")
+}
