@@ -8,8 +8,6 @@ import (
 	"sync"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/throttle/throttle/shaper"
 	"github.com/throttle/throttle/udp/internal/socket"
 )
@@ -57,10 +55,10 @@ func (r *Relay) open(ctx context.Context) (err error) {
 	if r.replies, err = newLane(Reply, c.Replies, c.Hooks, r.sendReplies); err != nil {
 		return fmt.Errorf("replies: %w", err)
 	}
-	if r.front, err = socket.NewGroup(!c.NoOffload); err != nil {
+	if r.front, err = socket.NewGroup(!c.NoOffload, r.requests.endBatch); err != nil {
 		return err
 	}
-	if r.back, err = socket.NewGroup(!c.NoOffload); err != nil {
+	if r.back, err = socket.NewGroup(!c.NoOffload, r.replies.endBatch); err != nil {
 		return err
 	}
 	if err := r.bind(ctx); err != nil {
@@ -109,14 +107,13 @@ func (r *Relay) Addr() netip.AddrPort { return r.listener.LocalAddr() }
 func (r *Relay) Serve(ctx context.Context) error {
 	err := errors.New("the relay is closed, or has been served before")
 	r.serveOnce.Do(func() {
+		var resolving sync.WaitGroup
+		defer resolving.Wait()
 		ctx, cancel := context.WithCancel(ctx)
 		defer cancel()
 		defer context.AfterFunc(r.closing, cancel)()
-		tasks, ctx := errgroup.WithContext(ctx)
-		tasks.Go(func() error { return r.front.Serve(ctx, r.requests.endBatch) })
-		tasks.Go(func() error { return r.back.Serve(ctx, r.replies.endBatch) })
-		r.upstream.follow(ctx, r.config.ResolveEvery, r.config.Notice)
-		err = tasks.Wait()
+		resolving.Go(func() { r.upstream.follow(ctx, r.config.ResolveEvery, r.config.Notice) })
+		err = socket.Serve(ctx, r.front, r.back)
 	})
 	return err
 }

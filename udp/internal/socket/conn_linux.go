@@ -42,7 +42,8 @@ func (g *Group) Listen(addr netip.AddrPort, receive Receiver) (*Conn, error) {
 	if err = errors.Join(err, os.NewSyscallError("dup", dupErr)); err != nil {
 		return nil, err
 	}
-	return g.add(c, c.askForDestinations())
+	g.listener, err = g.add(c, c.askForDestinations())
+	return g.listener, err
 }
 
 // askForDestinations has a wildcard socket learn where each datagram was sent.

@@ -3,25 +3,26 @@
 package socket
 
 import (
-	"context"
 	"maps"
 	"os"
 	"slices"
 	"sync"
-	"time"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
 
-// A Group is a set of sockets that one goroutine reads.
+// A Group is a set of sockets that are read together: one that listens, or any
+// number of dialed ones.
 //
 // They are in an epoll instance of their own, and that is in Go's poller. So an
 // idle Group holds no thread, and no call that it makes has to block.
 type Group struct {
-	offload bool
-	epoll   *os.File
-	epollFD int
+	offload  bool
+	endBatch func()
+	listener *Conn
+	epoll    *os.File
+	epollFD  int
 
 	// Held while a socket is read, lest its number pass to another meanwhile.
 	mu            sync.Mutex
@@ -31,7 +32,10 @@ type Group struct {
 
 // NewGroup returns an empty Group. With offload, the kernel may pass its
 // sockets' datagrams in trains (GRO and GSO).
-func NewGroup(offload bool) (*Group, error) {
+//
+// [Serve] calls the sockets' Receivers, and endBatch after each run of them, all
+// one at a time. A Receiver must not call the Group or its sockets; endBatch may.
+func NewGroup(offload bool, endBatch func()) (*Group, error) {
 	fd, err := unix.EpollCreate1(unix.EPOLL_CLOEXEC)
 	if err != nil {
 		return nil, os.NewSyscallError("epoll_create", err)
@@ -40,7 +44,7 @@ func NewGroup(offload bool) (*Group, error) {
 		unix.Close(fd)
 		return nil, os.NewSyscallError("fcntl", err)
 	}
-	return &Group{offload: offload, epoll: os.NewFile(uintptr(fd), "epoll"), epollFD: fd, conns: map[int]*Conn{}}, nil
+	return &Group{offload: offload, endBatch: endBatch, epoll: os.NewFile(uintptr(fd), "epoll"), epollFD: fd, conns: map[int]*Conn{}}, nil
 }
 
 // add takes in a new socket, or closes it if setting it up gave an error.
@@ -63,31 +67,6 @@ func (g *Group) add(c *Conn, err error) (*Conn, error) {
 // arm asks for one event. Until the next call, arrivals wake nobody.
 func (g *Group) arm(op, fd int) error {
 	return unix.EpollCtl(g.epollFD, op, fd, &unix.EpollEvent{Events: unix.EPOLLIN | unix.EPOLLONESHOT, Fd: int32(fd)})
-}
-
-// Serve calls the sockets' Receivers, and endBatch after each run of them, all
-// one at a time. When ctx ends it reads what has arrived by then, and returns.
-// A Receiver must not call the Group or its sockets; endBatch may.
-func (g *Group) Serve(ctx context.Context, endBatch func()) error {
-	raw, err := g.epoll.SyscallConn()
-	if err != nil {
-		return err
-	}
-	defer context.AfterFunc(ctx, func() { _ = g.epoll.SetReadDeadline(time.Unix(1, 0)) })()
-	r := newReader(g, endBatch)
-	// Going back to Go's poller after every round, even under a flood, lets
-	// timers and other goroutines run on a single core. If more is waiting,
-	// arming its socket has already raised the event that brings us back.
-	err = raw.Read(func(uintptr) bool {
-		r.round()
-		return false
-	})
-	if ctx.Err() == nil {
-		return err
-	}
-	for start := time.Now(); r.round() && time.Since(start) < lastCall; {
-	}
-	return nil
 }
 
 // ready returns the events of all the sockets that can be read, reusing events.

@@ -4,6 +4,7 @@ package socket
 
 import (
 	"net/netip"
+	"sync"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -17,10 +18,13 @@ const (
 
 // A reader fills slots from a Group's sockets, and ends a batch to free them.
 type reader struct {
-	group    *Group
-	endBatch func()
+	group *Group
+
+	mu       sync.Mutex // held for a round
+	crowded  bool       // the last round had several reads
 	events   []unix.EpollEvent
 	gatherer gatherer
+	lingerer lingerer
 
 	used     int // slots in this batch
 	headers  [readSlots]header
@@ -30,8 +34,8 @@ type reader struct {
 	payloads []byte // only the pages that datagrams reach take up memory
 }
 
-func newReader(g *Group, endBatch func()) *reader {
-	r := &reader{group: g, endBatch: endBatch, payloads: make([]byte, readSlots*slotStride)}
+func newReader(g *Group) *reader {
+	r := &reader{group: g, payloads: make([]byte, readSlots*slotStride)}
 	for i := range r.headers {
 		r.iovecs[i].Base = &r.payloads[i*slotStride]
 		r.iovecs[i].SetLen(maxRead)
@@ -49,10 +53,17 @@ func (r *reader) reset(slot int) {
 	r.headers[slot].SetControllen(len(r.controls[slot].bytes))
 }
 
-// round reads once from each socket that is ready, and reports whether any was.
-func (r *reader) round() bool {
+// round reads once from each socket that is ready, and returns the number of reads.
+func (r *reader) round() (reads int) {
+	if listener := r.group.listener; listener != nil && !r.crowded {
+		// There is no need to ask which socket. It stays armed, and is now empty.
+		reads = r.read(listener.fd)
+		if r.finishBatch(); reads <= 1 {
+			return reads
+		}
+	}
 	r.events = r.group.ready(r.events)
-	reads, behind := 0, false
+	behind := false
 	for _, event := range r.events {
 		if r.used > readSlots/2 {
 			r.finishBatch()
@@ -65,12 +76,13 @@ func (r *reader) round() bool {
 		r.gatherer.pauseIfItPays(reads)
 	}
 	r.group.rearm(r.events)
-	return len(r.events) > 0
+	r.crowded = reads > 1
+	return reads
 }
 
 func (r *reader) finishBatch() {
 	if r.used > 0 {
-		r.endBatch()
+		r.group.endBatch()
 		r.used = 0
 	}
 }

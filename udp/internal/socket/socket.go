@@ -1,6 +1,6 @@
 // Package socket reads and writes datagrams in batches.
 //
-// A Group reads any number of sockets, and a Writer writes to them. On Linux
+// Serve reads Groups of sockets, and a Writer writes to them. On Linux
 // they use epoll, recvmmsg, sendmmsg and segmentation offload, and allocate
 // nothing per datagram. Elsewhere, and under the build tag "portable", they
 // use package net.
@@ -26,7 +26,7 @@ const (
 	// error about an earlier datagram by failing the next send.
 	sendAttempts = 4
 
-	// lastCall is the longest that a Group, told to stop, goes on reading what has arrived.
+	// lastCall is the longest that Serve, told to stop, goes on reading what has arrived.
 	lastCall = 50 * time.Millisecond
 )
 

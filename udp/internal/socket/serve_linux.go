@@ -1,0 +1,50 @@
+//go:build !portable
+
+package socket
+
+import (
+	"context"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+)
+
+// Serve reads both Groups until ctx ends, and then what has arrived by then.
+// Each has a goroutine, and expects its datagrams to be answered in the other.
+func Serve(ctx context.Context, a, b *Group) error {
+	one, other := newReader(a), newReader(b)
+	readers, ctx := errgroup.WithContext(ctx)
+	readers.Go(func() error { return one.serve(ctx, other) })
+	readers.Go(func() error { return other.serve(ctx, one) })
+	return readers.Wait()
+}
+
+func (r *reader) serve(ctx context.Context, other *reader) error {
+	epoll := r.group.epoll
+	raw, err := epoll.SyscallConn()
+	if err != nil {
+		return err
+	}
+	defer context.AfterFunc(ctx, func() { _ = epoll.SetReadDeadline(time.Unix(1, 0)) })()
+	// Going back to Go's poller after every round, even under a flood, lets
+	// timers and other goroutines run on a single core. If more is waiting,
+	// arming its socket has already raised the event that brings us back.
+	err = raw.Read(func(uintptr) bool {
+		if r.lockedRound() == 1 {
+			rally(other, r)
+		}
+		return false
+	})
+	if ctx.Err() == nil {
+		return err
+	}
+	for start := time.Now(); r.lockedRound() > 0 && time.Since(start) < lastCall; {
+	}
+	return nil
+}
+
+func (r *reader) lockedRound() (reads int) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.round()
+}
