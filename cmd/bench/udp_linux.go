@@ -1,0 +1,190 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"strconv"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+func init() {
+	register("udp", "datagrams that the relay delivers to a plain socket, per second of its CPU time", udpSuite(udpThroughput))
+	register("udp-timing", "the relay's delay, and the evenness of its output", udpSuite(udpTiming))
+}
+
+// unreached is a real limit, so every datagram is judged, that no load comes near.
+var unreached = []string{"--rate", "1000000000/s"}
+
+func udpSuite(run func(*bench, cores) error) func(*bench) error {
+	return func(b *bench) error {
+		if !b.has("taskset") {
+			return nil
+		}
+		cores, release, err := pinLoad()
+		if err != nil {
+			return err
+		}
+		defer release()
+		return run(b, cores)
+	}
+}
+
+func udpThroughput(b *bench, cores cores) error {
+	singly := udpLoad{clients: 1, train: 1, size: fixedSize}
+	for _, c := range []struct {
+		work   string
+		load   udpLoad
+		flags  []string
+		target target
+	}{
+		{"1,200-byte trains from a GSO sender", udpLoad{clients: 1, train: 50, size: fixedSize}, nil, timesPeer(4)},
+		{"1,200-byte datagrams sent singly", singly, nil, timesPeer(1.3)},
+		{"mixed sizes, 64 to 1,400 bytes", udpLoad{clients: 1, train: 1, size: mixedSize}, nil, timesPeer(1)},
+		{"500 clients", udpLoad{clients: 500, train: 1, size: fixedSize}, nil, timesPeer(1)},
+		{"500 clients, mixed sizes", udpLoad{clients: 500, train: 1, size: mixedSize}, nil, timesPeer(1)},
+		{"500 clients, `--key flow --queue 100`", udpLoad{clients: 500, train: 1, size: fixedSize}, []string{"--key", "flow", "--queue", "100"}, target{}},
+		{"sent singly, `--no-offload`", singly, []string{"--no-offload"}, target{}},
+	} {
+		if !b.wants(c.work) {
+			continue
+		}
+		relays := []udpRelay{throttleRelay(append(c.flags, unreached...)...)}
+		if b.hasNginx() {
+			relays = append(relays, nginxRelay)
+		}
+		if c.load.clients == 1 && c.flags == nil && b.has("socat") { // it cannot tell clients apart
+			relays = append(relays, socatRelay)
+		}
+		r := row{work: c.work, unit: moreIsBetter("/CPU s"), target: c.target}
+		if err := b.raceRelays(r, relays, func(relay udpRelay) (float64, error) { return b.efficiency(relay, cores, c.load) }); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// raceRelays measures the relays in turn, and adds a row for ours, the first,
+// against each of the others. The target is set against nginx.
+func (b *bench) raceRelays(r row, relays []udpRelay, measure func(udpRelay) (float64, error)) error {
+	samples := make([][]float64, len(relays))
+	for range max(b.rounds, 1) {
+		for i, relay := range relays {
+			sample, err := measure(relay)
+			if err != nil {
+				return fmt.Errorf("%s, %s: %w", r.work, relay.program, err)
+			}
+			samples[i] = append(samples[i], sample)
+		}
+	}
+	r.ours = percentile(samples[0], 50)
+	if len(relays) == 1 {
+		b.add(r)
+	}
+	for i, relay := range relays[1:] {
+		against := r
+		against.peer, against.theirs = relay.program, percentile(samples[i+1], 50)
+		if relay.program != nginxRelay.program {
+			against.target = target{}
+		}
+		b.add(against)
+	}
+	return nil
+}
+
+// efficiency returns the datagrams that a relay delivers per second of its CPU time.
+func (b *bench) efficiency(relay udpRelay, cores cores, load udpLoad) (float64, error) {
+	sink, err := newUDPSink()
+	if err != nil {
+		return 0, err
+	}
+	defer sink.close()
+	server, err := b.startRelay(relay, cores.relay, sink.port)
+	if err != nil {
+		return 0, err
+	}
+	defer server.stop()
+	before, beforeErr := server.cpu()
+	delivered, err := load.offer(server.port, sink, time.Second)
+	after, afterErr := server.cpu()
+	return float64(delivered) / (after - before).Seconds(), errors.Join(err, beforeErr, afterErr)
+}
+
+var microseconds = lessIsBetter("µs")
+
+func udpTiming(b *bench, cores cores) error {
+	if r := (row{work: "median round trip at 1000/s (sockperf)", unit: microseconds, target: timesPeer(1)}); b.wants(r.work) && b.has("sockperf") {
+		relays := []udpRelay{throttleRelay(unreached...)}
+		if b.hasNginx() {
+			relays = append(relays, nginxRelay)
+		}
+		if err := b.raceRelays(r, relays, func(relay udpRelay) (float64, error) { return b.roundTrip(relay, cores) }); err != nil {
+			return err
+		}
+	}
+	if r := (row{work: "1000/s from a queue, 99th-percentile gap error", unit: microseconds, target: atMost(250)}); b.wants(r.work) {
+		relays := []udpRelay{throttleRelay("--rate", "1000/s", "--queue", "2000")}
+		return b.raceRelays(r, relays, func(relay udpRelay) (float64, error) { return b.gapError(relay, cores) })
+	}
+	return nil
+}
+
+var sockperfMedian = regexp.MustCompile(`percentile 50\.000 = +([\d.]+)`)
+
+func (b *bench) roundTrip(relay udpRelay, cores cores) (float64, error) {
+	echo, err := b.startUDP(cores.load, "sockperf", func(port int) ([]string, error) {
+		return []string{"server", "-i", "127.0.0.1", "-p", strconv.Itoa(port)}, nil
+	})
+	if err != nil {
+		return 0, err
+	}
+	defer echo.stop()
+	server, err := b.startRelay(relay, cores.relay, echo.port)
+	if err != nil {
+		return 0, err
+	}
+	defer server.stop()
+	out, err := b.command("taskset", "-c", strconv.Itoa(cores.load), "sockperf", "ping-pong",
+		"-i", "127.0.0.1", "-p", strconv.Itoa(server.port), "-t", "2", "--mps", "1000", "--full-rtt").CombinedOutput()
+	median := sockperfMedian.FindSubmatch(out)
+	if err != nil || median == nil {
+		return 0, errors.Join(err, fmt.Errorf("sockperf gave no median:\n%s", out))
+	}
+	return strconv.ParseFloat(string(median[1]), 64)
+}
+
+// gapError fills the queue of a relay that lets out one datagram a millisecond.
+func (b *bench) gapError(relay udpRelay, cores cores) (float64, error) {
+	const datagrams = 2000
+	sink, err := newUDPSink()
+	if err != nil {
+		return 0, err
+	}
+	defer sink.close()
+	server, err := b.startRelay(relay, cores.relay, sink.port)
+	if err != nil {
+		return 0, err
+	}
+	defer server.stop()
+	client, err := dialLoopback(server.port)
+	if err != nil {
+		return 0, err
+	}
+	defer unix.Close(client)
+	times, err := sink.arrivals(func() (err error) {
+		for i := 0; i < datagrams && err == nil; i++ {
+			_, err = unix.Write(client, make([]byte, 200))
+		}
+		return err
+	})
+	if err != nil || len(times) < datagrams/2 {
+		return 0, errors.Join(err, fmt.Errorf("%d of %d datagrams arrived", len(times), datagrams))
+	}
+	var errs []float64
+	for i := 1; i < len(times); i++ {
+		errs = append(errs, float64((times[i]-times[i-1]-time.Millisecond).Abs())/float64(time.Microsecond))
+	}
+	return percentile(errs, 99), nil
+}

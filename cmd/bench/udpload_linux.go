@@ -1,0 +1,140 @@
+package main
+
+import (
+	"encoding/binary"
+	"errors"
+	"math/rand/v2"
+	"time"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+// A udpLoad is a kind of traffic. Its clients take turns.
+type udpLoad struct {
+	clients int
+	train   int                  // datagrams in each send, which above 1 takes GSO
+	size    func(*rand.Rand) int // of each datagram in a send
+}
+
+func fixedSize(*rand.Rand) int   { return 1200 }
+func mixedSize(r *rand.Rand) int { return 64 + r.IntN(1337) }
+
+// inFlight is how far sending may run ahead of delivery. It fits the sockets'
+// buffers, so the relay is not judged on datagrams that the kernel threw away.
+const inFlight = 1024
+
+// offer sends to a port as fast as it can for a while, and returns how many
+// datagrams reached the sink.
+func (l udpLoad) offer(port int, sink *udpSink, duration time.Duration) (delivered int, err error) {
+	clients := make([]int, l.clients)
+	for i := range clients {
+		if clients[i], err = dialLoopback(port); err != nil {
+			return 0, err
+		}
+		defer unix.Close(clients[i])
+	}
+	random := rand.New(rand.NewPCG(1, 2))
+	payload := make([]byte, 1<<16)
+	ahead := 0
+	for turn, start := 0, time.Now(); time.Since(start) < duration; {
+		for burst := 0; burst < 32 && ahead < inFlight; burst, turn, ahead = burst+l.train, turn+1, ahead+l.train {
+			if err := l.send(clients[turn%len(clients)], payload, l.size(random)); err != nil {
+				return 0, err
+			}
+		}
+		if ahead >= inFlight && !sink.await(20*time.Millisecond) {
+			ahead = 0 // lost
+		}
+		arrived := sink.drain()
+		delivered, ahead = delivered+arrived, ahead-arrived
+	}
+	for sink.await(20 * time.Millisecond) {
+		delivered += sink.drain()
+	}
+	return delivered, nil
+}
+
+func (l udpLoad) send(fd int, payload []byte, size int) (err error) {
+	if l.train == 1 {
+		_, err = unix.Write(fd, payload[:size])
+		return err
+	}
+	segment := make([]byte, unix.CmsgSpace(2))
+	head := (*unix.Cmsghdr)(unsafe.Pointer(&segment[0]))
+	head.Level, head.Type = unix.IPPROTO_UDP, unix.UDP_SEGMENT
+	head.SetLen(unix.CmsgLen(2))
+	binary.NativeEndian.PutUint16(segment[unix.CmsgLen(0):], uint16(size))
+	return unix.Sendmsg(fd, payload[:size*l.train], segment, nil, 0)
+}
+
+var loopback = [4]byte{127, 0, 0, 1}
+
+func dialLoopback(port int) (fd int, err error) {
+	if fd, err = unix.Socket(unix.AF_INET, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0); err != nil {
+		return 0, err
+	}
+	if err = unix.Connect(fd, &unix.SockaddrInet4{Addr: loopback, Port: port}); err != nil {
+		unix.Close(fd)
+	}
+	return fd, err
+}
+
+// A udpSink is a plain socket, without GRO, at the far end of a relay.
+type udpSink struct {
+	fd, port int
+	buffer   [2048]byte
+}
+
+func newUDPSink() (*udpSink, error) {
+	fd, err := unix.Socket(unix.AF_INET, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, 0)
+	if err != nil {
+		return nil, err
+	}
+	err = errors.Join(
+		unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_RCVBUF, 4<<20),
+		unix.Bind(fd, &unix.SockaddrInet4{Addr: loopback}))
+	name, nameErr := unix.Getsockname(fd)
+	if err = errors.Join(err, nameErr); err != nil {
+		unix.Close(fd)
+		return nil, err
+	}
+	return &udpSink{fd: fd, port: name.(*unix.SockaddrInet4).Port}, nil
+}
+
+func (s *udpSink) close() { unix.Close(s.fd) }
+
+// await reports whether a datagram is there, or comes in time.
+func (s *udpSink) await(timeout time.Duration) bool {
+	for {
+		n, err := unix.Poll([]unix.PollFd{{Fd: int32(s.fd), Events: unix.POLLIN}}, int(timeout.Milliseconds()))
+		if !errors.Is(err, unix.EINTR) {
+			return n > 0
+		}
+	}
+}
+
+// drain reads the datagrams that are there, and counts them.
+func (s *udpSink) drain() (datagrams int) {
+	for ; ; datagrams++ {
+		if _, err := unix.Read(s.fd, s.buffer[:]); err != nil {
+			return datagrams
+		}
+	}
+}
+
+// arrivals returns the kernel's time stamps of the datagrams that start causes,
+// until they stop coming.
+func (s *udpSink) arrivals(start func() error) (times []time.Duration, err error) {
+	if err := errors.Join(unix.SetsockoptInt(s.fd, unix.SOL_SOCKET, unix.SO_TIMESTAMPNS, 1), start()); err != nil {
+		return nil, err
+	}
+	control := make([]byte, unix.CmsgSpace(int(unsafe.Sizeof(unix.Timespec{}))))
+	for s.await(200 * time.Millisecond) {
+		if _, _, _, _, err := unix.Recvmsg(s.fd, s.buffer[:], control, 0); err != nil {
+			return nil, err
+		}
+		times = append(times, time.Duration((*unix.Timespec)(unsafe.Pointer(&control[unix.CmsgLen(0)])).Nano()))
+	}
+	return times, nil
+}
