@@ -79,10 +79,23 @@ func (in *input) fill(ctx context.Context, patience time.Duration) error {
 			return nil
 		}
 	}
+	return in.read(ctx, space, patience)
+}
+
+func (in *input) read(ctx context.Context, space []byte, patience time.Duration) error {
 	n, err := in.source.read(ctx, space, patience)
 	in.end += int64(n)
 	in.taken = in.end
 	return err
+}
+
+func (in *input) endsInside(delimiter byte) bool {
+	return in.start < in.end && in.buf[in.end-1-in.base] != delimiter
+}
+
+func (in *input) readByte(ctx context.Context, patience time.Duration) error {
+	in.take()
+	return in.read(ctx, in.makeSpace()[:1], patience)
 }
 
 // judgeSpeed widens the pipes of a fast stream. A slow one keeps them narrow,

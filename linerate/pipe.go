@@ -8,13 +8,9 @@ import (
 	"iter"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/throttle/throttle/shaper"
 )
-
-// quiet is the silence after which what is held for more input is let go.
-const quiet = 200 * time.Millisecond
 
 // A Pipe shapes one stream. Its [shaper.Control] methods may be called at any time.
 type Pipe struct {
@@ -29,23 +25,6 @@ type Pipe struct {
 	framer  framer
 	started atomic.Bool
 }
-
-// A framer cuts the input into units and hands them to the Shaper.
-type framer interface {
-	// frame hands over the units that have become complete. After silence, or
-	// at the end, it lets go of more.
-	frame(why event) error
-	// holding reports whether silence would let anything go.
-	holding() bool
-}
-
-type event uint8
-
-const (
-	arrival event = iota
-	silence
-	ending
-)
 
 // Copy copies src to dst at the given limits, and loses nothing. It counts
 // lines, unless only bytes are limited.
@@ -148,53 +127,6 @@ func (p *Pipe) RunAll(ctx context.Context, sources iter.Seq2[io.Reader, error]) 
 		readErr = cmp.Or(readErr, context.Cause(ctx))
 	}
 	return cmp.Or(p.out.err, p.dropped.close(), readErr)
-}
-
-// consume frames src until it ends.
-func (p *Pipe) consume(ctx context.Context, src io.Reader, stop func()) error {
-	if err := p.in.open(ctx, src); err != nil {
-		return err
-	}
-	defer p.in.close()
-	for {
-		patience := forever
-		if p.framer.holding() {
-			patience = quiet
-		}
-		switch err := p.in.fill(ctx, patience); {
-		case ctx.Err() != nil:
-			stop()
-			return cmp.Or(p.windDown(ctx), context.Cause(ctx))
-		case err == nil:
-			err = p.framer.frame(arrival)
-			if err != nil {
-				return err
-			}
-		case errors.Is(err, errSilence):
-			if err = p.framer.frame(silence); err != nil {
-				return err
-			}
-		case errors.Is(err, io.EOF):
-			return nil
-		default:
-			return err
-		}
-	}
-}
-
-// windDown frames what has been read and, if that leaves the output in the
-// middle of a line, reads on for the rest of it for a moment.
-func (p *Pipe) windDown(ctx context.Context) error {
-	err := p.framer.frame(arrival)
-	runs, _ := p.framer.(*runFramer)
-	deadline := time.Now().Add(2 * quiet)
-	for err == nil && runs != nil && runs.midLine() && p.out.err == nil && time.Now().Before(deadline) {
-		if p.in.fill(context.WithoutCancel(ctx), quiet) != nil {
-			break
-		}
-		err = runs.frame(arrival)
-	}
-	return err
 }
 
 func (p *Pipe) recordDrop(units []byte, why shaper.Reason) {

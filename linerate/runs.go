@@ -38,7 +38,7 @@ func newRunFramer(p *Pipe, hooks *shaper.Hooks[span]) *runFramer {
 	return f
 }
 
-func (f *runFramer) midLine() bool { return f.open && f.fate == "" }
+func (f *runFramer) midLine() bool { return f.open && f.fate == "" && f.out.err == nil }
 
 func (f *runFramer) holding() bool { return f.in.start < f.in.end && f.mayStream() }
 

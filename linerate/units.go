@@ -45,6 +45,8 @@ func newUnitFramer(p *Pipe, hooks *shaper.Hooks[span]) *unitFramer {
 	return f
 }
 
+func (f *unitFramer) midLine() bool { return false }
+
 func (f *unitFramer) holding() bool {
 	return f.unitStart < f.lineStart || f.timed != nil && f.timed.sorter.Len() > 0
 }

@@ -76,6 +76,15 @@ func sameData(a, b namedFile) bool {
 	return a.info != nil && b.info != nil && a.info.Mode().IsRegular() && os.SameFile(a.info, b.info)
 }
 
+// createOutput empties the file at path, unless stderr goes there too.
+func createOutput(path string) (*os.File, error) {
+	flags := os.O_WRONLY | os.O_CREATE | os.O_APPEND
+	if !sameData(fileAt(path), standard("", os.Stderr)) {
+		flags |= os.O_TRUNC
+	}
+	return os.OpenFile(path, flags, 0o666)
+}
+
 // opened yields each path as an open file, closing the one before.
 func opened(paths []string) iter.Seq2[io.Reader, error] {
 	return func(yield func(io.Reader, error) bool) {

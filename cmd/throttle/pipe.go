@@ -67,8 +67,7 @@ func runPipe(o *options, paths []string) error {
 	}
 	return o.supervise(&job{noun: o.pipeNoun(pipe), shaper: pipe, drops: drops, run: func(ctx context.Context) (err error) {
 		if o.dropped != "" {
-			// Appending lets the file be /dev/stderr.
-			file, openErr := os.OpenFile(o.dropped, os.O_WRONLY|os.O_CREATE|os.O_TRUNC|os.O_APPEND, 0o666)
+			file, openErr := createOutput(o.dropped)
 			if openErr != nil {
 				return fmt.Errorf("--dropped: %w", openErr)
 			}
