@@ -57,7 +57,8 @@ type Hooks struct {
 	// Dropped gets each datagram that was not.
 	Dropped func(at time.Time, way Direction, d Datagram, why shaper.Reason)
 	// Notice gets trouble that the relay lives through: upstream has moved or
-	// no longer resolves, or sends fail ([ErrSend], at most every few seconds).
+	// no longer resolves, sends fail ([ErrSend], at most every few seconds), or
+	// sessions have run out ([ErrSessionsFull], once).
 	Notice func(error)
 }
 

@@ -55,10 +55,10 @@ func (r *Relay) open(ctx context.Context) (err error) {
 	if r.replies, err = newLane(Reply, c.Replies, c.Hooks, r.sendReplies); err != nil {
 		return fmt.Errorf("replies: %w", err)
 	}
-	if r.front, err = socket.NewGroup(!c.NoOffload, r.requests.endBatch); err != nil {
+	if r.front, err = socket.NewGroup(!c.NoOffload); err != nil {
 		return err
 	}
-	if r.back, err = socket.NewGroup(!c.NoOffload, r.replies.endBatch); err != nil {
+	if r.back, err = socket.NewGroup(!c.NoOffload); err != nil {
 		return err
 	}
 	if err := r.bind(ctx); err != nil {
@@ -66,7 +66,7 @@ func (r *Relay) open(ctx context.Context) (err error) {
 	}
 	r.upstream = upstream{name: c.To, resolver: c.Resolver, listener: r.Addr()}
 	r.sessions = sessionTable{
-		group: r.back, upstream: &r.upstream, reply: r.replies.receive,
+		group: r.back, upstream: &r.upstream, reply: r.replies.receive, notify: c.Notice,
 		idle: c.Idle, capacity: c.MaxSessions, epoch: time.Now(), byFlow: map[flow]*session{},
 	}
 	return r.upstream.resolve(ctx)
@@ -113,7 +113,7 @@ func (r *Relay) Serve(ctx context.Context) error {
 		defer cancel()
 		defer context.AfterFunc(r.closing, cancel)()
 		resolving.Go(func() { r.upstream.follow(ctx, r.config.ResolveEvery, r.config.Notice) })
-		err = socket.Serve(ctx, r.front, r.back)
+		err = socket.ServeBoth(ctx, r.front, r.requests.endBatch, r.back, r.replies.endBatch)
 	})
 	return err
 }

@@ -19,7 +19,8 @@ type Rules struct {
 	Overhead int
 }
 
-const maxOverhead = 1<<16 - 1
+// MaxOverhead is the largest [Rules.Overhead].
+const MaxOverhead = 1<<16 - 1
 
 func (r *Rules) cost(size int) shaper.Cost {
 	return shaper.Cost{Units: 1, Bytes: int64(size + r.Overhead)}
@@ -30,7 +31,7 @@ func (r *Rules) cost(size int) shaper.Cost {
 // which gives a unit's datagram and the size of its payload; that may be more
 // than is at hand, as in a capture. Hand it units from one goroutine at a time.
 func NewShaper[T any](rules Rules, describe func(T) (d Datagram, size int), hooks shaper.Hooks[T]) (*shaper.Shaper[T], error) {
-	if rules.Overhead < 0 || rules.Overhead > maxOverhead {
+	if rules.Overhead < 0 || rules.Overhead > MaxOverhead {
 		return nil, errors.New("the overhead must be from 0 to 65535 bytes")
 	}
 	if len(rules.Limits) == 0 {

@@ -3,6 +3,7 @@ package udp
 import (
 	"container/heap"
 	"errors"
+	"fmt"
 	"net/netip"
 	"sync"
 	"sync/atomic"
@@ -11,6 +12,9 @@ import (
 
 	"github.com/throttle/throttle/udp/internal/socket"
 )
+
+// ErrSessionsFull is in the notice about the first session that is ended to make room.
+var ErrSessionsFull = errors.New("sessions are full")
 
 // A flow is a client and the address of ours that it writes to.
 type flow struct{ client, local netip.AddrPort }
@@ -29,6 +33,7 @@ type sessionTable struct {
 	group    *socket.Group
 	upstream *upstream
 	reply    func(Datagram)
+	notify   func(error)
 	idle     time.Duration
 	capacity int
 	epoch    time.Time
@@ -128,7 +133,9 @@ func (t *sessionTable) admit(s *session) {
 
 func (t *sessionTable) evict() {
 	t.end(t.byAge.idlest())
-	t.evicted.Add(1)
+	if t.evicted.Add(1) == 1 {
+		t.notify(fmt.Errorf("%w at %d: each new client now ends the one that has been idle longest", ErrSessionsFull, len(t.byAge)+1))
+	}
 }
 
 // end closes the session that idlest has just returned.

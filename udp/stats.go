@@ -25,8 +25,7 @@ type Sessions struct {
 	Evicted int64 // ended early, to make room
 }
 
-// Stats returns the counts so far. It asks the kernel about each session's
-// socket, so to poll many times a second use the Stats of a [Relay.Shaper].
+// Stats returns the counts so far.
 func (r *Relay) Stats() Stats {
 	t := &r.sessions
 	return Stats{

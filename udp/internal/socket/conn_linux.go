@@ -22,6 +22,10 @@ type Conn struct {
 	dialed  bool
 	receive Receiver
 
+	// These belong to the Group's lock.
+	backedUp   bool // a read has found several datagrams since overflowed was set
+	overflowed int64
+
 	maxSegment int // the largest datagram that may join a train; belongs to the Writer
 }
 
@@ -96,12 +100,17 @@ func (c *Conn) tune(offload bool) {
 }
 
 // overflows asks SO_MEMINFO, as SO_RXQ_OVFL would tell only with the next datagram.
+// Of thousands of dialed sockets, it asks only about those that may have filled up.
 func (c *Conn) overflows() int64 {
+	if c.dialed && !c.backedUp {
+		return c.overflowed
+	}
 	var info [unix.SK_MEMINFO_VARS]uint32
 	size := uint32(unsafe.Sizeof(info))
 	_, _, _ = unix.RawSyscall6(unix.SYS_GETSOCKOPT, uintptr(c.fd), unix.SOL_SOCKET, unix.SO_MEMINFO,
 		uintptr(unsafe.Pointer(&info)), uintptr(unsafe.Pointer(&size)), 0) // zero before Linux 4.12
-	return int64(info[unix.SK_MEMINFO_DROPS])
+	c.backedUp, c.overflowed = false, int64(info[unix.SK_MEMINFO_DROPS])
+	return c.overflowed
 }
 
 // Close closes the socket. Its Receiver is not called afterwards.

@@ -3,7 +3,6 @@
 package socket
 
 import (
-	"maps"
 	"os"
 	"slices"
 	"sync"
@@ -19,7 +18,6 @@ import (
 // idle Group holds no thread, and no call that it makes has to block.
 type Group struct {
 	offload  bool
-	endBatch func()
 	listener *Conn
 	epoll    *os.File
 	epollFD  int
@@ -32,10 +30,7 @@ type Group struct {
 
 // NewGroup returns an empty Group. With offload, the kernel may pass its
 // sockets' datagrams in trains (GRO and GSO).
-//
-// [Serve] calls the sockets' Receivers, and endBatch after each run of them, all
-// one at a time. A Receiver must not call the Group or its sockets; endBatch may.
-func NewGroup(offload bool, endBatch func()) (*Group, error) {
+func NewGroup(offload bool) (*Group, error) {
 	fd, err := unix.EpollCreate1(unix.EPOLL_CLOEXEC)
 	if err != nil {
 		return nil, os.NewSyscallError("epoll_create", err)
@@ -44,7 +39,7 @@ func NewGroup(offload bool, endBatch func()) (*Group, error) {
 		unix.Close(fd)
 		return nil, os.NewSyscallError("fcntl", err)
 	}
-	return &Group{offload: offload, endBatch: endBatch, epoll: os.NewFile(uintptr(fd), "epoll"), epollFD: fd, conns: map[int]*Conn{}}, nil
+	return &Group{offload: offload, epoll: os.NewFile(uintptr(fd), "epoll"), epollFD: fd, conns: map[int]*Conn{}}, nil
 }
 
 // add takes in a new socket, or closes it if setting it up gave an error.
@@ -94,14 +89,10 @@ func (g *Group) rearm(events []unix.EpollEvent) {
 // Overflows returns how often the kernel found no room in a socket's buffer.
 func (g *Group) Overflows() int64 {
 	g.mu.Lock()
-	total, conns := g.pastOverflows, slices.Collect(maps.Values(g.conns))
-	g.mu.Unlock()
-	for _, c := range conns { // a lock each, so as not to hold up reading
-		g.mu.Lock()
-		if g.conns[c.fd] == c {
-			total += c.overflows()
-		}
-		g.mu.Unlock()
+	defer g.mu.Unlock()
+	total := g.pastOverflows
+	for _, c := range g.conns {
+		total += c.overflows()
 	}
 	return total
 }

@@ -13,21 +13,17 @@ import (
 
 // A Group is a set of sockets, each read by a goroutine of its own.
 type Group struct {
-	endBatch func()
-	readers  sync.WaitGroup
-	serving  chan struct{} // closed by Serve or Close, whichever is first
-	begin    func()
+	readers sync.WaitGroup
+	serving chan struct{} // closed by Serve or Close, whichever is first
+	begin   func()
 
-	mu   sync.Mutex // held for each batch, which is one datagram
-	open bool       // Serve is running
+	mu       sync.Mutex // held for each batch, which is one datagram
+	endBatch func()     // nil unless Serve is running
 }
 
 // NewGroup returns an empty Group. There is no offload on this path.
-//
-// [Serve] calls the sockets' Receivers, and endBatch after each run of them, all
-// one at a time. A Receiver must not call the Group or its sockets; endBatch may.
-func NewGroup(_ bool, endBatch func()) (*Group, error) {
-	g := &Group{endBatch: endBatch, serving: make(chan struct{})}
+func NewGroup(bool) (*Group, error) {
+	g := &Group{serving: make(chan struct{})}
 	g.begin = sync.OnceFunc(func() { close(g.serving) })
 	return g, nil
 }
@@ -100,29 +96,36 @@ func (g *Group) read(c *Conn) error {
 	}
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if g.open {
+	if g.endBatch != nil {
 		c.receive(b.payload[:n:n], peer, local)
 		g.endBatch()
 	}
 	return nil
 }
 
-// Serve reads both Groups until ctx ends, and then what has arrived by then.
-func Serve(ctx context.Context, a, b *Group) error {
-	for _, g := range []*Group{a, b} {
-		g.setOpen(true)
-		defer g.setOpen(false)
-		g.begin()
-	}
+// Serve calls the sockets' Receivers, and endBatch after each run of them, all
+// one at a time. When ctx ends it reads what has arrived by then, and returns.
+// A Receiver must not call the Group or its sockets; endBatch may.
+func (g *Group) Serve(ctx context.Context, endBatch func()) error {
+	g.setEndBatch(endBatch)
+	defer g.setEndBatch(nil)
+	g.begin()
 	<-ctx.Done()
 	time.Sleep(lastCall)
 	return nil
 }
 
-func (g *Group) setOpen(open bool) {
+// ServeBoth serves two Groups whose datagrams answer each other.
+func ServeBoth(ctx context.Context, a *Group, endA func(), b *Group, endB func()) error {
+	served := make(chan error)
+	go func() { served <- a.Serve(ctx, endA) }()
+	return errors.Join(b.Serve(ctx, endB), <-served)
+}
+
+func (g *Group) setEndBatch(endBatch func()) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	g.open = open
+	g.endBatch = endBatch
 }
 
 // Overflows returns zero: only Linux counts them for each socket.

@@ -18,7 +18,8 @@ const (
 
 // A reader fills slots from a Group's sockets, and ends a batch to free them.
 type reader struct {
-	group *Group
+	group    *Group
+	endBatch func()
 
 	mu       sync.Mutex // held for a round
 	crowded  bool       // the last round had several reads
@@ -34,8 +35,8 @@ type reader struct {
 	payloads []byte // only the pages that datagrams reach take up memory
 }
 
-func newReader(g *Group) *reader {
-	r := &reader{group: g, payloads: make([]byte, readSlots*slotStride)}
+func newReader(g *Group, endBatch func()) *reader {
+	r := &reader{group: g, endBatch: endBatch, payloads: make([]byte, readSlots*slotStride)}
 	for i := range r.headers {
 		r.iovecs[i].Base = &r.payloads[i*slotStride]
 		r.iovecs[i].SetLen(maxRead)
@@ -82,7 +83,7 @@ func (r *reader) round() (reads int) {
 
 func (r *reader) finishBatch() {
 	if r.used > 0 {
-		r.group.endBatch()
+		r.endBatch()
 		r.used = 0
 	}
 }
@@ -99,6 +100,7 @@ func (r *reader) read(fd int) int {
 	if errno != 0 {
 		return 0 // an ICMP error, now cleared; any datagram behind it raises a new event
 	}
+	c.backedUp = c.backedUp || n > 1
 	for range n {
 		r.deliver(c, r.used)
 		r.reset(r.used)

@@ -9,10 +9,16 @@ import (
 	"golang.org/x/sync/errgroup"
 )
 
-// Serve reads both Groups until ctx ends, and then what has arrived by then.
-// Each has a goroutine, and expects its datagrams to be answered in the other.
-func Serve(ctx context.Context, a, b *Group) error {
-	one, other := newReader(a), newReader(b)
+// Serve calls the sockets' Receivers, and endBatch after each run of them, all
+// one at a time. When ctx ends it reads what has arrived by then, and returns.
+// A Receiver must not call the Group or its sockets; endBatch may.
+func (g *Group) Serve(ctx context.Context, endBatch func()) error {
+	return newReader(g, endBatch).serve(ctx, nil)
+}
+
+// ServeBoth serves two Groups whose datagrams answer each other.
+func ServeBoth(ctx context.Context, a *Group, endA func(), b *Group, endB func()) error {
+	one, other := newReader(a, endA), newReader(b, endB)
 	readers, ctx := errgroup.WithContext(ctx)
 	readers.Go(func() error { return one.serve(ctx, other) })
 	readers.Go(func() error { return other.serve(ctx, one) })
@@ -30,7 +36,7 @@ func (r *reader) serve(ctx context.Context, other *reader) error {
 	// timers and other goroutines run on a single core. If more is waiting,
 	// arming its socket has already raised the event that brings us back.
 	err = raw.Read(func(uintptr) bool {
-		if r.lockedRound() == 1 {
+		if r.lockedRound() == 1 && other != nil {
 			rally(other, r)
 		}
 		return false

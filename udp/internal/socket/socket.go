@@ -1,6 +1,6 @@
 // Package socket reads and writes datagrams in batches.
 //
-// Serve reads Groups of sockets, and a Writer writes to them. On Linux
+// A Group reads any number of sockets, and a Writer writes to them. On Linux
 // they use epoll, recvmmsg, sendmmsg and segmentation offload, and allocate
 // nothing per datagram. Elsewhere, and under the build tag "portable", they
 // use package net.

@@ -26,10 +26,10 @@ type link struct {
 // newLink's sender always has offload, and its receiver if gro is set.
 func newLink(t *testing.T, loopback string, gro bool) *link {
 	l := &link{t: t}
-	senders, err := NewGroup(true, nil)
+	senders, err := NewGroup(true)
 	must(t, err)
 	t.Cleanup(senders.Close)
-	receivers, err := NewGroup(gro, func() {})
+	receivers, err := NewGroup(gro)
 	must(t, err)
 	t.Cleanup(receivers.Close)
 	l.to, err = receivers.Listen(netip.AddrPortFrom(netip.MustParseAddr(loopback), 0), func(payload []byte, _, _ netip.AddrPort) {
@@ -45,7 +45,7 @@ func newLink(t *testing.T, loopback string, gro bool) *link {
 	if l.from.maxSegment == 0 {
 		t.Skip("this kernel has no UDP offload")
 	}
-	l.reader = newReader(receivers)
+	l.reader = newReader(receivers, func() {})
 	return l
 }
 
