@@ -1,0 +1,110 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/throttle/throttle/shaper"
+	"github.com/throttle/throttle/udp"
+	"github.com/throttle/throttle/udp/capture"
+)
+
+// A relayWatcher turns what a relay does into notices and captures.
+type relayWatcher struct {
+	quiet              bool
+	keys               [2]udp.Key // by direction
+	drops              *dropNotices
+	forwarded, dropped recording
+}
+
+// newRelayWatcher sets the hooks of config.
+func (o *options) newRelayWatcher(config *udp.Config) (*relayWatcher, error) {
+	w := &relayWatcher{
+		quiet: o.quiet, drops: o.newDropNotices(),
+		keys:      [2]udp.Key{udp.Request: config.Requests.Key, udp.Reply: config.Replies.Key},
+		forwarded: recording{flag: "--capture", path: o.capture},
+		dropped:   recording{flag: "--dropped", path: o.dropped},
+	}
+	for _, r := range []recording{w.forwarded, w.dropped} {
+		if r.path == "-" {
+			return nil, usagef("%s takes the name of a file", r.flag).hint("for standard output, write /dev/stdout")
+		}
+	}
+	config.Notice = w.trouble
+	if o.capture != "" {
+		config.Forwarded = func(at time.Time, _ udp.Direction, d udp.Datagram) { w.forwarded.add(at, d) }
+	}
+	if o.dropped != "" || !o.quiet {
+		config.Dropped = w.drop
+	}
+	return w, refuseOverlap(nil, fileAt(o.capture), fileAt(o.dropped))
+}
+
+func (w *relayWatcher) drop(at time.Time, way udp.Direction, d udp.Datagram, why shaper.Reason) {
+	w.dropped.add(at, d)
+	if way == udp.Reply {
+		d.From, d.To = d.To, d.From // as its key saw it
+	}
+	w.drops.noteDatagram(w.keys[way], d, why)
+}
+
+func (w *relayWatcher) trouble(err error) {
+	switch {
+	case errors.Is(err, udp.ErrSend) && w.quiet:
+	case errors.Is(err, udp.ErrSessionsFull):
+		notice("%v (see --max-sessions and --idle)", err)
+	default:
+		notice("%v", err)
+	}
+}
+
+func (w *relayWatcher) openFiles() error {
+	if err := w.forwarded.open(); err != nil {
+		return err
+	}
+	// A file that has only now been created may be the other one, by another name.
+	if err := refuseOverlap(nil, fileAt(w.forwarded.path), fileAt(w.dropped.path)); err != nil {
+		return err
+	}
+	return w.dropped.open()
+}
+
+func (w *relayWatcher) closeFiles() {
+	w.forwarded.close()
+	w.dropped.close()
+}
+
+// A recording is the capture that a flag asks for. With no path it does nothing.
+type recording struct {
+	flag, path string
+	recorder   *capture.Recorder
+}
+
+func (r *recording) open() (err error) {
+	if r.path == "" {
+		return nil
+	}
+	if r.recorder, err = capture.NewRecorder(r.path, r.complain); err != nil {
+		return fmt.Errorf("%s: %w", r.flag, err)
+	}
+	return nil
+}
+
+func (r *recording) add(at time.Time, d udp.Datagram) {
+	if r.recorder != nil {
+		r.recorder.Record(at, d.From, d.To, d.Payload)
+	}
+}
+
+func (r *recording) close() {
+	if r.recorder != nil {
+		r.complain(r.recorder.Close())
+	}
+}
+
+func (r *recording) complain(err error) {
+	if err != nil {
+		notice("%s: %v", r.flag, err)
+	}
+}
