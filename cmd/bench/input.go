@@ -4,9 +4,11 @@ import (
 	"bufio"
 	"errors"
 	"fmt"
+	"io"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"strings"
 	"time"
 )
 
@@ -20,24 +22,32 @@ var (
 	accessLog = corpus{"access", writeAccess} // nginx's combined format
 	jsonLog   = corpus{"json", writeJSON}
 	appLog    = corpus{"app", writeApp} // logfmt after a time and a level, with Java stack traces
+	tinyLines = corpus{"tiny", writeTiny}
+	hugeLines = corpus{"huge", writeHuge}
 )
 
 // input returns the name, within b.dir, of a file of whole entries that is
 // about mb megabytes long. The file is written on first use.
-func (b *bench) input(c corpus, mb int) (string, error) {
-	name := fmt.Sprintf("%s-%dMB.log", c.name, mb)
+func (b *bench) input(c corpus, mb float64) (string, error) {
+	return b.writeOnce(fmt.Sprintf("%s-%gMB.log", c.name, mb), func(file io.Writer) error {
+		w, s := bufio.NewWriterSize(file, 1<<20), newSource()
+		for size := 0; size < int(mb*1e6) && b.ctx.Err() == nil; s.entries++ {
+			size += max(c.write(w, s), 1)
+		}
+		return w.Flush()
+	})
+}
+
+// writeOnce makes a file in b.dir unless it is there, and returns its name.
+func (b *bench) writeOnce(name string, write func(io.Writer) error) (string, error) {
 	f, err := os.OpenFile(filepath.Join(b.dir, name), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 	if errors.Is(err, os.ErrExist) {
 		return name, nil
 	} else if err != nil {
 		return "", err
 	}
-	w, s := bufio.NewWriterSize(f, 1<<20), newSource()
-	for size := 0; size < mb*1e6 && b.ctx.Err() == nil; {
-		size += max(c.write(w, s), 1)
-	}
 	// Without the sync, the kernel would write the file back during a measurement.
-	return name, errors.Join(w.Flush(), f.Sync(), f.Close())
+	return name, errors.Join(write(f), f.Sync(), f.Close())
 }
 
 // A source draws the parts of log entries.
@@ -45,11 +55,12 @@ type source struct {
 	*rand.Rand
 	clients *rand.Zipf // a few are busy, and most are seen once or twice
 	now     time.Time
+	entries int
 }
 
 func newSource() *source {
 	r := rand.New(rand.NewPCG(1, 2))
-	return &source{r, rand.NewZipf(r, 1.1, 4, 50_000), time.Date(2026, 3, 14, 9, 0, 0, 0, time.UTC)}
+	return &source{r, rand.NewZipf(r, 1.1, 4, 50_000), time.Date(2026, 3, 14, 9, 0, 0, 0, time.UTC), 0}
 }
 
 // time advances by a thousand entries a second, each logged up to two seconds late.
@@ -111,5 +122,22 @@ func writeApp(w *bufio.Writer, s *source) int {
 			n += m
 		}
 	}
+	return n
+}
+
+// writeTiny writes one letter a line, and now and then the time.
+func writeTiny(w *bufio.Writer, s *source) int {
+	line := string(rune('a' + s.IntN(26)))
+	if s.entries%1000 == 0 {
+		line = s.time().Format(time.RFC3339Nano)
+	}
+	n, _ := fmt.Fprintln(w, line)
+	return n
+}
+
+// writeHuge writes a megabyte a line, as a logged request body might be.
+func writeHuge(w *bufio.Writer, s *source) int {
+	words := s.message() + " "
+	n, _ := fmt.Fprintln(w, s.time().Format(time.RFC3339Nano), s.address(), strings.Repeat(words, 1e6/len(words)))
 	return n
 }

@@ -59,16 +59,17 @@ func simplify(f string) string {
 	return strings.NewReplacer("%S.%f", "%S", "%S,%f", "%S", "%s.%f", "%s", "%s%f", "%s", " %z", "%z").Replace(strings.TrimSpace(f))
 }
 
-// mayStartWith is a quick check that spares most attempts to read.
-func (f format) mayStartWith(c byte) bool {
+// mayStartWith is a quick check that spares most attempts to read. It looks at
+// the first byte of a text, and at the first that is not a digit.
+func (f format) mayStartWith(first, afterDigits byte) bool {
 	if f[0] != '%' {
-		return lower(f[0]) == lower(c)
+		return lower(f[0]) == lower(first)
 	}
 	switch f[1] {
 	case 'b', 'a', 'p':
-		return isLetter(c)
-	case 'z', 'Z', '%':
-		return true
+		return isLetter(first)
+	case 'Y', 'd':
+		return isDigit(first) && (len(f) == 2 || f[2] == afterDigits || f[2] != '-' && f[2] != '/')
 	}
-	return isDigit(c)
+	return true
 }

@@ -97,8 +97,10 @@ func (p *Parser) search(text []byte, from, to int, formats ...format) (unixNanos
 		if i > 0 && (isDigit(text[i-1]) && isDigit(text[i]) || isLetter(text[i-1]) && isLetter(text[i])) {
 			continue
 		}
+		digits, _ := cutDigits(text[i:])
+		first, afterDigits := text[i], text[min(i+len(digits), len(text)-1)]
 		for _, f := range formats {
-			if !f.mayStartWith(text[i]) {
+			if !f.mayStartWith(first, afterDigits) {
 				continue
 			}
 			var r reading
