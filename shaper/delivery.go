@@ -9,15 +9,15 @@ import (
 // a time forwards, which keeps the order: a caller of Handle if nobody else
 // is at it, and otherwise the pump.
 type delivery[T any] struct {
-	outbox, spareOutbox []item[T]
-	drops, spareDrops   []item[T]
-	since               instant // when the first unit in the outbox was charged
-	footprint           int64   // of the outbox and of the units being forwarded
-	lastDue             instant // when the latest unit was due to leave the queue
+	outbox, spareOutbox  []item[T]
+	drops, spareDrops    []item[T]
+	since                instant // when the first unit in the outbox was charged
+	outboxDue, oldestDue instant // when it was due; and the first of all that have yet to be written
+	footprint            int64   // of the outbox and of the units being forwarded
+	lastDue              instant // when the latest unit was due to leave the queue
 
-	busy      bool // somebody is forwarding
-	busySince instant
-	callers   int // other goroutines that hold units: in Drop, or blocked
+	busy    bool // somebody is forwarding
+	callers int  // other goroutines that hold units: in Drop, or blocked
 
 	pumping bool
 	pumpAt  instant       // when the pump will next look
@@ -28,17 +28,20 @@ type delivery[T any] struct {
 // output is stalled would save up a burst behind it.
 func (s *Shaper[T]) flowing(now instant) bool {
 	d := &s.delivery
-	return !s.paused && (!d.busy || now-d.busySince <= catchUp && d.footprint < queueMemory)
+	return !s.paused && (d.footprint == 0 || now-d.oldestDue <= catchUp)
 }
 
 func (s *Shaper[T]) callerDelivers() bool {
 	return !s.delivery.busy && (!s.config.Async || s.config.CallerClock)
 }
 
-func (s *Shaper[T]) accept(it item[T], now instant) {
+func (s *Shaper[T]) accept(it item[T], due, now instant) {
 	d := &s.delivery
+	if d.footprint == 0 {
+		d.oldestDue = due
+	}
 	if len(d.outbox) == 0 {
-		d.since = now
+		d.since, d.outboxDue = now, due
 	}
 	d.outbox, d.footprint = append(d.outbox, it), d.footprint+footprint(it.cost)
 	s.tally.count(it.cost, "")
@@ -68,13 +71,14 @@ func (s *Shaper[T]) deliver() {
 		return
 	}
 	batch, since, size := d.outbox, d.since, d.footprint
-	d.outbox, d.busy, d.busySince = d.spareOutbox, true, s.now()
+	d.outbox, d.busy = d.spareOutbox, true
 	s.callBack(batch)
 	if s.hooks.Flush != nil {
 		s.settle(since, batch, d.outbox)
 	}
 	clear(batch)
-	d.spareOutbox, d.busy, d.footprint = batch[:0], false, d.footprint-size
+	d.spareOutbox, d.busy = batch[:0], false
+	d.footprint, d.oldestDue = d.footprint-size, d.outboxDue
 	s.notify()
 }
 
@@ -110,11 +114,8 @@ func (s *Shaper[T]) callBack(batch []item[T]) {
 // so that a hiccup, or a flood that the limits allow, costs no units.
 func (s *Shaper[T]) yieldToOutput() {
 	const grace, ahead = 50 * time.Millisecond, 1 << 20
-	d, since := &s.delivery, s.delivery.since
-	if d.busy {
-		since = d.busySince
-	}
-	behind := s.now() - since
+	d := &s.delivery
+	behind := s.now() - d.oldestDue
 	if d.footprint > 0 && behind < grace && (behind > catchUp/2 || d.footprint > ahead) {
 		ctx, cancel := context.WithTimeout(context.Background(), grace-behind)
 		defer cancel()

@@ -49,7 +49,7 @@ func (s *Shaper[T]) offer(it *item[T], now instant) {
 	nobodyAhead := f.length() == 0 && q.first == nil
 	if nobodyAhead && s.flowing(now) && s.admit(f, it.cost, s.patience, now, now) <= now {
 		it.flow = f
-		s.accept(s.keepIfLater(*it), now)
+		s.accept(s.keepIfLater(*it), now, now)
 		return
 	}
 	if !s.makeRoom(f, it.cost, now) {
@@ -73,7 +73,7 @@ func (s *Shaper[T]) offerExempt(it *item[T], now instant) {
 		}
 		s.evict(s.queue.longest(), ReasonQueue, now)
 	}
-	s.accept(s.keepIfLater(*it), now)
+	s.accept(s.keepIfLater(*it), now, now)
 }
 
 // makeRoom drops what the policy says should make way for cost in f, and

@@ -63,7 +63,7 @@ func (s *Shaper[T]) serveRound(from, now instant) instant {
 		b.deficit -= max(1, cost.In(measure))
 		it := q.pop(f)
 		it.flow, s.delivery.lastDue = f, at
-		s.accept(it, now)
+		s.accept(it, at, now)
 	}
 	return never
 }

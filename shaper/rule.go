@@ -106,8 +106,11 @@ func (r *rule) settle(s *state, n int64, since, now instant) {
 	if w, ok := r.meter.(*rollingWindow); ok {
 		w.redate(s, since, now)
 	}
-	if load := r.advance(s, now); load < n {
+	if load := r.advance(s, now); load <= n {
 		r.charge(s, n-load)
+		if r.Algorithm.isBucket() {
+			s.carry = 0
+		}
 	}
 }
 
