@@ -3,11 +3,7 @@ package main
 import (
 	"errors"
 	"fmt"
-	"regexp"
-	"strconv"
 	"time"
-
-	"golang.org/x/sys/unix"
 )
 
 func init() {
@@ -110,81 +106,4 @@ func (b *bench) efficiency(relay udpRelay, cores cores, load udpLoad) (float64, 
 	delivered, err := load.offer(server.port, sink, time.Second)
 	after, afterErr := server.cpu()
 	return float64(delivered) / (after - before).Seconds(), errors.Join(err, beforeErr, afterErr)
-}
-
-var microseconds = lessIsBetter("µs")
-
-func udpTiming(b *bench, cores cores) error {
-	if r := (row{work: "median round trip at 1000/s (sockperf)", unit: microseconds, target: timesPeer(1)}); b.wants(r.work) && b.has("sockperf") {
-		relays := []udpRelay{throttleRelay(unreached...)}
-		if b.hasNginx() {
-			relays = append(relays, nginxRelay)
-		}
-		if err := b.raceRelays(r, relays, func(relay udpRelay) (float64, error) { return b.roundTrip(relay, cores) }); err != nil {
-			return err
-		}
-	}
-	if r := (row{work: "1000/s from a queue, 99th-percentile gap error", unit: microseconds, target: atMost(250)}); b.wants(r.work) {
-		relays := []udpRelay{throttleRelay("--rate", "1000/s", "--queue", "2000")}
-		return b.raceRelays(r, relays, func(relay udpRelay) (float64, error) { return b.gapError(relay, cores) })
-	}
-	return nil
-}
-
-var sockperfMedian = regexp.MustCompile(`percentile 50\.000 = +([\d.]+)`)
-
-func (b *bench) roundTrip(relay udpRelay, cores cores) (float64, error) {
-	echo, err := b.startUDP(cores.load, "sockperf", func(port int) ([]string, error) {
-		return []string{"server", "-i", "127.0.0.1", "-p", strconv.Itoa(port)}, nil
-	})
-	if err != nil {
-		return 0, err
-	}
-	defer echo.stop()
-	server, err := b.startRelay(relay, cores.relay, echo.port)
-	if err != nil {
-		return 0, err
-	}
-	defer server.stop()
-	out, err := b.command("taskset", "-c", strconv.Itoa(cores.load), "sockperf", "ping-pong",
-		"-i", "127.0.0.1", "-p", strconv.Itoa(server.port), "-t", "2", "--mps", "1000", "--full-rtt").CombinedOutput()
-	median := sockperfMedian.FindSubmatch(out)
-	if err != nil || median == nil {
-		return 0, errors.Join(err, fmt.Errorf("sockperf gave no median:\n%s", out))
-	}
-	return strconv.ParseFloat(string(median[1]), 64)
-}
-
-// gapError fills the queue of a relay that lets out one datagram a millisecond.
-func (b *bench) gapError(relay udpRelay, cores cores) (float64, error) {
-	const datagrams = 2000
-	sink, err := newUDPSink()
-	if err != nil {
-		return 0, err
-	}
-	defer sink.close()
-	server, err := b.startRelay(relay, cores.relay, sink.port)
-	if err != nil {
-		return 0, err
-	}
-	defer server.stop()
-	client, err := dialLoopback(server.port)
-	if err != nil {
-		return 0, err
-	}
-	defer unix.Close(client)
-	times, err := sink.arrivals(func() (err error) {
-		for i := 0; i < datagrams && err == nil; i++ {
-			_, err = unix.Write(client, make([]byte, 200))
-		}
-		return err
-	})
-	if err != nil || len(times) < datagrams/2 {
-		return 0, errors.Join(err, fmt.Errorf("%d of %d datagrams arrived", len(times), datagrams))
-	}
-	var errs []float64
-	for i := 1; i < len(times); i++ {
-		errs = append(errs, float64((times[i]-times[i-1]-time.Millisecond).Abs())/float64(time.Microsecond))
-	}
-	return percentile(errs, 99), nil
 }

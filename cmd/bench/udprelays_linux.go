@@ -78,6 +78,10 @@ func pinLoad() (c cores, release func(), err error) {
 	}, unix.SchedSetaffinity(0, &one)
 }
 
+func (b *bench) onCore(core int, program string, args []string) *exec.Cmd {
+	return b.command("taskset", append([]string{"-c", strconv.Itoa(core), program}, args...)...)
+}
+
 // A udpServer is a running program that listens on a loopback port.
 type udpServer struct {
 	cmd  *exec.Cmd
@@ -101,7 +105,7 @@ func (b *bench) startUDP(core int, program string, args func(port int) ([]string
 		return nil, err
 	}
 	var stderr bytes.Buffer
-	s.cmd = b.command("taskset", append([]string{"-c", strconv.Itoa(core), program}, arguments...)...)
+	s.cmd = b.onCore(core, program, arguments)
 	s.cmd.Stderr = &stderr
 	if err := s.cmd.Start(); err != nil {
 		return nil, err
