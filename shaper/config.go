@@ -51,6 +51,9 @@ type Config struct {
 	// one. Keys at rest are forgotten. Zero means [DefaultMaxKeys].
 	MaxKeys int
 
+	// Sharing, if it has a store, shares the limits with other processes.
+	Sharing Sharing
+
 	// CallerClock takes the time from [Shaper.HandleAt] and [Shaper.Advance].
 	// The Shaper then never sleeps, and must be driven by one goroutine.
 	CallerClock bool

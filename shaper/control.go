@@ -38,8 +38,9 @@ func (s *Shaper[T]) Remaining() int64 {
 	if s.closed {
 		return 0
 	}
+	all, ahead := s.outlook()
 	m, now := s.measure(), s.now()
-	return min(s.limits.clone().room(nowOrNever, now, now).In(m), s.keys.fresh.clone().room(nowOrNever, now, now).In(m))
+	return min(all.room(nowOrNever, now+ahead, now+ahead).In(m), s.keys.fresh.clone().room(nowOrNever, now, now).In(m))
 }
 
 // Next says how long it is until n fit, measured like Remaining, if nothing
@@ -47,8 +48,9 @@ func (s *Shaper[T]) Remaining() int64 {
 func (s *Shaper[T]) Next(n int) time.Duration {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	all, ahead := s.outlook()
 	cost, now := Cost{}.with(s.measure(), int64(n)), s.now()
-	return max(s.limits.clone().due(cost, willWait, now, now), s.keys.fresh.clone().due(cost, willWait, now, now)) - now
+	return max(all.due(cost, willWait, now+ahead, now+ahead)-ahead, s.keys.fresh.clone().due(cost, willWait, now, now)) - now
 }
 
 func (s *Shaper[T]) measure() Measure {
@@ -64,6 +66,9 @@ func (s *Shaper[T]) measure() Measure {
 func (s *Shaper[T]) Update(limits ...Limit) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if s.limits.purse != nil && s.hooks.Key == nil {
+		return s.limits.purse.update(s.config, limits, s.mode != policing)
+	}
 	return s.reconfigure(limits, s.config.Total)
 }
 
@@ -71,6 +76,9 @@ func (s *Shaper[T]) Update(limits ...Limit) error {
 func (s *Shaper[T]) UpdateTotal(total ...Limit) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if s.limits.purse != nil && s.hooks.Key != nil {
+		return s.limits.purse.update(Config{}, total, s.mode != policing)
+	}
 	return s.reconfigure(s.config.Limits, total)
 }
 
@@ -103,6 +111,7 @@ func (s *Shaper[T]) reconfigure(limits, total []Limit) error {
 func (s *Shaper[T]) Reset() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	s.resetShared()
 	s.start(s.now())
 	s.born = !s.config.CallerClock || s.queue.waiting()
 	s.wakeAll()
@@ -173,5 +182,6 @@ func (s *Shaper[T]) Close() error {
 	ctx, cancel := context.WithTimeout(context.Background(), closeGrace)
 	defer cancel()
 	s.waitUntil(ctx, s.idle)
+	s.closeShared()
 	return nil
 }

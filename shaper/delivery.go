@@ -48,6 +48,7 @@ func (s *Shaper[T]) accept(it item[T], due, now instant) {
 }
 
 func (s *Shaper[T]) reject(it item[T], why Reason) {
+	why = s.blame(why)
 	it.reason = why
 	s.delivery.drops = append(s.delivery.drops, it)
 	s.tally.count(it.cost, why)

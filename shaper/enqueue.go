@@ -17,6 +17,9 @@ func (s *Shaper[T]) enqueue(batch []item[T]) {
 			s.waitForMemory(it.cost, it.exempt)
 			now = s.now()
 		}
+		if s.limits.purse != nil && !s.config.Block {
+			now = s.provide(it, now)
+		}
 		s.release(now)
 		s.offer(it, now)
 	}

@@ -29,7 +29,7 @@ type keyTable[T any] struct {
 	overflowed int64
 }
 
-func (k *keyTable[T]) limitsOf(f *flow[T]) set { return set{k.fresh.rules, f.states} }
+func (k *keyTable[T]) limitsOf(f *flow[T]) set { return set{k.fresh.rules, f.states, nil} }
 
 func (k *keyTable[T]) find(key uint64, now instant) *flow[T] {
 	if k.flows == nil {

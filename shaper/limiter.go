@@ -20,7 +20,12 @@ type Limiter struct {
 // NewLimiter returns a Limiter for limit and for any more limits among the
 // options. Its default algorithm is that for units that cannot wait.
 func NewLimiter(limit Limit, options ...Option) (*Limiter, error) {
-	l := &Limiter{config: configure(limit, options)}
+	return NewLimiterFrom(configure(limit, options))
+}
+
+// NewLimiterFrom is [NewLimiter] for a Config.
+func NewLimiterFrom(config Config) (*Limiter, error) {
+	l := &Limiter{config: config}
 	if c := l.config; c.Block || c.Queue != (Cost{}) || c.MaxDelay != 0 || c.CallerClock {
 		return nil, errors.New("blocking, queues and the caller's clock are options of a Shaper: a Limiter has Wait and AllowAt")
 	}
@@ -32,6 +37,9 @@ func NewLimiter(limit Limit, options ...Option) (*Limiter, error) {
 		return nil, err
 	}
 	l.Reset()
+	if err := l.share(); err != nil {
+		return nil, err
+	}
 	return l, nil
 }
 
@@ -42,11 +50,15 @@ func (l *Limiter) Allow() bool { return l.allow(l.clock.now(), 1) }
 // leaky bucket, and refuses while others Wait.
 func (l *Limiter) AllowN(n int) bool { return l.allow(l.clock.now(), n) }
 
-// AllowAt is AllowN at time t. A time before one already seen counts as that one.
+// AllowAt is AllowN at time t. A time before one already seen counts as that
+// one, and a shared Limiter goes by its store's clock instead.
 func (l *Limiter) AllowAt(t time.Time, n int) bool { return l.allow(l.clock.instantOf(t), n) }
 
 func (l *Limiter) allow(now instant, n int) bool {
 	l.mu.Lock()
+	if l.limits.purse != nil && n >= 0 && l.waiters == 0 {
+		now = l.limits.purse.fill(both(n), l.clock.now())
+	}
 	ok := n >= 0 && !l.closed && l.waiters == 0 && l.limits.admit(nil, both(n), nowOrNever, now, now) <= now
 	l.mu.Unlock()
 	return ok
@@ -78,7 +90,23 @@ func (l *Limiter) NextAt(t time.Time, n int) time.Duration { return l.next(l.clo
 func (l *Limiter) next(now instant, n int) time.Duration {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return l.limits.clone().due(both(n), willWait, now, now) - now
+	limits, ahead := l.outlook()
+	now += ahead
+	return limits.due(both(n), willWait, now, now) - now
+}
+
+// Limits returns the limits in force, with every default written out.
+func (l *Limiter) Limits() []Limit {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	var limits []Limit
+	for _, r := range l.limits.rules {
+		limits = append(limits, r.Limit)
+	}
+	if limits == nil {
+		return []Limit{Unlimited()}
+	}
+	return limits
 }
 
 // Capacity is the most that fits at once: the least burst or count of the limits.
@@ -96,8 +124,9 @@ func (l *Limiter) Remaining() int64 {
 	if l.closed {
 		return 0
 	}
-	now := l.clock.now()
-	room := l.limits.clone().room(nowOrNever, now, now)
+	limits, ahead := l.outlook()
+	now := l.clock.now() + ahead
+	room := limits.room(nowOrNever, now, now)
 	return min(room.Units, room.Bytes)
 }
 
@@ -116,6 +145,9 @@ func (l *Limiter) Update(limits ...Limit) error {
 	if next.counts(Units) && next.counts(Bytes) {
 		return errors.New("a Limiter counts units or bytes: for both, use a Shaper")
 	}
+	if l.limits.purse != nil {
+		return l.limits.purse.update(l.config, limits, false)
+	}
 	l.limits = l.limits.successor(next.rules, l.clock.now())
 	l.sleeper.wake()
 	return nil
@@ -125,17 +157,19 @@ func (l *Limiter) Update(limits ...Limit) error {
 func (l *Limiter) Reset() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	l.resetShared()
 	l.limits.reset(l.config.StartEmpty, l.clock.now())
 	l.sleeper.wake()
 }
 
 // Close refuses everything from now on, and ends each Wait with [ErrClosed].
-// A Limiter that nobody waits on holds nothing, and need not be closed.
+// A Limiter that is not shared and that nobody waits on holds nothing, and need not be closed.
 func (l *Limiter) Close() error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.closed = true
 	l.sleeper.wake()
+	l.closeShared()
 	return nil
 }
 

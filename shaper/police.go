@@ -6,6 +6,9 @@ func (s *Shaper[T]) police(batch []item[T]) {
 	now := s.now()
 	for i := range batch {
 		it := &batch[i]
+		if s.limits.purse != nil {
+			now = s.provide(it, now)
+		}
 		it.reason = s.judge(it, now)
 		s.tally.receive(it.cost)
 		s.tally.count(it.cost, it.reason)
@@ -23,13 +26,16 @@ func (s *Shaper[T]) policeRun(run T, cost Cost) {
 	s.tally.receive(cost)
 	for more := true; more; {
 		piece := item[T]{unit: run, cost: cost}
+		if s.limits.purse != nil {
+			now = s.provideForRun(run, cost, now)
+		}
 		room := s.limits.room(nowOrNever, now, now)
 		spent := room.Units == 0 && cost.Units > 0 || room.Bytes == 0 && cost.Bytes > 0
 		if !spent {
 			piece.unit, run, piece.cost = s.cut(run, cost, room)
 		}
 		if piece.reason = s.judge(&piece, now); spent && piece.reason == ReasonOversize {
-			piece.reason = ReasonRate // it is the run that is large, not its units
+			piece.reason = s.blame(ReasonRate) // it is the run that is large, not its units
 		}
 		s.tally.count(piece.cost, piece.reason)
 		pieces, cost, more = append(pieces, piece), cost.minus(piece.cost), piece.cost != cost
@@ -55,7 +61,7 @@ func (s *Shaper[T]) judge(it *item[T], now instant) Reason {
 	case due == never:
 		return ReasonOversize
 	case due > now:
-		return ReasonRate
+		return s.blame(ReasonRate)
 	}
 	it.flow = f
 	return ""

@@ -7,6 +7,7 @@ import "slices"
 type set struct {
 	rules  []rule
 	states []state
+	purse  *purse // if the set is shared, this decides in place of states
 }
 
 func newSet(limits []Limit, textbook bool) set {
@@ -22,6 +23,9 @@ func newSet(limits []Limit, textbook bool) set {
 
 // due returns the first instant, from from on, at which c fits. It spends nothing.
 func (s *set) due(c Cost, p patience, from, now instant) instant {
+	if s.purse != nil {
+		return s.purse.due(c, p, from, now)
+	}
 	due := from
 	for i := range s.rules {
 		r, st := &s.rules[i], &s.states[i]
@@ -42,6 +46,10 @@ func (s *set) due(c Cost, p patience, from, now instant) instant {
 
 // charge spends c, at the instant that s has been advanced to.
 func (s *set) charge(c Cost) {
+	if s.purse != nil {
+		s.purse.charge(c)
+		return
+	}
 	for i := range s.rules {
 		if r := &s.rules[i]; c.In(r.Measure) > 0 {
 			r.charge(&s.states[i], c.In(r.Measure))
@@ -54,7 +62,7 @@ func (s *set) charge(c Cost) {
 // after now is a refusal.
 func (s *set) admit(also *set, c Cost, p patience, from, now instant) instant {
 	due := s.due(c, p, from, now)
-	if also != nil {
+	if also != nil && (due <= now || also.purse == nil) { // lease nothing for a refused unit
 		due = max(due, also.due(c, p, from, now))
 	}
 	switch {
@@ -72,6 +80,9 @@ func (s *set) admit(also *set, c Cost, p patience, from, now instant) instant {
 
 // room is how much fits. For a run that waits it is at least one step.
 func (s *set) room(p patience, from, now instant) Cost {
+	if s.purse != nil {
+		return s.purse.room(p, from, now)
+	}
 	room := boundless
 	for i := range s.rules {
 		r := &s.rules[i]
@@ -107,6 +118,10 @@ func (s *set) restsAt() (at instant) {
 // settle makes c, charged at since, count as if it had left now. Time spent
 // on a stalled output must not earn a second burst.
 func (s *set) settle(c Cost, since, now instant) {
+	if s.purse != nil {
+		s.purse.settle(c, since, now)
+		return
+	}
 	for i := range s.rules {
 		if r := &s.rules[i]; c.In(r.Measure) > 0 {
 			r.settle(&s.states[i], c.In(r.Measure), since, now)
@@ -129,7 +144,7 @@ func (s *set) reset(empty bool, now instant) {
 
 // clone lets a question be asked without moving the time of s.
 func (s *set) clone() *set {
-	c := &set{s.rules, make([]state, len(s.states))}
+	c := &set{s.rules, make([]state, len(s.states)), nil}
 	for i, st := range s.states {
 		c.states[i] = st.clone()
 	}
@@ -139,7 +154,7 @@ func (s *set) clone() *set {
 // successor returns a set of rules that carries on from s. Each rule takes the
 // state of the old one with its measure and the nearest period.
 func (s *set) successor(rules []rule, now instant) set {
-	next := set{rules, make([]state, len(rules))}
+	next := set{rules, make([]state, len(rules)), s.purse}
 	for i := range rules {
 		r, nearest := &rules[i], never
 		for j := range s.rules {

@@ -75,6 +75,9 @@ func New[T any](config Config, hooks Hooks[T]) (*Shaper[T], error) {
 		return nil, err
 	}
 	s.Reset()
+	if err := s.share(); err != nil {
+		return nil, err
+	}
 	return s, nil
 }
 

@@ -25,6 +25,8 @@ type Stats struct {
 	// Limits and Total are those in force, with every default written out.
 	Limits, Total []Limit
 	Paused        bool
+	// StoreErr says why the store of [Config.Sharing] is not working, if it is not.
+	StoreErr error
 
 	// Keys is how many keys are remembered.
 	Keys int
@@ -78,6 +80,7 @@ func (s *Shaper[T]) Stats() Stats {
 		Limits:    append([]Limit(nil), s.resolved...),
 		Total:     append([]Limit(nil), s.resolvedTotal...),
 		Paused:    s.paused,
+		StoreErr:  s.storeErr(),
 		Keys:      len(s.keys.flows), Overflowed: s.keys.overflowed,
 	}
 	for _, r := range t.reasons {

@@ -1,0 +1,100 @@
+package shaper
+
+import (
+	"encoding/json"
+	"errors"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/throttle/throttle/shaper/store"
+)
+
+// These types are format 1 of docs/state-format.md. A change that an older
+// release would misread needs a new [store.Format].
+type (
+	ledgerJSON struct {
+		Limits  []limitJSON   `json:"limits"`
+		Agreed  instant       `json:"agreed"`
+		Booked  instant       `json:"booked,omitempty"`
+		Written instant       `json:"written"`
+		Skew    time.Duration `json:"skew,omitempty"`
+	}
+	limitJSON struct {
+		Limit   Limit      `json:"limit"`
+		At      instant    `json:"at,omitempty"`
+		Used    int64      `json:"used,omitempty"`
+		Charged instant    `json:"charged,omitempty"`
+		Carry   int64      `json:"carry,omitempty"`
+		End     instant    `json:"end,omitempty"`
+		Slots   [][2]int64 `json:"slots,omitempty"` // last, count
+	}
+)
+
+func (l *ledger) encode() ([]byte, error) {
+	doc := ledgerJSON{Agreed: l.agreed, Booked: l.booked, Written: l.written, Skew: l.skew}
+	states := l.set.states
+	for _, limit := range l.limits {
+		var s state
+		if !limit.IsUnlimited() {
+			s, states = states[0], states[1:]
+		}
+		entry := limitJSON{limit, s.at, s.used, s.charged, s.carry, s.end, nil}
+		if s.closed != nil {
+			for _, slot := range s.closed.slots {
+				entry.Slots = append(entry.Slots, [2]int64{int64(slot.last), slot.count})
+			}
+		}
+		doc.Limits = append(doc.Limits, entry)
+	}
+	data, err := json.Marshal(doc)
+	if len(data) > store.MaxState {
+		return nil, errors.New("the state is too large: use fewer slots")
+	}
+	return data, err
+}
+
+var errImpossibleState = errors.New("a value is out of range")
+
+func decodeLedger(data []byte) (ledger, error) {
+	if len(data) == 0 {
+		return ledger{}, nil
+	}
+	var doc ledgerJSON
+	if err := json.Unmarshal(data, &doc); err != nil {
+		return ledger{}, err
+	}
+	l := ledger{agreed: doc.Agreed, booked: doc.Booked, written: doc.Written, skew: doc.Skew}
+	var states []state
+	for _, entry := range doc.Limits {
+		s, ok := entry.state()
+		if !ok {
+			return ledger{}, errImpossibleState
+		}
+		if l.limits = append(l.limits, entry.Limit); !entry.Limit.IsUnlimited() {
+			states = append(states, s)
+		}
+	}
+	resolved, err := withDefaults(l.limits, false, false)
+	if err != nil || len(resolved) == 0 || !slices.Equal(resolved, l.limits) ||
+		min(l.agreed, l.booked, l.written, l.skew) < 0 || max(l.agreed, l.booked, l.written, l.skew) > never-2*maxPeriod {
+		return ledger{}, errImpossibleState
+	}
+	l.set = set{rules: newSet(l.limits, false).rules, states: states}
+	return l, nil
+}
+
+func (e limitJSON) state() (s state, ok bool) {
+	s = state{at: e.At, used: e.Used, charged: e.Charged, carry: e.Carry, end: e.End}
+	if len(e.Slots) > 0 {
+		s.closed = new(ring)
+	}
+	for _, pair := range e.Slots {
+		if min(pair[0], pair[1]) < 0 || pair[1] > math.MaxInt64-s.closed.total {
+			return s, false
+		}
+		s.closed.slots = append(s.closed.slots, slot{instant(pair[0]), pair[1]})
+		s.closed.total += pair[1]
+	}
+	return s, min(e.At, e.Charged, e.End) >= 0 && min(e.Used, e.Carry) >= 0
+}
