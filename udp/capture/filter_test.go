@@ -116,7 +116,7 @@ func TestASnappedDatagramCostsItsWholeSize(t *testing.T) {
 func busyCapture() []byte {
 	random := rand.New(rand.NewPCG(1, 2))
 	file := pcapOf(LinkRaw)
-	for i := 0; len(file) < maxHeld*3/2; i++ {
+	for i := 0; len(file) < maxHeldBytes*3/2; i++ {
 		frames := [][]byte{ipPacket(client4, server4, fmt.Sprintf("%*d", random.IntN(9000), i))}
 		if i%10 == 0 {
 			frames = fragments(frames[0], uint16(i), 1480)[random.IntN(2):]

@@ -45,12 +45,10 @@ type reassembler struct {
 }
 
 // add files a fragment. If it completes a datagram, e becomes that datagram.
-func (r *reassembler) add(e *entry) {
-	var p packet
-	r.decoder.frame(&e.frame, &p)
+func (r *reassembler) add(e *entry, p *packet) {
 	a := r.assemblyFor(assemblyKey{p.from, p.to, p.id}, e.frame.Time)
 	e.assembly = a
-	a.insert(e, &p)
+	a.insert(e, p)
 	if len(a.pieces) > maxFragments || p.offset+p.size > math.MaxUint16 {
 		r.abandon(a)
 		return
@@ -58,7 +56,7 @@ func (r *reassembler) add(e *entry) {
 	if !a.isWhole() {
 		return
 	}
-	if p.body, p.size = a.join(), a.size; !r.decoder.datagram(&p, &e.datagram) {
+	if p.body, p.size = a.join(), a.size; !r.decoder.datagram(p, &e.datagram) {
 		r.abandon(a)
 		return
 	}

@@ -1,110 +1,99 @@
 package capture
 
 import (
-	"bufio"
-	"bytes"
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"io"
 	"math"
+	"math/bits"
 	"time"
-
-	"github.com/google/gopacket"
-	"github.com/google/gopacket/pcapgo"
 )
 
-// pcapgo reads and writes the records. The link type is taken from the file's
-// header, and put there, by hand, because pcapgo would cut it to eight bits.
 const (
-	pcapHeaderSize     = 24
-	pcapLinkTypeOffset = 20
-	pcapRecordSize     = 16
-	pcapMagicMicros    = 0xa1b2c3d4
-	pcapMagicNanos     = 0xa1b23c4d
+	pcapHeaderSize  = 24
+	pcapRecordSize  = 16
+	pcapMagicMicros = 0xa1b2c3d4
+	pcapMagicNanos  = 0xa1b23c4d
+	pcapMajor       = 2
+	pcapMinor       = 4
 
 	// usualSnapLength is tcpdump's, and holds any datagram.
 	usualSnapLength = 256 << 10
 )
 
 type pcapSource struct {
-	records  *pcapgo.Reader
-	iface    Interface
-	position int64
+	in    *input
+	order byteOrder
+	tick  time.Duration
+	iface *Interface
 }
 
-func newPcapSource(in *bufio.Reader) (*pcapSource, error) {
-	header, err := in.Peek(pcapHeaderSize)
-	order := pcapByteOrder(header)
-	if order == nil {
+func newPcapSource(in *input, magic uint32) (*pcapSource, error) {
+	s := &pcapSource{in: in, tick: time.Microsecond}
+	if magic != pcapMagicMicros && magic != pcapMagicNanos {
+		s.order, magic = bigEndian, bits.ReverseBytes32(magic)
+	}
+	if magic == pcapMagicNanos {
+		s.tick = time.Nanosecond
+	} else if magic != pcapMagicMicros {
 		return nil, errNotCapture
 	}
+	header, err := in.peek(pcapHeaderSize)
 	if err != nil {
 		return nil, err
 	}
-	link := order.Uint32(header[pcapLinkTypeOffset:])
-	records, err := pcapgo.NewReader(in)
-	if err != nil {
-		return nil, err
+	if major := s.order.Uint16(header[4:]); major != pcapMajor {
+		return nil, fmt.Errorf("pcap version %d is unknown", major)
 	}
-	iface := Interface{Link: LinkType(link), linkFlags: uint16(link >> 16), snapLength: records.Snaplen()}
-	// Real files exceed their stated snap length, and pcapgo allocates as much
-	// as a hostile one states.
-	records.SetSnaplen(MaxFrameSize)
-	return &pcapSource{records, iface, pcapHeaderSize}, nil
+	link := s.order.Uint32(header[20:])
+	s.iface = &Interface{Link: LinkType(link), linkFlags: uint16(link >> 16), snapLength: s.order.Uint32(header[16:])}
+	in.skip(pcapHeaderSize)
+	return s, nil
 }
 
-func pcapByteOrder(header []byte) binary.ByteOrder {
-	for _, order := range []binary.ByteOrder{binary.LittleEndian, binary.BigEndian} {
-		if magic := order.Uint32(header); magic == pcapMagicMicros || magic == pcapMagicNanos {
-			return order
-		}
-	}
-	return nil
-}
-
-func (s *pcapSource) offset() int64 { return s.position }
-
+// next does not hold records to the file's snap length, which real files exceed.
 func (s *pcapSource) next(f *Frame) error {
-	data, info, err := s.records.ZeroCopyReadPacketData()
-	switch {
-	case err == nil:
-		*f = Frame{Time: info.Timestamp, Data: data, Length: info.Length, Interface: &s.iface}
-		s.position += pcapRecordSize + int64(len(data))
-		return nil
-	case info.CaptureLength > MaxFrameSize:
-		return errHugeFrame(uint32(info.CaptureLength))
-	case info.CaptureLength > 0:
-		return inMidRecord(err) // pcapgo takes a header with no data for a clean end
+	record, err := s.in.peek(pcapRecordSize)
+	if err != nil {
+		return err
 	}
-	return err
+	captured := s.order.Uint32(record[8:])
+	if captured > MaxFrameSize {
+		return errHugeFrame(captured)
+	}
+	if record, err = s.in.peek(pcapRecordSize + int(captured)); err != nil {
+		return err
+	}
+	s.in.skip(len(record))
+	f.Time = time.Unix(int64(s.order.Uint32(record)), int64(s.order.Uint32(record[4:]))*int64(s.tick))
+	f.Data, f.Length, f.Interface, f.options = record[pcapRecordSize:], int(s.order.Uint32(record[12:])), s.iface, nil
+	return nil
 }
 
 var errMixedLinks = errors.New("pcap cannot hold frames of several link types, but pcapng can")
 
-type pcapSink struct {
-	out     io.Writer
-	records *pcapgo.Writer
-	iface   *Interface
+type pcapEncoder struct{ link LinkType }
+
+func (e *pcapEncoder) appendHeader(dst []byte, iface *Interface) []byte {
+	e.link = iface.Link
+	link := uint32(iface.linkFlags)<<16 | uint32(iface.Link)
+	return appendWords(dst, pcapMagicNanos, pcapMinor<<16|pcapMajor, 0, 0, max(iface.snapLength, usualSnapLength), link)
 }
 
-func (s *pcapSink) begin(iface *Interface) error {
-	var header bytes.Buffer
-	if err := pcapgo.NewWriterNanos(&header).WriteFileHeader(max(iface.snapLength, usualSnapLength), 0); err != nil {
-		return err
+func (e *pcapEncoder) appendFrame(dst []byte, f *Frame, at time.Time) ([]byte, error) {
+	seconds := at.Unix()
+	switch {
+	case f.Interface.Link != e.link:
+		return dst, errMixedLinks
+	case seconds < 0 || seconds > math.MaxUint32:
+		return dst, fmt.Errorf("pcap cannot hold a time in the year %d", at.Year())
 	}
-	binary.LittleEndian.PutUint32(header.Bytes()[pcapLinkTypeOffset:], uint32(iface.linkFlags)<<16|uint32(iface.Link))
-	s.records, s.iface = pcapgo.NewWriterNanos(s.out), iface
-	_, err := header.WriteTo(s.out)
-	return err
+	return append(appendWords(dst, uint32(seconds), uint32(at.Nanosecond()), uint32(len(f.Data)), uint32(f.Length)), f.Data...), nil
 }
 
-func (s *pcapSink) write(f *Frame, at time.Time) error {
-	if f.Interface.Link != s.iface.Link {
-		return errMixedLinks
+func appendWords(dst []byte, words ...uint32) []byte {
+	for _, word := range words {
+		dst = binary.LittleEndian.AppendUint32(dst, word)
 	}
-	if seconds := at.Unix(); seconds < 0 || seconds > math.MaxUint32 {
-		return fmt.Errorf("pcap cannot hold a time in the year %d", at.Year())
-	}
-	return s.records.WritePacket(gopacket.CaptureInfo{Timestamp: at, CaptureLength: len(f.Data), Length: max(f.Length, len(f.Data))}, f.Data)
+	return dst
 }

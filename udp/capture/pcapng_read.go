@@ -1,19 +1,12 @@
 package capture
 
 import (
-	"bufio"
-	"encoding/binary"
 	"errors"
 	"fmt"
-	"io"
 	"math/bits"
-	"slices"
 	"time"
 )
 
-// pcapng is read and written here and not by pcapgo, whose reader allocates
-// whatever a block claims, panics on some clock resolutions and misreads binary
-// ones, and which knows no link type above 255 in either direction.
 const (
 	blockSection        = 0x0a0d0d0a
 	blockInterface      = 1
@@ -37,10 +30,8 @@ const (
 var errShortBlock = errors.New("a block is too short for what it holds: the file is probably damaged")
 
 type pcapngSource struct {
-	in         *bufio.Reader
-	order      binary.ByteOrder
-	block      []byte // the current one
-	position   int64  // and where it starts
+	in         *input
+	order      byteOrder
 	interfaces []clockedInterface
 	newest     *Interface // of any section
 	described  int
@@ -52,68 +43,62 @@ type clockedInterface struct {
 	offsetSeconds  int64
 }
 
-func newPcapngSource(in *bufio.Reader) (*pcapngSource, error) {
-	s := &pcapngSource{in: in, order: binary.LittleEndian}
-	_, body, err := s.readBlock()
-	if err != nil {
-		return nil, err
-	}
-	return s, s.beginSection(body)
+func newPcapngSource(in *input) (*pcapngSource, error) {
+	s := &pcapngSource{in: in}
+	_, err := s.readBlock(nil) // it is a section header
+	return s, err
 }
-
-func (s *pcapngSource) offset() int64 { return s.position }
 
 func (s *pcapngSource) next(f *Frame) error {
 	for {
-		kind, body, err := s.readBlock()
-		switch {
-		case err != nil:
-		case kind == blockPacket, kind == blockObsoletePacket:
-			return s.packet(f, kind, body)
-		case kind == blockSimplePacket:
-			return s.simplePacket(f, body)
-		case kind == blockInterface:
-			err = s.addInterface(body)
-		case kind == blockSection:
-			err = s.beginSection(body)
-		}
-		if err != nil {
+		if isFrame, err := s.readBlock(f); isFrame || err != nil {
 			return err
 		}
 	}
 }
 
-func (s *pcapngSource) readBlock() (kind uint32, body []byte, err error) {
-	s.position += int64(len(s.block))
-	head, err := s.in.Peek(blockFraming)
-	if len(head) == 0 {
-		return 0, nil, err
-	}
+func (s *pcapngSource) readBlock(f *Frame) (isFrame bool, err error) {
+	block, err := s.peekBlock()
 	if err != nil {
-		return 0, nil, inMidRecord(err)
+		return false, err
 	}
-	if kind = s.order.Uint32(head); kind == blockSection {
-		switch binary.LittleEndian.Uint32(head[8:]) {
-		case byteOrderMagic:
-			s.order = binary.LittleEndian
-		case bits.ReverseBytes32(byteOrderMagic):
-			s.order = binary.BigEndian
-		default:
-			return 0, nil, errNotCapture
+	switch kind, body := s.order.Uint32(block), block[8:len(block)-4]; kind {
+	case blockPacket, blockObsoletePacket:
+		isFrame, err = true, s.packet(f, kind, body)
+	case blockSimplePacket:
+		isFrame, err = true, s.simplePacket(f, body)
+	case blockInterface:
+		err = s.addInterface(body)
+	case blockSection:
+		err = s.beginSection(body)
+	}
+	if err == nil {
+		s.in.skip(len(block))
+	}
+	return isFrame, err
+}
+
+func (s *pcapngSource) peekBlock() ([]byte, error) {
+	block, err := s.in.peek(blockFraming)
+	if err != nil {
+		return nil, err
+	}
+	if s.order.Uint32(block) == blockSection {
+		if s.order = bigEndian.Uint32(block[8:]) == byteOrderMagic; s.order.Uint32(block[8:]) != byteOrderMagic {
+			return nil, errNotCapture
 		}
 	}
-	size := s.order.Uint32(head[4:])
+	size := s.order.Uint32(block[4:])
 	if size < blockFraming || size > maxBlockSize || size%4 != 0 {
-		return 0, nil, fmt.Errorf("a block claims %d bytes, not a multiple of 4 from %d to %d: the file is probably damaged", size, blockFraming, maxBlockSize)
+		return nil, fmt.Errorf("a block claims %d bytes, not a multiple of 4 from %d to %d: the file is probably damaged", size, blockFraming, maxBlockSize)
 	}
-	s.block = slices.Grow(s.block[:0], int(size))[:size]
-	if _, err := io.ReadFull(s.in, s.block); err != nil {
-		return 0, nil, inMidRecord(err)
+	if block, err = s.in.peek(int(size)); err != nil {
+		return nil, err
 	}
-	if again := s.order.Uint32(s.block[size-4:]); again != size {
-		return 0, nil, fmt.Errorf("a block claims %d bytes at its start and %d at its end: the file is probably damaged", size, again)
+	if again := s.order.Uint32(block[size-4:]); again != size {
+		return nil, fmt.Errorf("a block claims %d bytes at its start and %d at its end: the file is probably damaged", size, again)
 	}
-	return kind, s.block[8 : size-4], nil
+	return block, nil
 }
 
 func (s *pcapngSource) beginSection(body []byte) error {
@@ -177,7 +162,7 @@ func ticksPerSecond(resolution byte) uint64 {
 func (i *clockedInterface) time(ticks uint64) time.Time {
 	high, low := bits.Mul64(ticks%i.ticksPerSecond, uint64(time.Second))
 	nanoseconds, _ := bits.Div64(high, low, i.ticksPerSecond)
-	return time.Unix(int64(ticks/i.ticksPerSecond)+i.offsetSeconds, int64(nanoseconds)).UTC()
+	return time.Unix(int64(ticks/i.ticksPerSecond)+i.offsetSeconds, int64(nanoseconds))
 }
 
 func (s *pcapngSource) packet(f *Frame, kind uint32, body []byte) error {
@@ -205,6 +190,7 @@ func (s *pcapngSource) simplePacket(f *Frame, body []byte) error {
 	if len(s.interfaces) > 0 && s.interfaces[0].snapLength > 0 {
 		captured = min(length, s.interfaces[0].snapLength)
 	}
+	f.Time, f.options = time.Time{}, nil
 	return s.frame(f, 0, body[4:], captured, length)
 }
 
@@ -217,14 +203,14 @@ func (s *pcapngSource) frame(f *Frame, id uint32, data []byte, captured, length 
 	case int(captured) > len(data):
 		return errShortBlock
 	}
-	*f = Frame{Data: data[:captured], Length: int(length), Interface: s.interfaces[id].Interface}
+	f.Data, f.Length, f.Interface = data[:captured], int(length), s.interfaces[id].Interface
 	return nil
 }
 
 // ifLittleEndian returns the options that a copy can keep without knowing the
 // layout of each.
 func (s *pcapngSource) ifLittleEndian(options []byte) []byte {
-	if s.order == binary.LittleEndian {
+	if s.order == littleEndian {
 		return options
 	}
 	return nil

@@ -1,12 +1,13 @@
 package capture
 
 import (
-	"bufio"
+	"bytes"
 	"compress/gzip"
 	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
+	"math/bits"
 )
 
 const (
@@ -34,74 +35,53 @@ func (e *ReadError) Error() string { return fmt.Sprintf("at offset %d: %v", e.Of
 func (e *ReadError) Unwrap() error { return e.Err }
 
 // A Reader reads the frames of a pcap or pcapng file, gzipped or not.
+//
+// It takes the files apart itself. pcapgo cuts link types to eight bits, takes
+// some truncations for a clean end, allocates whatever a block claims, panics on
+// some clock resolutions, and copies each frame.
 type Reader struct {
+	in     *input
 	format Format
-	input  *input
 	frames frameSource
 	err    error
 }
 
-// An input lets a feed hand on what it has before a read that may block.
-type input struct {
-	io.Reader
-	beforeRead func() error
-}
-
-func (in *input) Read(p []byte) (int, error) {
-	if in.beforeRead != nil {
-		if err := in.beforeRead(); err != nil {
-			return 0, err
-		}
-	}
-	return in.Reader.Read(p)
-}
-
-type frameSource interface {
-	// next returns io.EOF only between records.
-	next(*Frame) error
-	// offset is the start of the record being read.
-	offset() int64
-}
+// A frameSource skips a record only once it has found it sound.
+type frameSource interface{ next(*Frame) error }
 
 // NewReader reads the start of a capture. Its errors are of type [*ReadError].
-func NewReader(r io.Reader) (*Reader, error) {
-	reader, err := open(r)
-	if err != nil {
-		return nil, &ReadError{Err: inMidRecord(err)}
+func NewReader(source io.Reader) (*Reader, error) {
+	r := &Reader{in: &input{source: source}}
+	if err := r.open(); err != nil {
+		return nil, &ReadError{Err: err}
 	}
-	return reader, nil
+	return r, nil
 }
 
-func open(r io.Reader) (*Reader, error) {
-	plain, err := gunzipped(r)
-	if err != nil {
-		return nil, err
+func (r *Reader) open() error {
+	magic, err := r.in.peek(4)
+	if bytes.HasPrefix(r.in.buffer, []byte(gzipMagic)) {
+		var unzipped io.Reader
+		if unzipped, err = gzip.NewReader(io.MultiReader(bytes.NewReader(r.in.buffer), r.in.source)); err == nil {
+			r.in = &input{source: unzipped}
+			magic, err = r.in.peek(4)
+		}
+	} else if errors.Is(err, errCutShort) {
+		return errNotCapture
 	}
-	reader := &Reader{input: &input{Reader: plain}}
-	in := bufio.NewReaderSize(reader.input, bufferSize)
-	magic, err := in.Peek(4)
 	switch {
-	case errors.Is(err, io.EOF) && len(magic) == 0:
-		return nil, errEmpty
+	case errors.Is(err, io.ErrUnexpectedEOF):
+		return errCutShort
 	case errors.Is(err, io.EOF):
-		return nil, errNotCapture
+		return errEmpty
 	case err != nil:
-		return nil, err
 	case binary.LittleEndian.Uint32(magic) == blockSection:
-		reader.format = Pcapng
-		reader.frames, err = newPcapngSource(in)
+		r.format = Pcapng
+		r.frames, err = newPcapngSource(r.in)
 	default:
-		reader.frames, err = newPcapSource(in)
+		r.frames, err = newPcapSource(r.in, binary.LittleEndian.Uint32(magic))
 	}
-	return reader, err
-}
-
-func gunzipped(r io.Reader) (io.Reader, error) {
-	in := bufio.NewReaderSize(r, bufferSize/4)
-	if magic, _ := in.Peek(len(gzipMagic)); string(magic) == gzipMagic {
-		return gzip.NewReader(in)
-	}
-	return in, nil
+	return err
 }
 
 // Format returns the format of the file.
@@ -113,20 +93,43 @@ func (r *Reader) Read(f *Frame) error {
 	if r.err != nil {
 		return r.err
 	}
-	if r.err = r.frames.next(f); r.err != nil && !errors.Is(r.err, io.EOF) {
-		r.err = &ReadError{r.frames.offset(), inMidRecord(r.err)}
+	err := r.frames.next(f)
+	if err == nil {
+		return nil
+	}
+	if r.err = err; !errors.Is(err, io.EOF) {
+		r.err = &ReadError{r.in.offset, err}
 	}
 	return r.err
 }
 
-// inMidRecord names an end of file that came where more was due.
-func inMidRecord(err error) error {
-	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
-		return errCutShort
-	}
-	return err
-}
-
 func errHugeFrame(size uint32) error {
 	return fmt.Errorf("a frame claims %d bytes, and the limit is %d: the file is probably damaged", size, MaxFrameSize)
+}
+
+// A byteOrder is a [binary.ByteOrder] whose calls can be inlined.
+type byteOrder bool
+
+const littleEndian, bigEndian byteOrder = false, true
+
+func (o byteOrder) Uint16(b []byte) uint16 {
+	if o == bigEndian {
+		return binary.BigEndian.Uint16(b)
+	}
+	return binary.LittleEndian.Uint16(b)
+}
+
+func (o byteOrder) Uint32(b []byte) uint32 {
+	word := binary.LittleEndian.Uint32(b)
+	if o == bigEndian {
+		return bits.ReverseBytes32(word)
+	}
+	return word
+}
+
+func (o byteOrder) Uint64(b []byte) uint64 {
+	if o == bigEndian {
+		return binary.BigEndian.Uint64(b)
+	}
+	return binary.LittleEndian.Uint64(b)
 }

@@ -3,6 +3,9 @@ package capture
 import (
 	"cmp"
 	"context"
+	"errors"
+	"io"
+	"slices"
 	"time"
 
 	"github.com/throttle/throttle/shaper/timeline"
@@ -10,12 +13,11 @@ import (
 
 const (
 	// Frames from several interfaces reach a file out of order. They are sorted
-	// within timeSlack, as far as maxHeld bytes allow, which also bounds the
-	// wait for a missing fragment.
-	timeSlack = 2 * time.Second
-	maxHeld   = 16 << 20
-
-	quietAfter = 200 * time.Millisecond
+	// within timeSlack, as far as the bounds on what is held allow. Those also
+	// bound the wait for a missing fragment.
+	timeSlack     = 2 * time.Second
+	maxHeldBytes  = 16 << 20
+	maxHeldFrames = 1 << 14
 )
 
 // A Summary says what a capture held, besides what a limit made of it.
@@ -26,6 +28,17 @@ type Summary struct {
 	Incomplete  int // sets of fragments with one missing; they are not in Datagrams
 	UnknownLink int // frames of a link type that cannot be searched for UDP
 	Restarts    int // lasting jumps back in time, as where captures were joined
+}
+
+// An entry is a frame on its way through a walk.
+type entry struct {
+	frame    Frame
+	datagram Datagram  // if content is contentDatagram
+	assembly *assembly // if the frame is a fragment
+	offset   int64     // in the file, of the end of the frame before
+	turn     uint64    // its place in time order, from 1; 0 until it has arrived
+	content  content
+	passed   bool // it was forwarded on arrival
 }
 
 // A visitor is shown a capture's frames twice: in the order of their times,
@@ -47,78 +60,62 @@ type visitor interface {
 
 type walker struct {
 	visitor   visitor
-	feed      *feed
+	in        *input
+	decoder   decoder
 	sorter    *timeline.Sorter[*entry]
 	fragments reassembler
 	summary   Summary
-	turns     uint64
 
-	held      []*batch // those with entries yet to retire
-	oldest    int      // the index of the next to retire, in held[0]
-	heldCount int
-	heldBytes int
+	held          []entry // a ring
+	read, retired uint
+	spent         []spentBuffer
+}
+
+// A spentBuffer can be used again once so many frames have retired.
+type spentBuffer struct {
+	buffer []byte
+	frames uint
 }
 
 // walk shows v the whole capture, or as much as came before an error or the end
 // of ctx. A read of r that is blocked at that moment is left to finish alone.
 func walk(ctx context.Context, r *Reader, v visitor) (Summary, error) {
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	w := &walker{visitor: v, feed: startFeed(ctx, r), fragments: reassembler{open: map[assemblyKey]*assembly{}}}
-	w.sorter = timeline.NewSorter(timeSlack, w.arrive, func(_, _ time.Time) {
-		w.summary.Restarts++
-		v.restart()
-	})
-	err := w.consume(ctx)
+	w := &walker{visitor: v, in: r.in, held: make([]entry, maxHeldFrames), fragments: reassembler{open: map[assemblyKey]*assembly{}}}
+	w.sorter = timeline.NewSorter(timeSlack, w.arrive, w.restart)
+	r.in.exchange = w.exchange
+	r.in.source = &watchedReader{ctx: ctx, source: r.in.source, before: v.checkpoint, quiet: w.quiet}
+	err := w.readAll(r)
 	w.holdAtMost(0)
 	w.summary.Incomplete = w.fragments.incomplete
-	return w.summary, cmp.Or(v.checkpoint(), err)
+	return w.summary, cmp.Or(v.checkpoint(), ctx.Err(), err)
 }
 
-func (w *walker) consume(ctx context.Context) error {
-	silence := time.NewTimer(quietAfter)
-	defer silence.Stop()
-	for w.visitor.checkpoint() == nil {
-		select {
-		case b, more := <-w.feed.batches:
-			if ctx.Err() != nil {
-				return ctx.Err()
+func (w *walker) readAll(r *Reader) error {
+	var p packet
+	for {
+		e := &w.held[w.read%maxHeldFrames]
+		e.assembly, e.offset, e.turn, e.passed = nil, w.in.offset, 0, false
+		if err := r.Read(&e.frame); err != nil {
+			if errors.Is(err, io.EOF) {
+				return nil
 			}
-			if !more {
-				return w.feed.err
-			}
-			w.admit(b)
-			silence.Reset(quietAfter)
-		case <-silence.C:
-			if w.visitor.quiet() {
-				w.sorter.Flush()
-			}
-		case <-ctx.Done():
-			return ctx.Err()
+			return err
 		}
-	}
-	return nil
-}
-
-func (w *walker) admit(b *batch) {
-	w.held = append(w.held, b)
-	entries := b.entries // b is recycled when the last of them retires
-	for i := range entries {
-		e := &entries[i]
-		w.heldCount++
-		w.heldBytes += e.footprint()
-		if e.content == contentFragment {
-			w.fragments.add(e)
+		w.read++
+		switch e.content = w.decoder.frame(&e.frame, &p); {
+		case e.content == contentFragment:
+			w.fragments.add(e, &p)
+		case e.content == contentDatagram && !w.decoder.datagram(&p, &e.datagram):
+			e.content = contentOther
 		}
 		w.sorter.Add(e.frame.Time, e)
-		w.holdAtMost(maxHeld)
+		w.holdAtMost(maxHeldFrames - 1)
 	}
 }
 
 func (w *walker) arrive(at time.Time, e *entry) {
-	w.turns++
-	e.turn = w.turns
 	w.summary.Frames++
+	e.turn = uint64(w.summary.Frames)
 	switch e.content {
 	case contentUnknownLink:
 		w.summary.UnknownLink++
@@ -134,15 +131,27 @@ func (w *walker) arrive(at time.Time, e *entry) {
 	w.visitor.arrive(at, e)
 }
 
-// holdAtMost retires the frames that are ready, and hurries others until no more
-// than limit bytes are held.
-func (w *walker) holdAtMost(limit int) {
-	for w.heldCount > 0 {
-		e := &w.held[0].entries[w.oldest]
+func (w *walker) restart(_, _ time.Time) {
+	w.summary.Restarts++
+	w.visitor.restart()
+}
+
+func (w *walker) quiet() {
+	if w.visitor.quiet() {
+		w.sorter.Flush()
+	}
+}
+
+// holdAtMost retires the frames that are ready, and hurries others while too
+// many are held.
+func (w *walker) holdAtMost(frames uint) {
+	for w.retired < w.read {
+		e := &w.held[w.retired%maxHeldFrames]
 		switch a := e.assembly; {
 		case e.turn > 0 && (a == nil || a.abandoned || a.last != nil && a.last.turn > 0):
-			w.retire(e)
-		case w.heldBytes <= limit:
+			w.visitor.retire(e)
+			w.retired++
+		case w.read-w.retired <= frames && w.in.offset-e.offset <= maxHeldBytes:
 			return
 		case e.turn > 0 && a.last == nil:
 			w.fragments.abandon(a)
@@ -152,13 +161,16 @@ func (w *walker) holdAtMost(limit int) {
 	}
 }
 
-func (w *walker) retire(e *entry) {
-	w.visitor.retire(e)
-	w.heldCount--
-	w.heldBytes -= e.footprint()
-	if w.oldest++; w.oldest == len(w.held[0].entries) {
-		w.feed.recycle(w.held[0])
-		w.held[0] = nil
-		w.held, w.oldest = w.held[1:], 0
+func (w *walker) exchange(spent []byte) (spare []byte) {
+	if n := len(w.spent); n > 0 && w.spent[n-1].frames == w.read {
+		return spent // no frame has been read from it
 	}
+	if cap(spent) == bufferSize { // a larger one is left to the collector
+		w.spent = append(w.spent, spentBuffer{spent, w.read})
+	}
+	if len(w.spent) > 0 && w.spent[0].frames <= w.retired {
+		spare = w.spent[0].buffer
+		w.spent = slices.Delete(w.spent, 0, 1)
+	}
+	return spare
 }

@@ -1,52 +1,61 @@
 package capture
 
 import (
-	"bufio"
+	"cmp"
 	"io"
+	"sync"
 	"time"
 )
 
-// A Writer writes frames to a capture file with nanosecond times. After an
-// error it writes no more, and every method returns that error.
+// A Writer writes frames to a capture file with nanosecond times. It fills one
+// buffer while another is being written, so a failure shows at a later call.
+// From then on it writes no more, and every method returns that error.
 type Writer struct {
-	out   *bufio.Writer
-	sink  frameSink
-	begun bool
-	err   error
+	out     io.Writer
+	encoder frameEncoder
+	begun   bool
+	buffer  []byte
+	err     error
+
+	writing  sync.WaitGroup // guards the two below
+	written  []byte
+	writeErr error
 }
 
-type frameSink interface {
-	begin(first *Interface) error
-	write(f *Frame, at time.Time) error
+type frameEncoder interface {
+	appendHeader(dst []byte, first *Interface) []byte
+	appendFrame(dst []byte, f *Frame, at time.Time) ([]byte, error)
 }
 
-// NewWriter returns a Writer that buffers its output to w.
+// NewWriter returns a Writer to w, which must be left alone until Close.
 func NewWriter(w io.Writer, format Format) *Writer {
-	out := bufio.NewWriterSize(w, bufferSize)
 	if format == Pcapng {
-		return &Writer{out: out, sink: &pcapngSink{out: out}}
+		return &Writer{out: w, encoder: &pcapngEncoder{}}
 	}
-	return &Writer{out: out, sink: &pcapSink{out: out}}
+	return &Writer{out: w, encoder: &pcapEncoder{}}
 }
 
 // Write adds a frame, which must have an Interface.
 func (w *Writer) Write(f *Frame) error {
+	if w.err != nil {
+		return w.err
+	}
 	w.begin(f.Interface)
 	at := f.Time
 	if at.IsZero() {
 		at = time.Unix(0, 0)
 	}
-	if w.err == nil {
-		w.err = w.sink.write(f, at)
+	if w.buffer, w.err = w.encoder.appendFrame(w.buffer, f, at); len(w.buffer) >= bufferSize {
+		w.handOver()
 	}
-	return w.failure()
+	return w.err
 }
 
 // Flush writes the buffered frames.
 func (w *Writer) Flush() error {
-	if err := w.out.Flush(); err != nil {
-		w.err = err
-	}
+	w.handOver()
+	w.writing.Wait()
+	w.err = cmp.Or(w.err, w.writeErr)
 	return w.err
 }
 
@@ -59,14 +68,15 @@ func (w *Writer) Close() error {
 
 func (w *Writer) begin(first *Interface) {
 	if !w.begun {
-		w.begun, w.err = true, w.sink.begin(first)
+		w.begun, w.buffer = true, w.encoder.appendHeader(w.buffer, first)
 	}
 }
 
-// failure prefers the buffer's own error, which pcapgo flattens into text.
-func (w *Writer) failure() error {
-	if w.err == nil {
-		return nil
+func (w *Writer) handOver() {
+	w.writing.Wait()
+	w.err = cmp.Or(w.err, w.writeErr)
+	if w.writeErr == nil && len(w.buffer) > 0 {
+		w.buffer, w.written = w.written[:0], w.buffer
+		w.writing.Go(func() { _, w.writeErr = w.out.Write(w.written) })
 	}
-	return w.Flush()
 }
