@@ -15,11 +15,12 @@ import (
 // text at once. But regexp works out every step anew, and a machine remembers
 // it: each list of threads is a state, and each step an edge to the next one.
 type machine struct {
-	prog    *syntax.Prog
-	wantKey bool   // false if it is enough to know that there is a match
-	prefix  []byte // every match starts with this
-	classes []rune // the first rune of each range that the program treats alike
-	start   *state
+	prog     *syntax.Prog
+	wantKey  bool   // false if it is enough to know that there is a match
+	prefix   []byte // every match starts with this
+	anchored bool   // or at the start of the text
+	classes  []rune // the first rune of each range that the program treats alike
+	start    *state
 
 	mu     sync.Mutex // held while adding an edge
 	states map[string]*state
@@ -84,7 +85,7 @@ const (
 func newMachine(prog *syntax.Prog, wantKey bool) *machine {
 	prefix, _ := prog.Prefix()
 	m := &machine{prog: prog, wantKey: wantKey, prefix: []byte(prefix), classes: classesOf(prog),
-		states: map[string]*state{}, room: maxWords}
+		anchored: prog.StartCond()&syntax.EmptyBeginText != 0, states: map[string]*state{}, room: maxWords}
 	m.start = m.state(nil, endOfText, true)
 	return m
 }
@@ -121,6 +122,20 @@ func (m *machine) next(text []byte) (class, width int) {
 	return above - 1, width
 }
 
+// staysFor returns how many bytes of text are known to change nothing. Inlined,
+// its loop would lose its registers to the caller's.
+//
+//go:noinline
+func (s *state) staysFor(text []byte) int {
+	edges := s.edges[:utf8.RuneSelf]
+	for i, c := range text {
+		if c >= utf8.RuneSelf || edges[c].Load() != &s.stay {
+			return i
+		}
+	}
+	return len(text)
+}
+
 func (m *machine) run(text []byte) (key span, outcome result) {
 	i := bytes.Index(text, m.prefix)
 	if i < 0 {
@@ -131,17 +146,17 @@ func (m *machine) run(text []byte) (key span, outcome result) {
 		spans, spare = make([]span, maxThreads), make([]span, maxThreads)
 	}
 	for s := m.start; s != nil; {
-		edges, stay := s.edges, &s.stay
-		for i < len(text) && text[i] < utf8.RuneSelf && edges[text[i]].Load() == stay {
-			i++
-		}
 		var class, width int
 		if i < len(text) && text[i] < utf8.RuneSelf {
 			class, width = int(text[i]), 1
 		} else {
 			class, width = m.next(text[i:])
 		}
-		e := edges[class].Load()
+		e := s.edges[class].Load()
+		if e == &s.stay {
+			i += width + s.staysFor(text[i+width:])
+			continue
+		}
 		if e == nil {
 			if e = m.addEdge(s, class); e == nil {
 				return key, gaveUp

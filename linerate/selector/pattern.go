@@ -14,6 +14,7 @@ import (
 // ends of every line, CRLF or not. A pattern that asks to cross lines, with \n
 // or with a dot after (?s), looks at the unit as a whole.
 type Pattern struct {
+	sieve        sieve
 	machine      *machine
 	regexp       *regexp.Regexp // for what the machine gives up on
 	crossesLines bool
@@ -47,7 +48,12 @@ func compile(expr string, wantKey bool) (*Pattern, error) {
 	crossesLines := slices.ContainsFunc(prog.Inst, func(inst syntax.Inst) bool {
 		return inst.Op == syntax.InstRuneAny || inst.Op == syntax.InstRune1 && inst.Rune[0] == '\n'
 	})
-	return &Pattern{newMachine(prog, wantKey), re, crossesLines}, nil
+	p := &Pattern{machine: newMachine(prog, wantKey), regexp: re, crossesLines: crossesLines}
+	// A machine that knows where to start needs no help.
+	if !p.machine.anchored && len(p.machine.prefix) < 2 {
+		p.sieve = newSieve(tree)
+	}
+	return p, nil
 }
 
 func explain(err error) error {
@@ -87,6 +93,9 @@ func (p *Pattern) pick(text []byte) (key []byte, ok bool) {
 }
 
 func (p *Pattern) search(text []byte) (key []byte, ok bool) {
+	if !p.sieve.passes(text) {
+		return nil, false
+	}
 	switch at, result := p.machine.run(text); result {
 	case found:
 		return text[at.start:at.end], true

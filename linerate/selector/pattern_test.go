@@ -11,7 +11,7 @@ import (
 const logLine = `2026-03-14 09:00:01,250 INFO [worker-3] msg="cache miss, fetching from the origin" user=u1742 path="/api/v2/orders/81" took=12ms`
 
 var everydayPatterns = []string{
-	`ERROR`, `ERROR|FATAL`, `(?i)error`, `\bERROR\b`, `^\d{4}-\d\d-\d\d`, `^(\S+)`, `user=(\w+)`, `(\d+)ms$`, `(?i)timeout|refused`,
+	`ERROR`, `ERROR|FATAL`, `(?i)error`, `\bERROR\b`, `^\d{4}-\d\d-\d\d`, `^(\S+)`, `user=(\w+)`, `(\d+)ms$`, `(?i)timeout|refused`, `[A-Z]{5}`,
 }
 
 func TestMatch(t *testing.T) {
@@ -91,6 +91,12 @@ func TestPatternsPastTheLimitsStillAgree(t *testing.T) {
 			t.Errorf("%s stayed within the limits", p)
 		}
 		agree(t, expr, text, []byte("ab"), nil)
+	}
+}
+
+func TestWordsAreFoundAnywhereInLongLines(t *testing.T) {
+	for n := range 600 {
+		agree(t, `(?i)a long and rather wordy piece of text|oom`, []byte(strings.Repeat(".", n)+"A long and rather WORDY piece of text"))
 	}
 }
 

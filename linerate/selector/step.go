@@ -35,8 +35,7 @@ func (m *machine) addEdge(s *state, class int) *edge {
 			return nil
 		}
 	}
-	anchored := m.prog.StartCond()&syntax.EmptyBeginText != 0
-	seeking := s.seeking && st.match == nil && !anchored
+	seeking := s.seeking && st.match == nil && !m.anchored
 	if st.rune != endOfText && (seeking || st.threads != nil) {
 		e.to = m.state(st.threads, m.standIn(st.rune), seeking)
 	}

@@ -58,18 +58,3 @@ func simplify(f string) string {
 	// Seconds read their own fraction, and a zone the blanks before it.
 	return strings.NewReplacer("%S.%f", "%S", "%S,%f", "%S", "%s.%f", "%s", "%s%f", "%s", " %z", "%z").Replace(strings.TrimSpace(f))
 }
-
-// mayStartWith is a quick check that spares most attempts to read. It looks at
-// the first byte of a text, and at the first that is not a digit.
-func (f format) mayStartWith(first, afterDigits byte) bool {
-	if f[0] != '%' {
-		return lower(f[0]) == lower(first)
-	}
-	switch f[1] {
-	case 'b', 'a', 'p':
-		return isLetter(first)
-	case 'Y', 'd':
-		return isDigit(first) && (len(f) == 2 || f[2] == afterDigits || f[2] != '-' && f[2] != '/')
-	}
-	return true
-}

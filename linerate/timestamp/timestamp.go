@@ -29,12 +29,11 @@ type Parser struct {
 	calendar calendar
 }
 
-var standardFormats = []format{
-	"%Y-%m-%dT%H:%M:%S%z",
-	"%Y-%m-%d %H:%M:%S%z",
-	"%Y/%m/%d %H:%M:%S%z",
-	"%d/%b/%Y:%H:%M:%S%z",
-	"%b %d %H:%M:%S",
+// standardFormats are listed by how many numbers and words stand before their first colon.
+var standardFormats = [...][]format{
+	3: {"%d/%b/%Y:%H:%M:%S%z", "%b %d %H:%M:%S"},
+	4: {"%Y-%m-%d %H:%M:%S%z", "%Y/%m/%d %H:%M:%S%z"},
+	5: {"%Y-%m-%dT%H:%M:%S%z"},
 }
 
 // NewParser returns a Parser for the time that starts in the part of a line
@@ -64,7 +63,7 @@ func (p *Parser) Time(unit []byte) (unixNanos int64, ok bool) {
 		}
 	}
 	if p.custom != "" {
-		return p.search(text, 0, n, p.custom)
+		return p.findCustom(text, n)
 	}
 	if p.where != nil {
 		number := bytes.TrimFunc(text[:n], isWrapping)
@@ -72,17 +71,39 @@ func (p *Parser) Time(unit []byte) (unixNanos int64, ok bool) {
 			return unixNanos, true
 		}
 	}
-	// Every standard spelling has a colon after its hour, and colons are quick to find.
-	const longestDate = 32
+	return p.findStandard(text, n)
+}
+
+// findCustom returns the first time that starts in text[:n].
+func (p *Parser) findCustom(text []byte, n int) (unixNanos int64, ok bool) {
+	for i := range n {
+		var r reading
+		if !continuesRun(text, i) && r.read(p.custom, text[i:]) {
+			return p.calendar.resolve(&r)
+		}
+	}
+	return 0, false
+}
+
+// findStandard does too, but works back from colons, which are quick to find.
+func (p *Parser) findStandard(text []byte, n int) (unixNanos int64, ok bool) {
 	for from := 0; from < n; {
-		colon := bytes.IndexByte(text[from:], ':')
-		if colon < 0 {
+		colon := from + bytes.IndexByte(text[from:], ':')
+		if colon < from {
 			break
 		}
-		colon += from
 		if colon > 0 && isDigit(text[colon-1]) {
-			if unixNanos, ok := p.search(text, max(from, colon-longestDate), min(colon, n), standardFormats...); ok {
-				return unixNanos, true
+			for i, runs := colon-1, 0; i >= from && runs < len(standardFormats)-1; i-- {
+				if !isDigit(text[i]) && !isLetter(text[i]) || continuesRun(text, i) {
+					continue
+				}
+				runs++
+				for _, f := range standardFormats[runs] {
+					var r reading
+					if i < n && r.read(f, text[i:]) {
+						return p.calendar.resolve(&r)
+					}
+				}
 			}
 		}
 		from = colon + 1
@@ -90,26 +111,9 @@ func (p *Parser) Time(unit []byte) (unixNanos int64, ok bool) {
 	return 0, false
 }
 
-// search returns the first time that starts in text[from:to], other than in the
-// middle of a number or a word.
-func (p *Parser) search(text []byte, from, to int, formats ...format) (unixNanos int64, ok bool) {
-	for i := from; i < to; i++ {
-		if i > 0 && (isDigit(text[i-1]) && isDigit(text[i]) || isLetter(text[i-1]) && isLetter(text[i])) {
-			continue
-		}
-		digits, _ := cutDigits(text[i:])
-		first, afterDigits := text[i], text[min(i+len(digits), len(text)-1)]
-		for _, f := range formats {
-			if !f.mayStartWith(first, afterDigits) {
-				continue
-			}
-			var r reading
-			if r.read(f, text[i:]) {
-				return p.calendar.resolve(&r)
-			}
-		}
-	}
-	return 0, false
+// continuesRun reports whether text[i] is in the middle of a number or a word.
+func continuesRun(text []byte, i int) bool {
+	return i > 0 && (isDigit(text[i-1]) && isDigit(text[i]) || isLetter(text[i-1]) && isLetter(text[i]))
 }
 
 func isWrapping(r rune) bool {
