@@ -16,6 +16,7 @@ func init() { register("matrix", "every algorithm in every mode, in MB/s", matri
 type trial struct {
 	mode, input      string
 	usualMB          float64
+	onlyLeakyQueues  bool // the other algorithms drop at once
 	command, library func(algorithm shaper.Algorithm, mb float64) (time.Duration, error)
 }
 
@@ -30,10 +31,13 @@ type timings [2][2][]time.Duration
 // lags reports whether a cell is over three times slower than a neighbour: the
 // median algorithm, the other face or the other size. Modes and inputs are not
 // set against each other, since their work differs.
-func (t *timings) lags(face, size, algorithm int) bool {
+func (t *timings) lags(face, size, algorithm int, unlikeOtherAlgorithms bool) bool {
 	const startUp = 15 * time.Millisecond // of a process, and more than a short run's noise
 	atOtherSize := time.Duration(float64(t[face][1-size][algorithm]) * sizes[size] / sizes[1-size])
-	neighbour := min(percentile(t[face][size], 50), t[1-face][size][algorithm], atOtherSize)
+	neighbour := min(t[1-face][size][algorithm], atOtherSize)
+	if !unlikeOtherAlgorithms {
+		neighbour = min(neighbour, percentile(t[face][size], 50))
+	}
 	return t[face][size][algorithm]-startUp > 3*neighbour
 }
 
@@ -56,7 +60,7 @@ func matrix(b *bench) error {
 				cells := []string{t.mode, t.input, figure(t.usualMB * scale), name}
 				for algorithm, took := range times[face][size] {
 					cell := figure(t.usualMB * scale / took.Seconds())
-					if times.lags(face, size, algorithm) {
+					if times.lags(face, size, algorithm, t.onlyLeakyQueues && algorithms[algorithm] == shaper.LeakyBucket) {
 						cell, lagging = cell+" SLOW", lagging+1
 					}
 					cells = append(cells, cell)
@@ -73,6 +77,7 @@ func matrix(b *bench) error {
 	b.add(row{work: "more than 3x slower than a neighbour", unit: lessIsBetter("cells"), ours: float64(lagging), target: atMost(0)})
 	b.note("A cell's neighbours are the median algorithm, the other size, and the command or the library. " +
 		"The command's figures include its start-up, for which the comparison allows 15 ms.")
+	b.note("A leaky bucket that drops has a queue, so in mode drop it does the work of mode queue, and is not set against the other algorithms.")
 	return nil
 }
 

@@ -57,7 +57,7 @@ func pipeTrials(b *bench) (trials []trial) {
 			{"logs", appLog, 10, "logfmt:user"},
 			{"1 MB lines", hugeLines, 10, "field:2"},
 		} {
-			trials = append(trials, trial{mode.name, in.name, in.usualMB,
+			trials = append(trials, trial{mode.name, in.name, in.usualMB, mode.flags == "--drop",
 				func(algorithm shaper.Algorithm, mb float64) (time.Duration, error) {
 					name, err := b.input(in.corpus, mb)
 					if err != nil {

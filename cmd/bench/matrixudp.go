@@ -48,8 +48,8 @@ func datagramTrials(b *bench) (trials []trial) {
 		}
 		mb := float64(in.size) / 1e6
 		trials = append(trials,
-			trial{"relay", in.name, in.relayed * mb, relay(b.relayCommand), relay(b.relayLibrary)},
-			trial{"capture", in.name, in.inCapture * mb, filter(b.filterCommand), filter(b.filterLibrary)})
+			trial{"relay", in.name, in.relayed * mb, false, relay(b.relayCommand), relay(b.relayLibrary)},
+			trial{"capture", in.name, in.inCapture * mb, false, filter(b.filterCommand), filter(b.filterLibrary)})
 	}
 	return trials
 }
