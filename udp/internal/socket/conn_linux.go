@@ -14,7 +14,8 @@ import (
 // A Conn is a socket in a Group. Do not close it during a Send to it.
 //
 // Its descriptor is kept out of Go's poller, which would hear of every
-// datagram sent as well as of every one received.
+// datagram sent as well as of every one received. Calls on it are raw: none
+// blocks, and an ordinary one would wake the scheduler's monitor thread.
 type Conn struct {
 	group   *Group
 	fd      int
@@ -55,11 +56,11 @@ func (c *Conn) askForDestinations() error {
 	if !c.local.Addr().IsUnspecified() {
 		return nil
 	}
-	err := unix.SetsockoptInt(c.fd, unix.IPPROTO_IP, unix.IP_PKTINFO, 1)
+	err := c.setOption(unix.IPPROTO_IP, unix.IP_PKTINFO, 1)
 	if err == nil && c.local.Addr().Is6() {
-		err = unix.SetsockoptInt(c.fd, unix.IPPROTO_IPV6, unix.IPV6_RECVPKTINFO, 1)
+		err = c.setOption(unix.IPPROTO_IPV6, unix.IPV6_RECVPKTINFO, 1)
 	}
-	return os.NewSyscallError("setsockopt", err)
+	return err
 }
 
 // Dial adds a socket connected to addr.
@@ -91,12 +92,20 @@ func (c *Conn) connect(addr netip.AddrPort) error {
 
 // tune asks for what makes a socket faster. It works without any of it.
 func (c *Conn) tune(offload bool) {
-	_ = unix.SetsockoptInt(c.fd, unix.SOL_SOCKET, unix.SO_RCVBUF, receiveBuffer)
+	_ = c.setOption(unix.SOL_SOCKET, unix.SO_RCVBUF, receiveBuffer)
 	// GRO (Linux 5.0) is the test for GSO (4.18), which older kernels ignore
 	// without an error, sending a train as one datagram.
-	if offload && unix.SetsockoptInt(c.fd, unix.IPPROTO_UDP, unix.UDP_GRO, 1) == nil {
+	if offload && c.setOption(unix.IPPROTO_UDP, unix.UDP_GRO, 1) == nil {
 		c.maxSegment = maxTrainBytes
 	}
+}
+
+func (c *Conn) setOption(level, option uintptr, value int32) error {
+	_, _, errno := unix.RawSyscall6(unix.SYS_SETSOCKOPT, uintptr(c.fd), level, option, uintptr(unsafe.Pointer(&value)), unsafe.Sizeof(value), 0)
+	if errno != 0 {
+		return os.NewSyscallError("setsockopt", errno)
+	}
+	return nil
 }
 
 // overflows asks SO_MEMINFO, as SO_RXQ_OVFL would tell only with the next datagram.
@@ -123,5 +132,5 @@ func (c *Conn) Close() {
 	}
 	delete(g.conns, c.fd)
 	g.pastOverflows += c.overflows()
-	unix.Close(c.fd)
+	_, _, _ = unix.RawSyscall(unix.SYS_CLOSE, uintptr(c.fd), 0, 0)
 }

@@ -12,42 +12,33 @@ import (
 const (
 	gatherPause  = 50 * time.Microsecond // the kernel's timer slack adds as much again
 	gatherWindow = time.Millisecond
-	heavyLoad    = 64 // reads in a window
-	goodHarvest  = 8  // reads after a pause
-	gatherRetry  = 20 * time.Millisecond
+	heavyGap     = 33 * time.Microsecond // between reads, on average: 30,000 a second
+	rareAnswers  = 8                     // reads for each answer
 )
 
 // A gatherer pauses a reader under heavy load. A reader that keeps up with its
 // senders is woken for every datagram or two, which costs more than relaying
 // them does; a short pause gives it batches.
 //
-// Senders that wait for replies send nothing more during a pause, so they are
-// only slowed by it. A poor harvest therefore ends the pauses for a while.
+// Senders that wait for answers would only be slowed, so there is no pause
+// unless the traffic is mostly one way.
 type gatherer struct {
-	window time.Time // when the count of reads began; in the future while holding off
-	reads  int
-	paused bool
+	since          time.Time // the start of the window
+	reads, answers int64     // the totals at that time
+	pausing        bool
 }
 
-func (g *gatherer) pauseIfItPays(reads int) {
-	if g.shouldPause(reads, time.Now()) {
-		// Raw, because the scheduler would answer an ordinary blocking call by
-		// waking other threads.
-		pause := unix.NsecToTimespec(int64(gatherPause))
-		_, _, _ = unix.RawSyscall(unix.SYS_NANOSLEEP, uintptr(unsafe.Pointer(&pause)), 0, 0)
+// shouldPause is given the total reads in this direction and in the other.
+func (g *gatherer) shouldPause(reads, answers int64, now time.Time) bool {
+	if window := now.Sub(g.since); window >= gatherWindow {
+		news := reads - g.reads
+		heavy := time.Duration(news)*heavyGap >= window
+		*g = gatherer{now, reads, answers, heavy && (answers-g.answers)*rareAnswers <= news}
 	}
+	return g.pausing
 }
 
-func (g *gatherer) shouldPause(reads int, now time.Time) bool {
-	switch age := now.Sub(g.window); {
-	case g.paused && reads < goodHarvest:
-		*g = gatherer{window: now.Add(gatherRetry)}
-	case g.paused || age < 0:
-	case age > gatherWindow:
-		*g = gatherer{window: now, reads: reads}
-	default:
-		g.reads += reads
-		g.paused = g.reads >= heavyLoad && reads > 1
-	}
-	return g.paused
+func pause() {
+	length := unix.NsecToTimespec(int64(gatherPause))
+	_, _, _ = unix.RawSyscall(unix.SYS_NANOSLEEP, uintptr(unsafe.Pointer(&length)), 0, 0) // a signal may cut it short
 }

@@ -10,12 +10,15 @@ const (
 	mostSkips    = 1024
 )
 
-// rally follows a lone datagram by watching for the answer to it, then for the
-// answer to that, and so on. A peer close by answers sooner than a thread can
-// go to sleep and be woken.
+// isFew reports whether a round's reads look like a conversation and not a stream.
+func isFew(reads int) bool { return 0 < reads && reads <= 2 }
+
+// rally follows a few datagrams by watching for the answer to them, then for
+// the answer to that, and so on. A peer close by answers sooner than a thread
+// can go to sleep and be woken.
 func rally(next, afterThat *reader) {
 	for range longestRally {
-		if next.linger() != 1 {
+		if !isFew(next.linger()) {
 			return
 		}
 		next, afterThat = afterThat, next

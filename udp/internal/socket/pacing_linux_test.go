@@ -7,29 +7,30 @@ import (
 	"time"
 )
 
-func TestPausesComeOnlyWhereTheyGatherBatches(t *testing.T) {
+func TestPausesComeOnlyUnderHeavyLoadOneWay(t *testing.T) {
+	var g gatherer
+	var reads, answers int64
+	now := time.Now()
 	for _, c := range []struct {
-		load              string
-		gap               time.Duration // between rounds without a pause
-		reads, afterPause int
-		least, most       int // pauses in 10,000 rounds
+		load        string
+		gap         time.Duration
+		answerEvery int
+		pauses      bool
 	}{
-		{"light", time.Millisecond, 2, 2, 0, 0},
-		{"one client that waits for each reply", 5 * time.Microsecond, 1, 1, 0, 0},
-		{"four that do", 20 * time.Microsecond, 4, 4, 1, 10},
-		{"a flood", 10 * time.Microsecond, 3, 30, 9900, 10000},
+		{"light", 100 * time.Microsecond, 1000, false},
+		{"a flood", 10 * time.Microsecond, 1000, true},
+		{"questions and answers", 10 * time.Microsecond, 1, false},
+		{"a download and its acknowledgements", 10 * time.Microsecond, 10, true},
+		{"light again", time.Second, 1000, false},
 	} {
-		var g gatherer
-		now, reads, pauses := time.Now(), c.reads, 0
-		for range 10000 {
-			now = now.Add(c.gap)
-			paused := g.shouldPause(reads, now)
-			if reads = c.reads; paused {
-				reads, pauses = c.afterPause, pauses+1
+		for i := 1; i < 1000; i++ {
+			if now, reads = now.Add(c.gap), reads+1; i%c.answerEvery == 0 {
+				answers++
 			}
-		}
-		if pauses < c.least || pauses > c.most {
-			t.Errorf("%s: %d pauses, want %d to %d", c.load, pauses, c.least, c.most)
+			settled := time.Duration(i)*c.gap > 2*gatherWindow
+			if g.shouldPause(reads, answers, now) != c.pauses && settled {
+				t.Fatalf("%s: pausing is %v at read %d", c.load, !c.pauses, i)
+			}
 		}
 	}
 }

@@ -5,6 +5,8 @@ package socket
 import (
 	"net/netip"
 	"sync"
+	"sync/atomic"
+	"time"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -20,6 +22,8 @@ const (
 type reader struct {
 	group    *Group
 	endBatch func()
+	other    *reader      // where answers come, if anywhere
+	total    atomic.Int64 // reads
 
 	mu       sync.Mutex // held for a round
 	crowded  bool       // the last round had several reads
@@ -57,11 +61,9 @@ func (r *reader) reset(slot int) {
 // round reads once from each socket that is ready, and returns the number of reads.
 func (r *reader) round() (reads int) {
 	if listener := r.group.listener; listener != nil && !r.crowded {
-		// There is no need to ask which socket. It stays armed, and is now empty.
+		// We know which socket it is, so its datagram need not wait while we ask.
 		reads = r.read(listener.fd)
-		if r.finishBatch(); reads <= 1 {
-			return reads
-		}
+		r.finishBatch()
 	}
 	r.events = r.group.ready(r.events)
 	behind := false
@@ -73,17 +75,26 @@ func (r *reader) round() (reads int) {
 		behind = behind || r.used == readSlots
 	}
 	r.finishBatch()
-	if !behind {
-		r.gatherer.pauseIfItPays(reads)
+	if !behind && r.wantsPause() {
+		pause()
 	}
 	r.group.rearm(r.events)
 	r.crowded = reads > 1
 	return reads
 }
 
+func (r *reader) wantsPause() bool {
+	var answers int64
+	if r.other != nil {
+		answers = r.other.total.Load()
+	}
+	return r.gatherer.shouldPause(r.total.Load(), answers, time.Now())
+}
+
 func (r *reader) finishBatch() {
 	if r.used > 0 {
 		r.endBatch()
+		r.total.Add(int64(r.used))
 		r.used = 0
 	}
 }

@@ -13,19 +13,20 @@ import (
 // one at a time. When ctx ends it reads what has arrived by then, and returns.
 // A Receiver must not call the Group or its sockets; endBatch may.
 func (g *Group) Serve(ctx context.Context, endBatch func()) error {
-	return newReader(g, endBatch).serve(ctx, nil)
+	return newReader(g, endBatch).serve(ctx)
 }
 
 // ServeBoth serves two Groups whose datagrams answer each other.
 func ServeBoth(ctx context.Context, a *Group, endA func(), b *Group, endB func()) error {
 	one, other := newReader(a, endA), newReader(b, endB)
+	one.other, other.other = other, one
 	readers, ctx := errgroup.WithContext(ctx)
-	readers.Go(func() error { return one.serve(ctx, other) })
-	readers.Go(func() error { return other.serve(ctx, one) })
+	readers.Go(func() error { return one.serve(ctx) })
+	readers.Go(func() error { return other.serve(ctx) })
 	return readers.Wait()
 }
 
-func (r *reader) serve(ctx context.Context, other *reader) error {
+func (r *reader) serve(ctx context.Context) error {
 	epoll := r.group.epoll
 	raw, err := epoll.SyscallConn()
 	if err != nil {
@@ -36,8 +37,8 @@ func (r *reader) serve(ctx context.Context, other *reader) error {
 	// timers and other goroutines run on a single core. If more is waiting,
 	// arming its socket has already raised the event that brings us back.
 	err = raw.Read(func(uintptr) bool {
-		if r.lockedRound() == 1 && other != nil {
-			rally(other, r)
+		if isFew(r.lockedRound()) && r.other != nil {
+			rally(r.other, r)
 		}
 		return false
 	})

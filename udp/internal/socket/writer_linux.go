@@ -65,6 +65,11 @@ func (w *Writer) sendRun(c *Conn, batch []Message, trains []train) (sent int, er
 
 // sendmmsg is a variable so that tests can cause the errors that loopback never has.
 var sendmmsg = func(fd int, headers []header) (sent int, errno unix.Errno) {
+	if h := &headers[0]; len(headers) == 1 && h.Controllen == 0 { // a lone datagram has a cheaper call
+		_, _, errno = unix.RawSyscall6(unix.SYS_SENDTO, uintptr(fd), uintptr(unsafe.Pointer(h.Iov.Base)), uintptr(h.Iov.Len), 0,
+			uintptr(unsafe.Pointer(h.Name)), uintptr(h.Namelen))
+		return 1, errno
+	}
 	n, _, errno := unix.RawSyscall6(unix.SYS_SENDMMSG, uintptr(fd), uintptr(unsafe.Pointer(&headers[0])), uintptr(len(headers)), 0, 0, 0)
 	return int(n), errno
 }
