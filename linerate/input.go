@@ -40,7 +40,7 @@ type input struct {
 	blind   bool // and never looks at what it sends
 	lane    *lane
 	fast    bool
-	inBulk  bool // the last piece was large, and forwarded
+	bulk    int // how many small pieces may yet be spliced; a large one renews it
 
 	trialFrom  int64
 	trialBegan time.Time
@@ -70,7 +70,7 @@ func (in *input) fill(ctx context.Context, patience time.Duration) error {
 	in.takeRest()
 	in.judgeSpeed()
 	space := in.makeSpace()
-	if in.lane != nil && in.inBulk {
+	if in.splicing() {
 		if err := in.source.wait(ctx, patience); err != nil {
 			return err
 		}
@@ -88,6 +88,8 @@ func (in *input) read(ctx context.Context, space []byte, patience time.Duration)
 	in.taken = in.end
 	return err
 }
+
+func (in *input) splicing() bool { return in.lane != nil && in.bulk > 0 }
 
 func (in *input) endsInside(delimiter byte) bool {
 	return in.start < in.end && in.buf[in.end-1-in.base] != delimiter
@@ -119,7 +121,10 @@ func (in *input) judgeSpeed() {
 // frees as much as it moves, so a long line is not copied over and over.
 func (in *input) makeSpace() []byte {
 	size := int64(slowReadSize)
-	if in.fast {
+	switch {
+	case in.blind && in.splicing():
+		size = widePipe
+	case in.fast:
 		size = readSize
 	}
 	kept := in.bytes(in.start, in.end)
@@ -137,10 +142,12 @@ func (in *input) makeSpace() []byte {
 
 // send forwards data, which is the next part of the window.
 func (in *input) send(data []byte) {
-	in.inBulk = len(data) >= minSplice || in.inBulk && in.taken < in.end
+	if in.bulk--; len(data) >= minSplice {
+		in.bulk = 3
+	}
 	from := in.base + int64(cap(in.buf)-cap(data))
 	to := from + int64(len(data))
-	if to-in.taken >= minSplice {
+	if to > in.taken && in.splicing() {
 		in.out.write(in.bytes(from, in.taken))
 		in.out.flush()
 		in.taken += in.lane.move(to - in.taken)
@@ -154,7 +161,7 @@ func (in *input) send(data []byte) {
 
 // take is for bytes that are not to be sent. Peeking at those is wasted work.
 func (in *input) take() {
-	in.inBulk = false
+	in.bulk = 0
 	in.takeRest()
 }
 

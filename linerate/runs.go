@@ -61,6 +61,10 @@ func (f *runFramer) frame(why event) error {
 		if err := f.checkLengths(end); err != nil {
 			return err
 		}
+		if end < in.end && in.splicing() && f.mayStream() {
+			// Whole pages are copied much faster, by us and by our reader.
+			end, lines, f.open = in.end, lines+1, true
+		}
 		f.hand(end, int64(lines))
 	}
 	switch partial := in.end - in.start; {
