@@ -17,6 +17,7 @@ import (
 // frame that is not UDP. One that has waited is written when it leaves, with that
 // time. A fragmented datagram arrives with the fragment that completes it.
 type Filter struct {
+	shaper.Control
 	shaper *shaper.Shaper[*entry]
 	onDrop func(udp.Datagram, shaper.Reason)
 
@@ -37,12 +38,9 @@ func NewFilter(rules udp.Rules, onDrop func(udp.Datagram, shaper.Reason)) (*Filt
 	if err != nil {
 		return nil, err
 	}
-	f.shaper = s
+	f.Control, f.shaper = s, s
 	return f, nil
 }
-
-// Stats returns the counts of datagrams so far. It may be called during Run.
-func (f *Filter) Stats() shaper.Stats { return f.shaper.Stats() }
 
 // Run shapes one capture, and closes forwarded and dropped; the latter may be nil.
 // If the input is faulty or ctx ends, all that was read by then is still written.

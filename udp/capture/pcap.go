@@ -36,7 +36,7 @@ func newPcapSource(in *input, magic uint32) (*pcapSource, error) {
 	if magic == pcapMagicNanos {
 		s.tick = time.Nanosecond
 	} else if magic != pcapMagicMicros {
-		return nil, errNotCapture
+		return nil, ErrNotCapture
 	}
 	header, err := in.peek(pcapHeaderSize)
 	if err != nil {

@@ -85,7 +85,7 @@ func (s *pcapngSource) peekBlock() ([]byte, error) {
 	}
 	if s.order.Uint32(block) == blockSection {
 		if s.order = bigEndian.Uint32(block[8:]) == byteOrderMagic; s.order.Uint32(block[8:]) != byteOrderMagic {
-			return nil, errNotCapture
+			return nil, ErrNotCapture
 		}
 	}
 	size := s.order.Uint32(block[4:])

@@ -19,10 +19,12 @@ const (
 	gzipMagic  = "\x1f\x8b"
 )
 
+// ErrNotCapture means that a file is of some other kind.
+var ErrNotCapture = errors.New("not a pcap or pcapng capture")
+
 var (
-	errCutShort   = errors.New("the capture is cut short")
-	errEmpty      = errors.New("not a capture: it is empty")
-	errNotCapture = errors.New("not a capture: expected pcap or pcapng, gzipped or not")
+	errCutShort = errors.New("the capture is cut short")
+	errEmpty    = fmt.Errorf("%w: it is empty", ErrNotCapture)
 )
 
 // A ReadError says where a capture stopped making sense.
@@ -67,7 +69,7 @@ func (r *Reader) open() error {
 			magic, err = r.in.peek(4)
 		}
 	} else if errors.Is(err, errCutShort) {
-		return errNotCapture
+		return ErrNotCapture
 	}
 	switch {
 	case errors.Is(err, io.ErrUnexpectedEOF):

@@ -62,10 +62,10 @@ func TestDamagedFilesAreRefusedInSmallMemory(t *testing.T) {
 		file []byte
 		want string
 	}{
-		{nil, "offset 0: not a capture: it is empty"},
-		{[]byte("ab"), "offset 0: not a capture"},
-		{[]byte("GET / HTTP/1.1\r\nHost: example.com\r\n"), "offset 0: not a capture"},
-		{zipped([]byte("a log file, compressed")), "offset 0: not a capture"},
+		{nil, "offset 0: not a pcap or pcapng capture: it is empty"},
+		{[]byte("ab"), "offset 0: not a pcap or pcapng capture"},
+		{[]byte("GET / HTTP/1.1\r\nHost: example.com\r\n"), "offset 0: not a pcap or pcapng capture"},
+		{zipped([]byte("a log file, compressed")), "offset 0: not a pcap or pcapng capture"},
 		{pcapHeader(little, 0, LinkRaw)[:10], "offset 0: the capture is cut short"},
 		{fields(little, pcapHeader(little, huge, LinkRaw), uint64(0), huge, huge), "offset 24: a frame claims 4294967280 bytes"},
 		{fields(little, head, uint32(blockPacket), huge, uint32(0)), "offset 48: a block claims 4294967280 bytes"},

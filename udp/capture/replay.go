@@ -21,7 +21,7 @@ const ReasonSnapped shaper.Reason = "snapped"
 // Values for a [ReplayConfig].
 const (
 	// MaxSpeed ignores the capture's times. Datagrams go as fast as the limits
-	// allow and, unless the rules have a queue, wait instead of being dropped.
+	// allow and none is dropped, so the rules can have no queue.
 	MaxSpeed = math.MaxFloat64
 	// Forever repeats a capture until the context ends.
 	Forever = math.MaxInt
@@ -46,9 +46,8 @@ type ReplayConfig struct {
 // A Replay sends the payloads of a capture through a limit, in real time. Each
 // flow in the capture gets a socket of its own. Replies are discarded.
 type Replay struct {
-	// Shaper gives the counts, and changes the limits during Run.
-	Shaper *shaper.Shaper[Datagram]
-
+	shaper.Control
+	shaper *shaper.Shaper[Datagram]
 	config ReplayConfig
 	sender *sender
 }
@@ -63,9 +62,7 @@ func NewReplay(config ReplayConfig) (*Replay, error) {
 		return nil, errors.New("the speed and the number of loops must be above zero")
 	}
 	rules := config.Rules
-	if config.Speed >= MaxSpeed && rules.Queue == (shaper.Cost{}) && rules.MaxDelay == 0 && rules.Policy == shaper.Newest && !rules.Textbook {
-		rules.Block = true
-	}
+	rules.Block = config.Speed >= MaxSpeed
 	p := &Replay{config: config}
 	describe := func(d Datagram) (udp.Datagram, int) { return d.Datagram, d.Size }
 	s, err := udp.NewShaper(rules, describe, shaper.Hooks[Datagram]{
@@ -77,7 +74,7 @@ func NewReplay(config ReplayConfig) (*Replay, error) {
 	if err != nil {
 		return nil, err
 	}
-	p.Shaper = s
+	p.Control, p.shaper = s, s
 	return p, nil
 }
 
@@ -89,12 +86,12 @@ func (p *Replay) Run(ctx context.Context, capture io.Reader) (Summary, error) {
 	if p.sender, err = newSender(p.config.To, !p.config.NoOffload); err != nil {
 		return Summary{}, err
 	}
-	defer context.AfterFunc(ctx, func() { p.Shaper.Close() })() // frees a blocked caller
-	player := &player{ctx: ctx, shaper: p.Shaper, speed: p.config.Speed}
+	defer context.AfterFunc(ctx, func() { p.shaper.Close() })() // frees a blocked caller
+	player := &player{ctx: ctx, shaper: p.shaper, speed: p.config.Speed}
 	summary, err := player.playLoops(capture, p.config.Loops)
-	err = cmp.Or(err, p.Shaper.Drain(ctx), ctx.Err())
-	p.Shaper.Close()
-	_ = p.Shaper.Drain(context.Background()) // a send may still be under way
+	err = cmp.Or(err, p.shaper.Drain(ctx), ctx.Err())
+	p.shaper.Close()
+	_ = p.shaper.Drain(context.Background()) // a send may still be under way
 	if sendErr := p.sender.close(); err == nil && sendErr != nil {
 		err = fmt.Errorf("cannot send to %s: %w", p.config.To, sendErr)
 	}
@@ -102,7 +99,7 @@ func (p *Replay) Run(ctx context.Context, capture io.Reader) (Summary, error) {
 }
 
 func (p *Replay) lose(d Datagram) {
-	p.Shaper.Lost(shaper.Cost{Units: 1, Bytes: int64(d.Size + p.config.Rules.Overhead)}, udp.ReasonSend)
+	p.shaper.Lost(shaper.Cost{Units: 1, Bytes: int64(d.Size + p.config.Rules.Overhead)}, udp.ReasonSend)
 	p.drop(d, udp.ReasonSend)
 }
 

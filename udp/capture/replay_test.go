@@ -81,7 +81,7 @@ func TestReplaySendsEachFlowFromItsOwnSocketAndOnlyToItsTarget(t *testing.T) {
 	must(t, err)
 	summary, err := p.Run(t.Context(), bytes.NewReader(file))
 	must(t, err)
-	if stats := p.Shaper.Stats(); stats.Forwarded.Units != 6 || stats.DroppedBy[ReasonSnapped] != 2 || summary.Incomplete != 1 {
+	if stats := p.Stats(); stats.Forwarded.Units != 6 || stats.DroppedBy[ReasonSnapped] != 2 || summary.Incomplete != 1 {
 		t.Fatalf("got %+v, %+v", stats, summary)
 	}
 
@@ -108,7 +108,7 @@ func TestReplayCountsWhatCannotBeSent(t *testing.T) {
 	p, err := NewReplay(ReplayConfig{To: to})
 	must(t, err)
 	_, err = p.Run(t.Context(), bytes.NewReader(pcapOf(LinkRaw, tooLargeForIPv4, hello)))
-	if stats := p.Shaper.Stats(); err == nil || stats.Forwarded.Units != 1 || stats.DroppedBy[udp.ReasonSend] != 1 {
+	if stats := p.Stats(); err == nil || stats.Forwarded.Units != 1 || stats.DroppedBy[udp.ReasonSend] != 1 {
 		t.Errorf("got %+v, %v", stats, err)
 	}
 }
@@ -123,7 +123,7 @@ func TestAWaitingReplayEndsWithItsContext(t *testing.T) {
 		cancel()
 	}()
 	_, err = p.Run(ctx, bytes.NewReader(timed(0, 0)))
-	if stats := p.Shaper.Stats(); !errors.Is(err, context.Canceled) || stats.Forwarded.Units != 1 || stats.Queued.Units != 0 {
+	if stats := p.Stats(); !errors.Is(err, context.Canceled) || stats.Forwarded.Units != 1 || stats.Queued.Units != 0 {
 		t.Errorf("got %+v, %v", stats, err)
 	}
 }

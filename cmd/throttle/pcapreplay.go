@@ -1,0 +1,62 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"net"
+	"strings"
+	"time"
+
+	"github.com/throttle/throttle/shaper"
+	"github.com/throttle/throttle/udp"
+	"github.com/throttle/throttle/udp/capture"
+)
+
+// replayTask is pcap --to.
+func (o *options) replayTask(rules udp.Rules, onDrop func(udp.Datagram, shaper.Reason)) (captureTask, error) {
+	for _, flag := range []string{"drop", "queue", "max-delay", "textbook"} {
+		if o.speed == capture.MaxSpeed && o.given(flag) {
+			return captureTask{}, usagef("--speed max and --%s contradict each other", flag).hint("at --speed max the limit sets the pace, and nothing is dropped")
+		}
+	}
+	addr, err := udpAddr("to", o.to)
+	if err != nil {
+		return captureTask{}, err
+	}
+	addr.Host = cmp.Or(addr.Host, "127.0.0.1")
+	to, err := net.ResolveUDPAddr("udp", addr.String())
+	if err != nil {
+		return captureTask{}, failed(fmt.Errorf("--to: %w", err)).hint("check the name, or give an IP address")
+	}
+	dropped := recording{flag: "--dropped", path: o.dropped}
+	replay, err := capture.NewReplay(capture.ReplayConfig{
+		To: to.AddrPort(), Rules: rules, Speed: o.speed, Loops: cmp.Or(o.loop, capture.Forever), NoOffload: o.noOffload,
+		OnDrop: func(d udp.Datagram, why shaper.Reason) {
+			dropped.add(time.Now(), d)
+			onDrop(d, why)
+		},
+	})
+	if err != nil {
+		return captureTask{}, usage(err)
+	}
+	return captureTask{replay, func(ctx context.Context, in io.Reader) (capture.Summary, error) {
+		if err := dropped.open(); err != nil {
+			return capture.Summary{}, err
+		}
+		defer dropped.close()
+		return replay.Run(ctx, in)
+	}}, nil
+}
+
+// speed is a factor, or "max".
+func speed(to *float64) setter {
+	return func(text string) error {
+		if strings.EqualFold(text, "max") {
+			*to = capture.MaxSpeed
+			return nil
+		}
+		return factor(to)(text)
+	}
+}
