@@ -21,6 +21,9 @@ type Group struct {
 	listener *Conn
 	epoll    *os.File
 	epollFD  int
+	// Where datagrams are read to. Only the pages that they reach take up memory,
+	// but on Go's heap all of it would count, and as much garbage be allowed.
+	slots []byte
 
 	// Held while a socket is read, lest its number pass to another meanwhile.
 	mu            sync.Mutex
@@ -39,7 +42,12 @@ func NewGroup(offload bool) (*Group, error) {
 		unix.Close(fd)
 		return nil, os.NewSyscallError("fcntl", err)
 	}
-	return &Group{offload: offload, epoll: os.NewFile(uintptr(fd), "epoll"), epollFD: fd, conns: map[int]*Conn{}}, nil
+	slots, err := unix.Mmap(-1, 0, readSlots*slotStride, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANON)
+	if err != nil {
+		unix.Close(fd)
+		return nil, os.NewSyscallError("mmap", err)
+	}
+	return &Group{offload: offload, epoll: os.NewFile(uintptr(fd), "epoll"), epollFD: fd, slots: slots, conns: map[int]*Conn{}}, nil
 }
 
 // add takes in a new socket, or closes it if setting it up gave an error.
@@ -98,4 +106,7 @@ func (g *Group) Overflows() int64 {
 }
 
 // Close releases the Group, once Serve has returned and its sockets are closed.
-func (g *Group) Close() { g.epoll.Close() }
+func (g *Group) Close() {
+	g.epoll.Close()
+	_ = unix.Munmap(g.slots) // fails only if done before
+}

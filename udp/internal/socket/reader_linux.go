@@ -36,13 +36,12 @@ type reader struct {
 	iovecs   [readSlots]unix.Iovec
 	names    [readSlots]sockaddr
 	controls [readSlots]control
-	payloads []byte // only the pages that datagrams reach take up memory
 }
 
 func newReader(g *Group, endBatch func()) *reader {
-	r := &reader{group: g, endBatch: endBatch, payloads: make([]byte, readSlots*slotStride)}
+	r := &reader{group: g, endBatch: endBatch}
 	for i := range r.headers {
-		r.iovecs[i].Base = &r.payloads[i*slotStride]
+		r.iovecs[i].Base = &g.slots[i*slotStride]
 		r.iovecs[i].SetLen(maxRead)
 		h := &r.headers[i]
 		h.Name, h.Iov, h.Control = (*byte)(unsafe.Pointer(&r.names[i])), &r.iovecs[i], &r.controls[i].bytes[0]
@@ -128,7 +127,7 @@ func (r *reader) deliver(c *Conn, slot int) {
 	if !c.dialed {
 		peer, local = r.names[slot].get(), netip.AddrPortFrom(localIP, c.local.Port())
 	}
-	rest := r.payloads[slot*slotStride:][:h.length]
+	rest := r.group.slots[slot*slotStride:][:h.length]
 	for ; segment > 0 && len(rest) > segment; rest = rest[segment:] {
 		c.receive(rest[:segment:segment], peer, local)
 	}
