@@ -83,7 +83,7 @@ func (c *Config) judgesEach() bool {
 
 // settle fills in what c leaves open.
 func (c *Config) settle() error {
-	limits := slices.Concat(c.Shaping.Limits, c.Shaping.Total)
+	limits := slices.Concat(c.Shaping.Limits, c.Shaping.Total, c.Shaping.Sharing.Fallback)
 	aboutLines := c.judgesEach() || c.Null
 	if c.Unit == Auto {
 		c.Unit = Lines

@@ -20,6 +20,7 @@ type courier struct {
 	joined    bool
 	offset    time.Duration // the ledger's time, less the gate's
 	returned  instant
+	rivalAt   instant // when another process was last seen leasing
 	roundTrip time.Duration
 	err       error // of the last trip
 	stall     stall // to be reported on the next
@@ -86,10 +87,17 @@ func (p *purse) unpack(t *trip) {
 	if p.roundTrip = min(t.roundTrip, p.roundTrip+p.roundTrip/8+time.Microsecond); !t.joined {
 		p.roundTrip = t.roundTrip
 	}
+	if t.rival {
+		p.rivalAt = p.returned
+	}
 	switch p.lease = t.lease; {
 	case t.lease != nil:
 		p.want, p.measured = Cost{}, max(p.returned, t.lease.opens-p.offset)
 		p.callIn(t.lease.closes - t.written)
+		if t.lease.full && p.returned < p.rivalAt+longestTerm {
+			// Or a burst, or a new window, would go to whoever has the processor.
+			p.quietUntil = t.lease.opens - p.offset + p.term()/2
+		}
 	case t.request != nil:
 		p.quietUntil = p.returned + min(t.retry, poll)
 	}

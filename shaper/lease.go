@@ -15,6 +15,7 @@ type lease struct {
 
 	agreed instant   // of the ledger
 	ends   []instant // of the windows that were charged
+	full   bool      // it is as large as a lease can be
 	scarce bool      // the limits had less than was asked for
 	behind bool      // it has not yet made its holder wait
 }
@@ -68,8 +69,9 @@ func (l *ledger) lend(r request, now instant) (*lease, time.Duration) {
 			lent.closes = min(lent.closes, st.end)
 		}
 		// Nobody holds more than a term of the rate or a hundredth of a burst.
-		asked := min(r.want.In(m), max(perTerm, rule.capacity/100))
-		lent.scarce = lent.scarce || spare < asked
+		most := max(perTerm, rule.capacity/100)
+		asked := min(r.want.In(m), most)
+		lent.scarce, lent.full = lent.scarce || spare < asked, lent.full || min(asked, spare) == most
 		lent.left = lent.left.with(m, min(lent.left.In(m), max(min(asked, spare), r.need.In(m))))
 	}
 	lent.set, l.set = *limits.clone(), *limits

@@ -121,7 +121,7 @@ func TestWaitersShareTheRateFairly(t *testing.T) {
 			between(t, "forwarded", len(all), want.least, want.most)
 			between(t, "most in a second", mostWithin(all, time.Second-ms), 0, want.inASecond)
 			for _, own := range each {
-				between(t, "one's share", len(own), len(all)/10, len(all))
+				between(t, "one's share", len(own), len(all)/5, len(all))
 			}
 		})
 	}

@@ -28,6 +28,7 @@ type trip struct {
 	receipt
 	lease *lease
 	retry time.Duration
+	rival bool // another process has had a lease since our last trip
 }
 
 func (t *trip) run() (err error) {
@@ -51,6 +52,7 @@ func (t *trip) business(l *ledger, now instant) error {
 	} else if err := l.join(t.terms, now); err != nil {
 		return err
 	}
+	t.rival = t.joined && l.booked != t.known.booked
 	l.takeBack(t.old)
 	if t.stall.cost != (Cost{}) {
 		l.set.settle(t.stall.cost, t.stall.since, min(t.stall.left, now))

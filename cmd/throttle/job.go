@@ -17,8 +17,12 @@ type job struct {
 	more func(*totals)
 	// drops is told of each drop, by the job.
 	drops *dropNotices
+	// start, if there is one, comes before anything else is printed.
+	start func() error
 	// run does the work until it is done or its context ends.
 	run func(context.Context) error
+
+	metricsAddr string // if the system chose its port
 }
 
 func (j *job) totals() totals {
@@ -35,7 +39,7 @@ func (o *options) supervise(j *job) error {
 	j.drops.start(j)
 	stopAnswering := o.answerStatsSignal(j)
 
-	err := untilSignalled(j.run)
+	err := o.operate(j)
 
 	stopAnswering()
 	err = explain(err)

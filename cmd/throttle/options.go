@@ -41,13 +41,15 @@ type options struct {
 	timeout      time.Duration
 	check, reset bool
 
-	shared   string
-	fallback []shaper.Limit
+	shared    string
+	fallback  []shaper.Limit
+	storeNews chan storeNews // nil unless a pipe or a relay is shared
 
 	dropped          string
 	quiet, progress  bool
 	stats            string
 	size             shaper.Cost
+	screen           *screen // nil unless the data shares a terminal with the meter
 	control, metrics string
 	json             bool
 

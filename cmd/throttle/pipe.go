@@ -31,6 +31,11 @@ commands, see throttle COMMAND --help.`,
 func init() { register(&pipeCommand) }
 
 func runPipe(o *options, paths []string) error {
+	release, err := o.share()
+	if err != nil {
+		return err
+	}
+	defer release()
 	config, err := o.pipeConfig()
 	if err != nil {
 		return err
@@ -50,9 +55,9 @@ func runPipe(o *options, paths []string) error {
 	if o.dropped != "" {
 		config.Dropped = &dropped
 	}
-	pipe, err := linerate.New(os.Stdout, config)
+	pipe, err := linerate.New(o.pipeOutput(), config)
 	if err != nil {
-		return usage(err)
+		return explainStoreError(err, usage(err))
 	}
 
 	if len(paths) == 0 {
@@ -62,9 +67,10 @@ func runPipe(o *options, paths []string) error {
 	if err != nil {
 		return err
 	}
-	if err := refuseOverlap(inputs, standard("standard output", os.Stdout), fileAt(o.dropped)); err != nil {
+	if err := refuseOverlap(inputs, standard("standard output", os.Stdout), fileAt(o.dropped), o.storeFile()); err != nil {
 		return err
 	}
+	o.expect(inputs)
 	return o.supervise(&job{noun: o.pipeNoun(pipe), shaper: pipe, drops: drops, run: func(ctx context.Context) (err error) {
 		if o.dropped != "" {
 			file, openErr := createOutput(o.dropped)

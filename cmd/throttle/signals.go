@@ -25,10 +25,8 @@ func (k killedBy) die() {
 // or an input that is stuck takes that long.
 const stopGrace = time.Second
 
-// untilSignalled calls run with a context that SIGINT, SIGTERM or SIGHUP ends,
-// with a killedBy as its cause. It returns that cause without waiting for run
-// if run is stuck.
-func untilSignalled(run func(context.Context) error) error {
+// catchSignals returns the signals that end a run.
+func catchSignals() <-chan os.Signal {
 	signals := make(chan os.Signal, 1)
 	signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM)
 	if !signal.Ignored(syscall.SIGHUP) {
@@ -36,7 +34,13 @@ func untilSignalled(run func(context.Context) error) error {
 	}
 	// A closed stderr must not end a run.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+	return signals
+}
 
+// untilSignalled calls run with a context that SIGINT, SIGTERM or SIGHUP ends,
+// with a killedBy as its cause. It returns that cause without waiting for run
+// if run is stuck.
+func untilSignalled(signals <-chan os.Signal, run func(context.Context) error) error {
 	ctx, cancel := context.WithCancelCause(context.Background())
 	defer cancel(nil)
 	done := make(chan error, 1)

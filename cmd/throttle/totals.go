@@ -18,31 +18,38 @@ type totals struct {
 	// Only the relay has these.
 	Replies         *account `json:"replies,omitempty"`
 	Sessions        *int64   `json:"sessions,omitempty"`
-	KernelOverflows *int64   `json:"kernel_overflows,omitempty"`
+	SessionsOpened  *int64   `json:"sessions_opened,omitempty"`
+	SessionsEvicted *int64   `json:"sessions_evicted,omitempty"`
 }
 
 // account is one direction of a job.
 type account struct {
-	Received       int64                   `json:"received"`
-	Forwarded      int64                   `json:"forwarded"`
-	Dropped        int64                   `json:"dropped"`
-	Queued         int64                   `json:"queued"`
-	ReceivedBytes  int64                   `json:"received_bytes"`
-	ForwardedBytes int64                   `json:"forwarded_bytes"`
-	DroppedBytes   int64                   `json:"dropped_bytes"`
-	DroppedBy      map[shaper.Reason]int64 `json:"dropped_by"`
-	Limits         []shaper.Limit          `json:"limits"`
-	Total          []shaper.Limit          `json:"total,omitempty"`
-	Keys           int                     `json:"keys,omitempty"`
-	Paused         bool                    `json:"paused,omitempty"`
+	Received        int64                   `json:"received"`
+	Forwarded       int64                   `json:"forwarded"`
+	Dropped         int64                   `json:"dropped"`
+	Queued          int64                   `json:"queued"`
+	ReceivedBytes   int64                   `json:"received_bytes"`
+	ForwardedBytes  int64                   `json:"forwarded_bytes"`
+	DroppedBytes    int64                   `json:"dropped_bytes"`
+	DroppedBy       map[shaper.Reason]int64 `json:"dropped_by"`
+	Limits          []shaper.Limit          `json:"limits"`
+	Total           []shaper.Limit          `json:"total,omitempty"`
+	Keys            int                     `json:"keys,omitempty"`
+	Paused          bool                    `json:"paused,omitempty"`
+	StoreError      string                  `json:"store_error,omitempty"`
+	KernelOverflows *int64                  `json:"kernel_overflows,omitempty"` // only in the relay
 }
 
 func accountOf(s shaper.Stats) account {
-	return account{
+	a := account{
 		Received: s.Received.Units, Forwarded: s.Forwarded.Units, Dropped: s.Dropped.Units, Queued: s.Queued.Units,
 		ReceivedBytes: s.Received.Bytes, ForwardedBytes: s.Forwarded.Bytes, DroppedBytes: s.Dropped.Bytes,
 		DroppedBy: s.DroppedBy, Limits: s.Limits, Total: s.Total, Keys: s.Keys, Paused: s.Paused,
 	}
+	if s.StoreErr != nil {
+		a.StoreError = s.StoreErr.Error()
+	}
+	return a
 }
 
 // format gives one line of JSON, or lines of text.
@@ -79,6 +86,9 @@ func (a *account) describe(noun string) string {
 	}
 	if a.Paused {
 		text += "; paused"
+	}
+	if a.StoreError != "" {
+		text += "; store away"
 	}
 	return text
 }

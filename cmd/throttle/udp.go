@@ -30,6 +30,11 @@ if there is a --queue or a --max-delay. Runs until SIGINT or SIGTERM.`,
 func init() { register(&udpCommand) }
 
 func runUDP(o *options, operands []string) error {
+	release, err := o.share()
+	if err != nil {
+		return err
+	}
+	defer release()
 	config, keyTrial, err := o.relayConfig(operands)
 	if err != nil {
 		return err
@@ -40,7 +45,7 @@ func runUDP(o *options, operands []string) error {
 	}
 	relay, err := udp.Listen(context.Background(), config)
 	if err != nil {
-		return explainListenError(err)
+		return explainStoreError(err, explainListenError(err))
 	}
 	defer relay.Close()
 
@@ -48,17 +53,22 @@ func runUDP(o *options, operands []string) error {
 	j.more = func(t *totals) {
 		stats := relay.Stats()
 		t.Replies, t.Sessions, t.KernelOverflows = new(accountOf(stats.Replies.Stats)), &stats.Sessions.Open, &stats.Requests.KernelOverflows
+		t.SessionsOpened, t.SessionsEvicted, t.Replies.KernelOverflows = &stats.Sessions.Opened, &stats.Sessions.Evicted, &stats.Replies.KernelOverflows
 	}
-	j.run = func(ctx context.Context) error {
+	j.start = func() error {
 		// The files are created last, so that a mistake leaves old ones alone.
-		defer watcher.closeFiles()
 		if err := watcher.openFiles(); err != nil {
+			watcher.closeFiles()
 			return err
 		}
 		printLine("listening on " + relay.Addr().String())
 		if most := relay.Stats().Sessions.Max; most < int64(o.maxSessions) {
 			notice("--max-sessions is lowered to %d, which is what the descriptor limit (ulimit -n) allows", most)
 		}
+		return nil
+	}
+	j.run = func(ctx context.Context) error {
+		defer watcher.closeFiles()
 		defer keyTrial.end()
 		defer relay.Close()
 		return relay.Serve(ctx)
@@ -94,6 +104,7 @@ func (o *options) relayConfig(operands []string) (c udp.Config, keyTrial *trial,
 	// about a request's payload, does not carry over.
 	c.Replies.Config = o.shaping
 	c.Replies.Limits, c.Replies.Total, c.Replies.Algorithm, c.Replies.Burst = o.replyRates, nil, 0, shaper.Cost{}
+	c.Replies.Sharing = shaper.Sharing{}
 	if keyTrial == nil {
 		c.Replies.Key = c.Requests.Key
 	}

@@ -38,7 +38,7 @@ func (o *options) newRelayWatcher(config *udp.Config) (*relayWatcher, error) {
 	if o.dropped != "" || !o.quiet {
 		config.Dropped = w.drop
 	}
-	return w, refuseOverlap(nil, fileAt(o.capture), fileAt(o.dropped))
+	return w, refuseOverlap(nil, fileAt(o.capture), fileAt(o.dropped), o.storeFile())
 }
 
 func (w *relayWatcher) drop(at time.Time, way udp.Direction, d udp.Datagram, why shaper.Reason) {

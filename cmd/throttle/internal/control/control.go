@@ -17,7 +17,7 @@ import (
 )
 
 const (
-	patience   = 5 * time.Second // for a whole exchange
+	patience   = 10 * time.Second // for a whole exchange
 	maxMessage = 1 << 20
 	maxPath    = 103 // the shortest sun_path among the systems we build for
 )

@@ -1,0 +1,117 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/throttle/throttle/cmd/throttle/internal/control"
+	"github.com/throttle/throttle/shaper"
+)
+
+var ctlCommand = command{
+	name:     "ctl",
+	kind:     inCtl,
+	operands: "SOCKET status | set LIMIT... | reset | pause | resume",
+	summary:  "watch or change a running pipe or relay",
+	about: `Talk to a pipe or a relay that was started with --control SOCKET.
+
+  status         print its totals and limits
+  set LIMIT...   replace its --rate limits, at once
+  reset          return its limits to their starting state
+  pause          hold everything back; what cannot wait is dropped
+  resume         end a pause
+
+Under --shared, set and reset act on the store, and so on every process.`,
+	examples: `  throttle --rate 1MiB/s --control backup.sock backup.tar | ssh host 'cat > backup.tar'
+  throttle ctl backup.sock set 10MiB/s
+  throttle ctl backup.sock status --json`,
+	run: runCtl,
+}
+
+func init() { register(&ctlCommand) }
+
+func runCtl(o *options, operands []string) error {
+	if len(operands) < 2 {
+		return usagef("ctl needs a socket and a command").hint("throttle ctl SOCKET status | set LIMIT... | reset | pause | resume")
+	}
+	request := control.Request{Command: strings.ToLower(operands[1]), Args: operands[2:], JSON: o.json}
+	if _, err := checkRequest(request); err != nil {
+		return usage(err)
+	}
+	reply, err := control.Call(operands[0], request)
+	switch {
+	case err != nil:
+		return err
+	case reply.Usage:
+		return usage(errors.New(reply.Error))
+	case reply.Error != "":
+		return errors.New(reply.Error)
+	}
+	_, err = fmt.Print(reply.Output)
+	return err
+}
+
+// checkRequest returns the limits of a set. Both ends of the socket ask.
+func checkRequest(r control.Request) (limits []shaper.Limit, err error) {
+	switch r.Command {
+	case "status", "reset", "pause", "resume":
+		if len(r.Args) > 0 {
+			return nil, fmt.Errorf("%s takes no arguments", r.Command)
+		}
+	case "set":
+		if len(r.Args) == 0 {
+			return nil, errors.New("set needs a limit, such as 100/s")
+		}
+	default:
+		return nil, fmt.Errorf("unknown command %q: after the socket comes status, set, reset, pause or resume", r.Command)
+	}
+	if r.JSON && r.Command != "status" {
+		return nil, fmt.Errorf("--json does not apply to %s, which prints nothing", r.Command)
+	}
+	for _, text := range r.Args {
+		if err := limitList(&limits)(text); err != nil {
+			return nil, err
+		}
+	}
+	return limits, nil
+}
+
+func (o *options) serveControl(j *job) (stop func(), err error) {
+	if o.control == "" {
+		return nil, nil
+	}
+	server, err := control.Listen(o.control)
+	if err != nil {
+		return nil, fmt.Errorf("--control: %w", err)
+	}
+	server.Serve(j.obey)
+	return func() { _ = server.Close() }, nil
+}
+
+func (j *job) obey(r control.Request) control.Reply {
+	limits, err := checkRequest(r)
+	if err != nil {
+		return control.Reply{Error: err.Error(), Usage: true}
+	}
+	switch r.Command {
+	case "status":
+		if r.JSON {
+			return control.Reply{Output: j.totals().format("json", j.noun) + "\n"}
+		}
+		return control.Reply{Output: strings.ReplaceAll(j.totals().format("text", j.noun), "throttle: ", "") + "\n"}
+	case "set":
+		err = j.shaper.Update(limits...)
+	case "reset":
+		j.shaper.Reset()
+		err = j.shaper.Stats().StoreErr
+	case "pause":
+		j.shaper.Pause()
+	case "resume":
+		j.shaper.Resume()
+	}
+	if err != nil {
+		return control.Reply{Error: err.Error(), Usage: j.shaper.Stats().StoreErr == nil}
+	}
+	return control.Reply{}
+}

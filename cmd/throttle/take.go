@@ -1,0 +1,157 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"time"
+
+	"github.com/throttle/throttle/shaper"
+)
+
+var takeCommand = command{
+	name:     "take",
+	kind:     inTake,
+	operands: "--shared STORE --rate LIMIT [-n N] [-- COMMAND...]",
+	summary:  "wait for a turn under a limit that processes share",
+	about: `Wait for a turn under the limit in STORE, then exit 0 or become COMMAND. With
+--drop or --timeout, exit 75 instead of waiting, and spend nothing. The default
+algorithm is rolling, which is what an API's "5 per minute" asks for; a job that
+cron starts once a period wants fixed. For Redis, the password can be in
+` + passwordVariable + ".",
+	examples: `  throttle take --shared github --rate 5000/h -- curl https://api.github.com/zen
+  xargs -P 8 -n 1 throttle take --shared api --rate 5/s -- curl -sO < urls.txt
+  throttle take --shared alerts --rate 3/h --drop -q -- notify-send 'disk is full'
+  throttle take --shared 'redis://cache:6379/0?name=api' --rate 100/min -n 10
+  throttle take --shared api --check`,
+	runsProgram: true,
+	run:         runTake,
+}
+
+func init() { register(&takeCommand) }
+
+func runTake(o *options, program []string) error {
+	if err := o.checkTake(program); err != nil {
+		return err
+	}
+	var path string
+	if len(program) > 0 { // a command that cannot run must not cost a turn
+		var err error
+		if path, err = exec.LookPath(program[0]); err != nil {
+			return fmt.Errorf("cannot run %s: %w", program[0], errors.Unwrap(err))
+		}
+	}
+	s, err := o.openStore()
+	if err != nil {
+		return err
+	}
+	config := o.shaping
+	config.Sharing = shaper.Sharing{Store: s, Algorithm: shaper.RollingWindow}
+	switch {
+	case o.check:
+		err = o.printRemaining(config)
+	case o.reset:
+		err = shaper.Refill(context.Background(), config)
+	default:
+		err = o.takeTurn(config)
+	}
+	_ = s.Close() // every write has been answered
+	if err != nil || path == "" {
+		return explainStoreError(err, err)
+	}
+	return become(path, program)
+}
+
+func (o *options) checkTake(program []string) error {
+	if o.shared == "" {
+		return usagef("no store given").hint("name the limit that the runs share, as in --shared api")
+	}
+	for _, pair := range [][2]string{
+		{"check", "reset"}, {"check", "drop"}, {"check", "timeout"},
+		{"reset", "drop"}, {"reset", "timeout"}, {"reset", "count"}, {"drop", "timeout"},
+	} {
+		if o.given(pair[0]) && o.given(pair[1]) {
+			return usagef("--%s and --%s contradict each other", pair[0], pair[1])
+		}
+	}
+	switch takes := !o.check && !o.reset; {
+	case o.shaping.Policy != shaper.Newest:
+		return usagef("take has no queue to drop from").hint("write --drop, with no value")
+	case o.json && !o.check:
+		return usagef("--json means nothing without --check")
+	case !takes && len(program) > 0:
+		return usagef("--check and --reset take no turn, so they run no command")
+	case !takes && !o.given("rate") && !o.given("algorithm") && !o.given("burst"):
+		return nil // the store knows its limit
+	}
+	return o.checkLimits(o.shaping)
+}
+
+func (o *options) takeTurn(config shaper.Config) error {
+	ctx, fail := context.WithCancelCause(context.Background())
+	defer fail(nil)
+	config.Sharing.Notify = fail // a script is better told than left waiting
+	limiter, err := shaper.NewLimiterFrom(config)
+	if err != nil {
+		return explainStoreError(err, usage(err))
+	}
+	defer limiter.Close()
+
+	// Asking first keeps a short timeout from refusing a turn that is free.
+	if limiter.AllowN(o.count) {
+		return nil
+	}
+	waiting := ctx
+	if o.drop || o.given("timeout") {
+		var cancel func()
+		waiting, cancel = context.WithTimeout(ctx, o.timeout)
+		defer cancel()
+	}
+	switch {
+	case limiter.Wait(waiting, o.count) == nil:
+		return nil
+	case ctx.Err() != nil:
+		return context.Cause(ctx)
+	case o.quiet:
+		return &failure{status: exitRefused}
+	}
+	limits := joinLimits(limiter.Limits())
+	if next := limiter.Next(o.count); next > 0 || int64(o.count) <= limiter.Capacity() {
+		return &failure{err: fmt.Errorf("over the limit of %s: try again %s", limits, when(next)), status: exitRefused}
+	}
+	oversize := &failure{err: fmt.Errorf("%d is more than %s ever holds", o.count, limits), status: exitRefused}
+	return oversize.hint("let it wait, which leaves a debt, or use a token bucket with a larger --burst")
+}
+
+func (o *options) printRemaining(config shaper.Config) error {
+	limiter, err := shaper.Peek(context.Background(), config)
+	if err != nil {
+		return err
+	}
+	remaining, capacity, next := limiter.Remaining(), limiter.Capacity(), limiter.Next(o.count)
+	if o.json {
+		return json.NewEncoder(os.Stdout).Encode(struct {
+			Remaining   int64          `json:"remaining"`
+			Capacity    int64          `json:"capacity"`
+			NextSeconds float64        `json:"next_seconds"`
+			Limits      []shaper.Limit `json:"limits"`
+		}{remaining, capacity, next.Seconds(), limiter.Limits()})
+	}
+	_, err = fmt.Printf("%d of %d remaining; next %s; limit %s\n", remaining, capacity, when(next), joinLimits(limiter.Limits()))
+	return err
+}
+
+// when rounds up, so that whoever comes back then is not early.
+func when(wait time.Duration) string {
+	step := time.Second
+	switch {
+	case wait <= 0:
+		return "now"
+	case wait < 10*time.Second:
+		step = time.Millisecond
+	}
+	return "in " + max(wait, (wait+step-1).Truncate(step)).String()
+}
