@@ -81,8 +81,6 @@ func (o *options) checkPcapUsage(paths []string) error {
 		return usagef("no output given").hint("write a capture with -o FILE, or replay with --to ADDR")
 	case o.output != "" && o.to != "":
 		return usagef("-o and --to contradict each other").hint("-o shapes offline, and --to replays in real time")
-	case o.output != "" && o.noOffload:
-		return usagef("--no-offload means nothing without --to")
 	case o.dropped == "-":
 		return usagef("--dropped takes the name of a file").hint("for standard output, write /dev/stdout")
 	case o.output == "-" && isTerminal(os.Stdout):
