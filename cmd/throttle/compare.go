@@ -146,5 +146,3 @@ func (o *options) showComparison(result *compare.Result, trace string) error {
 	}
 	return result.WriteText(os.Stdout, width)
 }
-
-func isTerminal(f *os.File) bool { return term.IsTerminal(int(f.Fd())) }
