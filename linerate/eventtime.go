@@ -22,11 +22,11 @@ const (
 // the order of the input, whose buffer holds them meanwhile.
 type eventTime struct {
 	*Pipe
-	sorter *timeline.Sorter[int64] // of places
+	sorter *timeline.Sorter[uint32] // of places
 
 	held    []heldUnit
-	first   int64 // the place of held[0]
-	printed int   // how many of held are done with
+	first   uint32 // the place of held[0]; places wrap around
+	printed int    // how many of held are done with
 
 	untimed  int // units before the first time
 	timed    bool
@@ -44,13 +44,13 @@ func newEventTime(p *Pipe, hooks *shaper.Hooks[span]) *eventTime {
 	e := &eventTime{Pipe: p}
 	e.sorter = timeline.NewSorter(p.config.TimeSlack, e.judge, e.restart)
 	hooks.Flush = nil
-	hooks.Forward = func(s span) { e.decide(s.place, "") }
-	hooks.Drop = func(s span, why shaper.Reason) { e.decide(s.place, why) }
+	hooks.Forward = func(s span) { e.decide(s.tag, "") }
+	hooks.Drop = func(s span, why shaper.Reason) { e.decide(s.tag, why) }
 	return e
 }
 
 func (e *eventTime) add(start, end int64) {
-	data, place := e.in.bytes(start, end), e.first+int64(len(e.held))
+	data, place := e.in.bytes(start, end), e.first+uint32(len(e.held))
 	blank := data[0] <= ' ' && len(bytes.Trim(data, " \t\r\n\x00")) == 0
 	e.held = append(e.held, heldUnit{start: start, end: end, blank: blank, judged: blank})
 	if blank {
@@ -65,12 +65,12 @@ func (e *eventTime) add(start, end int64) {
 	e.sorter.Add(at, place)
 }
 
-func (e *eventTime) span(place int64) span {
+func (e *eventTime) span(place uint32) span {
 	u := &e.held[place-e.first]
-	return span{data: e.in.bytes(u.start, u.end), units: 1, place: place}
+	return span{data: e.in.bytes(u.start, u.end), units: 1, tag: place}
 }
 
-func (e *eventTime) judge(at time.Time, place int64) {
+func (e *eventTime) judge(at time.Time, place uint32) {
 	if at.IsZero() {
 		e.shaper.Bypass(e.span(place))
 		return
@@ -82,8 +82,8 @@ func (e *eventTime) judge(at time.Time, place int64) {
 	}
 }
 
-func (e *eventTime) decide(place int64, why shaper.Reason) {
-	if i := place - e.first; i >= int64(e.printed) {
+func (e *eventTime) decide(place uint32, why shaper.Reason) {
+	if i := int(int32(place - e.first)); i >= e.printed {
 		e.held[i].judged, e.held[i].why = true, why
 	}
 }
@@ -113,7 +113,7 @@ func (e *eventTime) catchUp(why event) error {
 	}
 	e.out.flush()
 	if e.printed >= len(e.held)/2 {
-		e.first += int64(e.printed)
+		e.first += uint32(e.printed)
 		e.held, e.printed = e.held[:copy(e.held, e.held[e.printed:])], 0
 	}
 	if noTimes {
@@ -132,7 +132,7 @@ func (e *eventTime) footprint() int64 {
 
 func (e *eventTime) print() {
 	for ; e.printed < len(e.held) && e.held[e.printed].judged; e.printed++ {
-		u, s := &e.held[e.printed], e.span(e.first+int64(e.printed))
+		u, s := &e.held[e.printed], e.span(e.first+uint32(e.printed))
 		switch {
 		case u.blank && e.lastFate == "":
 			e.shaper.Bypass(s)

@@ -108,7 +108,7 @@ func (f *runFramer) checkLengths(end int64) error {
 
 func (f *runFramer) hand(end, units int64) {
 	if end > f.in.start {
-		f.shaper.Handle(span{data: f.in.bytes(f.in.start, end), units: units})
+		f.shaper.Handle(span{data: f.in.bytes(f.in.start, end), units: int32(units)})
 		f.in.start, f.lines = end, f.lines+units
 	}
 }

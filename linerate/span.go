@@ -2,8 +2,6 @@ package linerate
 
 import (
 	"bytes"
-	"math/bits"
-	"sync"
 
 	"github.com/throttle/throttle/shaper"
 )
@@ -12,19 +10,22 @@ import (
 // line that has been counted.
 type span struct {
 	data  []byte
-	units int64
-	copy  *[]byte // holds data, if the span has outlived the input's buffer
-	place int64   // among all units, under event time
+	units int32
+	// tag is the unit's place under event time, and otherwise says whether
+	// data is from the pool. Four words let a span travel in registers.
+	tag uint32
 }
 
-func (s span) cost() shaper.Cost { return shaper.Cost{Units: s.units, Bytes: int64(len(s.data))} }
+func (s span) cost() shaper.Cost {
+	return shaper.Cost{Units: int64(s.units), Bytes: int64(len(s.data))}
+}
 
 func (s span) cutAt(size int, units int64) (head, tail span) {
-	return span{data: s.data[:size], units: units}, span{data: s.data[size:], units: s.units - units}
+	return span{data: s.data[:size], units: int32(units)}, span{data: s.data[size:], units: s.units - int32(units)}
 }
 
 func splitBytes(run span, room shaper.Cost) (head, tail span) {
-	n := max(1, min(run.units, room.Bytes))
+	n := max(1, min(int64(run.units), room.Bytes))
 	return run.cutAt(int(n), n)
 }
 
@@ -62,28 +63,4 @@ func firstLines(data []byte, most int64, delimiter byte) (size int, lines int64)
 		size = scanned
 	}
 	return size, lines
-}
-
-// copies recycles the memory of queued spans, by powers of two up to 64 KiB.
-var copies [17]sync.Pool
-
-func sizeClass(n int) int { return bits.Len(uint(n - 1)) }
-
-func (s span) keep() span {
-	class := sizeClass(len(s.data))
-	if class >= len(copies) {
-		s.data = bytes.Clone(s.data)
-		return s
-	}
-	if s.copy, _ = copies[class].Get().(*[]byte); s.copy == nil {
-		s.copy = new(make([]byte, 1<<class))
-	}
-	s.data = append((*s.copy)[:0], s.data...)
-	return s
-}
-
-func (s span) release() {
-	if s.copy != nil {
-		copies[sizeClass(len(s.data))].Put(s.copy)
-	}
 }

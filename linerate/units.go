@@ -8,7 +8,7 @@ import (
 )
 
 // batchSize is how many units are judged on one clock reading.
-const batchSize = 2048
+const batchSize = 512
 
 // unitFramer hands over whole lines or records, each a span of its own.
 type unitFramer struct {
@@ -132,7 +132,7 @@ func (f *unitFramer) cutPieces() {
 	}
 	for f.unitStart < f.in.end {
 		n := min(size, f.in.end-f.unitStart)
-		f.add(span{data: f.in.bytes(f.unitStart, f.unitStart+n), units: n})
+		f.add(span{data: f.in.bytes(f.unitStart, f.unitStart+n), units: int32(n)})
 		f.unitStart += n
 	}
 }

@@ -35,7 +35,7 @@ func (s *Shaper[T]) callerDelivers() bool {
 	return !s.delivery.busy && (!s.config.Async || s.config.CallerClock)
 }
 
-func (s *Shaper[T]) accept(it item[T], due, now instant) {
+func (s *Shaper[T]) accept(it *item[T], due, now instant) {
 	d := &s.delivery
 	if d.footprint == 0 {
 		d.oldestDue = due
@@ -43,7 +43,7 @@ func (s *Shaper[T]) accept(it item[T], due, now instant) {
 	if len(d.outbox) == 0 {
 		d.since, d.outboxDue = now, due
 	}
-	d.outbox, d.footprint = append(d.outbox, it), d.footprint+footprint(it.cost)
+	d.outbox, d.footprint = append(d.outbox, *it), d.footprint+footprint(it.cost)
 	s.tally.count(it.cost, "")
 }
 

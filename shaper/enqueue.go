@@ -20,7 +20,9 @@ func (s *Shaper[T]) enqueue(batch []item[T]) {
 		if s.limits.purse != nil && !s.config.Block {
 			now = s.provide(it, now)
 		}
-		s.release(now)
+		if s.nextEvent() <= now {
+			s.release(now)
+		}
 		s.offer(it, now)
 	}
 	s.release(now)
@@ -52,7 +54,7 @@ func (s *Shaper[T]) offer(it *item[T], now instant) {
 	nobodyAhead := f.length() == 0 && q.first == nil
 	if nobodyAhead && s.flowing(now) && s.admit(f, it.cost, s.patience, now, now) <= now {
 		it.flow = f
-		s.accept(s.keepIfLater(*it), now, now)
+		s.accept(s.keepIfLater(it), now, now)
 		return
 	}
 	if !s.makeRoom(f, it.cost, now) {
@@ -76,7 +78,7 @@ func (s *Shaper[T]) offerExempt(it *item[T], now instant) {
 		}
 		s.evict(s.queue.longest(), ReasonQueue, now)
 	}
-	s.accept(s.keepIfLater(*it), now, now)
+	s.accept(s.keepIfLater(it), now, now)
 }
 
 // makeRoom drops what the policy says should make way for cost in f, and
@@ -118,8 +120,7 @@ func (s *Shaper[T]) evict(f *flow[T], why Reason, now instant) {
 
 // reschedule follows a change of the first unit of f, which may fit sooner.
 func (s *Shaper[T]) reschedule(f *flow[T], now instant) {
-	own := s.keys.limitsOf(f)
-	s.queue.wakeBy(f, own.due(f.backlog.head.cost, s.patience, now, now))
+	s.queue.wakeBy(f, s.keys.limitsOf(f).due(f.backlog.head.cost, s.patience, now, now))
 	if s.queue.first == f {
 		s.queue.wakeAt = min(s.queue.wakeAt, now)
 	}
@@ -133,7 +134,7 @@ func (s *Shaper[T]) keep(unit T) T {
 }
 
 // keepIfLater spares the copy if this caller will deliver the unit itself.
-func (s *Shaper[T]) keepIfLater(it item[T]) item[T] {
+func (s *Shaper[T]) keepIfLater(it *item[T]) *item[T] {
 	if !s.callerDelivers() {
 		it.unit = s.keep(it.unit)
 	}

@@ -19,32 +19,41 @@ const keepAtRest = 4096
 type keyTable[T any] struct {
 	seed  maphash.Seed
 	most  int
-	flows map[uint64]*flow[T]
+	flows index[T]
 	// rests ranks each flow by the earliest that it may be at rest.
 	rests heap[instant, *flow[T]]
 	// fresh is the state of a key that has sent nothing since the start.
 	fresh set
+	view  set // the rules of fresh, with the states of some flow
 	// common serves the keys beyond most, and every unit if there are no keys.
 	common     flow[T]
 	overflowed int64
 }
 
-func (k *keyTable[T]) limitsOf(f *flow[T]) set { return set{k.fresh.rules, f.states, nil} }
+func newKeyTable[T any](most int) keyTable[T] {
+	return keyTable[T]{seed: maphash.MakeSeed(), most: most, flows: index[T]{slots: make([]*flow[T], 256)}}
+}
+
+// limitsOf returns a set that is good until the next call.
+func (k *keyTable[T]) limitsOf(f *flow[T]) *set {
+	k.view.states = f.states
+	return &k.view
+}
 
 func (k *keyTable[T]) find(key uint64, now instant) *flow[T] {
-	if k.flows == nil {
+	if k.most == 0 {
 		return &k.common
 	}
-	if f := k.flows[key]; f != nil {
+	if f := k.flows.get(key); f != nil {
 		return f
 	}
 	var f *flow[T]
 	// While common has a queue this key may be in it, and must not overtake itself.
 	if k.common.backlog == nil {
-		if len(k.flows) >= min(keepAtRest, k.most) {
+		if k.flows.len >= min(keepAtRest, k.most) {
 			f = k.forgetOne(now)
 		}
-		if f == nil && len(k.flows) < k.most {
+		if f == nil && k.flows.len < k.most {
 			f = new(flow[T])
 			f.states = f.first[:0]
 			k.rests.push(now, f)
@@ -54,7 +63,8 @@ func (k *keyTable[T]) find(key uint64, now instant) *flow[T] {
 		k.overflowed++
 		return &k.common
 	}
-	f.key, k.flows[key] = key, f
+	f.key = key
+	k.flows.add(f)
 	k.refresh(f)
 	return f
 }
@@ -63,13 +73,12 @@ func (k *keyTable[T]) find(key uint64, now instant) *flow[T] {
 func (k *keyTable[T]) forgetOne(now instant) *flow[T] {
 	for len(k.rests) > 0 && k.rests[0].rank <= now {
 		f := k.rests[0].value
-		limits := k.limitsOf(f)
-		rests := limits.restsAt()
+		rests := k.limitsOf(f).restsAt()
 		if f.backlog != nil {
 			rests = max(rests, plus(now, catchUp))
 		}
 		if rests <= now {
-			delete(k.flows, f.key)
+			k.flows.remove(f)
 			return f
 		}
 		k.rests.rerank(rests)
@@ -100,8 +109,7 @@ func (k *keyTable[T]) reset(empty bool, now instant) {
 
 func (k *keyTable[T]) update(rules []rule, now instant) {
 	k.revise(func(f *flow[T]) {
-		old := k.limitsOf(f)
-		f.states = append(f.states[:0], old.successor(rules, now).states...)
+		f.states = append(f.states[:0], k.limitsOf(f).successor(rules, now).states...)
 	})
-	k.fresh = k.fresh.successor(rules, now)
+	k.fresh, k.view.rules = k.fresh.successor(rules, now), rules
 }

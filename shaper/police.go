@@ -115,7 +115,6 @@ func (s *Shaper[T]) settle(since instant, batches ...[]item[T]) {
 	}
 	s.limits.settle(total, since, now)
 	for f, cost := range byFlow {
-		own := s.keys.limitsOf(f)
-		own.settle(cost, since, now)
+		s.keys.limitsOf(f).settle(cost, since, now)
 	}
 }

@@ -37,8 +37,8 @@ func (s *Shaper[T]) serveRound(from, now instant) instant {
 			q.retire(q.leave())
 			continue
 		}
-		cost, own := b.head.cost, s.keys.limitsOf(f)
-		at := own.due(cost, s.patience, max(from, b.head.arrived), now)
+		cost := b.head.cost
+		at := s.keys.limitsOf(f).due(cost, s.patience, max(from, b.head.arrived), now)
 		switch {
 		case at > now:
 			q.wakeBy(q.leave(), at)
@@ -63,7 +63,7 @@ func (s *Shaper[T]) serveRound(from, now instant) instant {
 		b.deficit -= max(1, cost.In(measure))
 		it := q.pop(f)
 		it.flow, s.delivery.lastDue = f, at
-		s.accept(it, at, now)
+		s.accept(&it, at, now)
 	}
 	return never
 }

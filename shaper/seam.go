@@ -80,7 +80,7 @@ func (s *Shaper[T]) provide(it *item[T], now instant) instant {
 	if it.exempt || s.queue.first != nil || !p.mayHelp(it.cost, now) {
 		return now
 	}
-	f := s.keys.flows[it.key]
+	f := s.keys.flows.get(it.key)
 	if f == nil && s.hooks.Key == nil {
 		f = &s.keys.common
 	}

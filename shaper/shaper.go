@@ -69,7 +69,7 @@ func New[T any](config Config, hooks Hooks[T]) (*Shaper[T], error) {
 	s.init()
 	s.queue.init()
 	if hooks.Key != nil {
-		s.keys = keyTable[T]{seed: maphash.MakeSeed(), most: cmp.Or(config.MaxKeys, DefaultMaxKeys), flows: map[uint64]*flow[T]{}}
+		s.keys = newKeyTable[T](cmp.Or(config.MaxKeys, DefaultMaxKeys))
 	}
 	if err := s.reconfigure(config.Limits, config.Total); err != nil {
 		return nil, err
@@ -139,8 +139,13 @@ func (s *Shaper[T]) costOf(unit T) Cost {
 
 // admit charges c to f and to the limits on all units, as [set.admit] does.
 func (s *Shaper[T]) admit(f *flow[T], c Cost, p patience, from, now instant) instant {
-	own := s.keys.limitsOf(f)
-	return own.admit(&s.limits, c, p, from, now)
+	switch {
+	case len(f.states) == 0:
+		return s.limits.admit(nil, c, p, from, now)
+	case len(s.limits.rules) == 0 && s.limits.purse == nil:
+		return s.keys.limitsOf(f).admit(nil, c, p, from, now)
+	}
+	return s.keys.limitsOf(f).admit(&s.limits, c, p, from, now)
 }
 
 // borrowScratch returns n zero items, without allocating once it has warmed up.

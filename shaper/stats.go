@@ -81,7 +81,7 @@ func (s *Shaper[T]) Stats() Stats {
 		Total:     append([]Limit(nil), s.resolvedTotal...),
 		Paused:    s.paused,
 		StoreErr:  s.storeErr(),
-		Keys:      len(s.keys.flows), Overflowed: s.keys.overflowed,
+		Keys:      s.keys.flows.len, Overflowed: s.keys.overflowed,
 	}
 	for _, r := range t.reasons {
 		stats.DroppedBy[r.reason] = r.units

@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
-	"math/rand/v2"
+	"math"
 	"slices"
 	"strings"
 	"sync"
@@ -17,13 +17,13 @@ const (
 	countedKeys = 4096
 	// After exactDrops in one notice, one drop in sampleEvery is looked at.
 	exactDrops  = 20_000
-	sampleEvery = 64
+	sampleEvery = 256
 )
 
 // topKeys finds the keys that lose most, in bounded memory and at a cost that
 // a flood does not feel. Its counts are shown only while they are exact.
 type topKeys struct {
-	offered atomic.Int64
+	offered atomic.Uint64
 
 	mu      sync.Mutex
 	counts  map[string]*int64
@@ -32,11 +32,9 @@ type topKeys struct {
 }
 
 func (t *topKeys) wantsNext() bool {
-	if t.offered.Load() < exactDrops {
-		t.offered.Add(1)
-		return true
-	}
-	return rand.Uint32()%sampleEvery == 0
+	// Multiples of the golden ratio keep in step with no pattern in the input.
+	n := t.offered.Add(1)
+	return n <= exactDrops || n*0x9e3779b97f4a7c15 < math.MaxUint64/sampleEvery
 }
 
 func (t *topKeys) add(key []byte) {

@@ -1,0 +1,53 @@
+package shaper
+
+// index finds a flow by its key, by linear probing. The keys are hashes
+// already and each flow holds its own, so a slot is one pointer: for a million
+// keys that is a third of what a map takes, and it is quicker.
+type index[T any] struct {
+	slots []*flow[T] // a power of two, at most half full
+	len   int
+}
+
+func (x *index[T]) home(key uint64) int { return int(key) & (len(x.slots) - 1) }
+func (x *index[T]) after(i int) int     { return (i + 1) & (len(x.slots) - 1) }
+
+// place is the slot that holds key, or else the one that would.
+func (x *index[T]) place(key uint64) int {
+	i := x.home(key)
+	for x.slots[i] != nil && x.slots[i].key != key {
+		i = x.after(i)
+	}
+	return i
+}
+
+func (x *index[T]) get(key uint64) *flow[T] {
+	if x.len == 0 {
+		return nil
+	}
+	return x.slots[x.place(key)]
+}
+
+func (x *index[T]) add(f *flow[T]) {
+	if x.len++; 2*x.len > len(x.slots) {
+		old := x.slots
+		x.slots = make([]*flow[T], 2*len(old))
+		for _, moved := range old {
+			if moved != nil {
+				x.slots[x.place(moved.key)] = moved
+			}
+		}
+	}
+	x.slots[x.place(f.key)] = f
+}
+
+// remove also places the flows behind f anew, since a gap would hide them.
+func (x *index[T]) remove(f *flow[T]) {
+	i := x.place(f.key)
+	x.slots[i] = nil
+	x.len--
+	for i = x.after(i); x.slots[i] != nil; i = x.after(i) {
+		moved := x.slots[i]
+		x.slots[i] = nil
+		x.slots[x.place(moved.key)] = moved
+	}
+}
