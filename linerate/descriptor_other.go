@@ -6,12 +6,17 @@ import (
 	"context"
 	"errors"
 	"io"
+	"os"
 )
 
 // Without poll(2) no descriptor is valid, and files are plain readers and writers.
-type descriptor struct{ io.Writer }
+type descriptor struct {
+	io.Writer
+	file *os.File
+}
 
 func descriptorOf[S any](S) descriptor { return descriptor{} }
+func (descriptor) isRegular() bool     { return false }
 func (descriptor) valid() bool         { return false }
 
 func newFileSource(context.Context, descriptor) (source, error) { return nil, errors.ErrUnsupported }

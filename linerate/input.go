@@ -39,6 +39,7 @@ type input struct {
 	mayPeek bool // the framer calls send and take
 	blind   bool // and never looks at what it sends
 	lane    *lane
+	scout   *scout
 	fast    bool
 	bulk    int // how many small pieces may yet be spliced; a large one renews it
 
@@ -55,8 +56,9 @@ func (in *input) open(ctx context.Context, r io.Reader) (err error) {
 func (in *input) close() {
 	in.take()
 	in.lane.close()
+	in.scout.recall()
 	in.source.close()
-	in.lane = nil
+	in.lane, in.scout = nil, nil
 }
 
 func (in *input) bytes(from, to int64) []byte { return in.buf[from-in.base : to-in.base] }
@@ -69,6 +71,14 @@ func (in *input) fill(ctx context.Context, patience time.Duration) error {
 	in.lastStart = in.start
 	in.takeRest()
 	in.judgeSpeed()
+	if in.scout != nil {
+		if in.end-in.start <= headroom {
+			defer in.scout.send()
+		}
+		if in.takeScouted() {
+			return nil
+		}
+	}
 	space := in.makeSpace()
 	if in.splicing() {
 		if err := in.source.wait(ctx, patience); err != nil {
@@ -97,6 +107,7 @@ func (in *input) endsInside(delimiter byte) bool {
 
 func (in *input) readByte(ctx context.Context, patience time.Duration) error {
 	in.take()
+	in.scout.recall()
 	return in.read(ctx, in.makeSpace()[:1], patience)
 }
 
@@ -114,6 +125,8 @@ func (in *input) judgeSpeed() {
 	widen(in.out.descriptor, widePipe)
 	if in.mayPeek {
 		in.lane = newLane(in.source.descriptor(), in.out.descriptor)
+	} else if d := in.source.descriptor(); d.isRegular() {
+		in.scout = &scout{file: d.file}
 	}
 }
 

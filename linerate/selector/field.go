@@ -2,7 +2,9 @@ package selector
 
 import (
 	"bytes"
+	"encoding/binary"
 	"errors"
+	"math/bits"
 	"strconv"
 	"strings"
 )
@@ -34,7 +36,7 @@ func (f blankField) find(text []byte) (onward []byte, n int) {
 		for start = end; start < len(text) && isBlank(text[start]); {
 			start++
 		}
-		for end = start; end < len(text) && (text[end] > ' ' || !isBlank(text[end]) && text[end] != '\n'); {
+		for end = skipPrinting(text, start); end < len(text) && (text[end] > ' ' || !isBlank(text[end]) && text[end] != '\n'); {
 			end++
 		}
 		if start == end {
@@ -45,6 +47,18 @@ func (f blankField) find(text []byte) (onward []byte, n int) {
 		end--
 	}
 	return text[start:], end - start
+}
+
+// skipPrinting passes over bytes that are above the space, eight at a time. It may stop early.
+func skipPrinting(text []byte, i int) int {
+	const ones, tops = 0x0101010101010101, 0x8080808080808080
+	for ; i+8 <= len(text); i += 8 {
+		word := binary.LittleEndian.Uint64(text[i:])
+		if low := (word - ones*(' '+1)) &^ word & tops; low != 0 {
+			return i + bits.TrailingZeros64(low)/8
+		}
+	}
+	return i
 }
 
 type separatedField struct {
