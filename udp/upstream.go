@@ -75,12 +75,11 @@ func hears(listener, addr netip.AddrPort) bool {
 	case bound.Is4() && ip.Is6():
 		return false
 	}
-	// We can bind to any address of ours, and to broadcast and multicast ones, which come back too.
-	conn, err := net.ListenUDP("udp", net.UDPAddrFromAddrPort(netip.AddrPortFrom(addr.Addr(), 0)))
-	if err == nil {
-		conn.Close()
-	}
-	return err == nil
+	ours, _ := net.InterfaceAddrs() // without them, loopback is still caught
+	return ip.IsLoopback() || ip.IsMulticast() || slices.ContainsFunc(ours, func(a net.Addr) bool {
+		network, ok := a.(*net.IPNet)
+		return ok && network.IP.Equal(ip.AsSlice())
+	})
 }
 
 // follow resolves the name again and again until ctx ends. It tells of each

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"net/netip"
 	"strings"
 	"sync"
@@ -100,6 +101,17 @@ func TestRelayPointedAtItselfIsRefused(t *testing.T) {
 			t.Errorf("from %q to %q: %v", c.listen, c.to, err)
 		}
 	}
+}
+
+func TestWildcardListenerHearsOurAddressesAndNoOthers(t *testing.T) {
+	wildcard := netip.MustParseAddrPort("[::]:53")
+	ours, err := net.InterfaceAddrs()
+	must(t, err)
+	for _, addr := range ours {
+		ip := netip.MustParsePrefix(addr.String()).Addr()
+		equal(t, "hears "+ip.String(), hears(wildcard, netip.AddrPortFrom(ip, 53)), true)
+	}
+	equal(t, "hears another host", hears(wildcard, netip.MustParseAddrPort("203.0.113.77:53")), false)
 }
 
 func TestListenNamesTheCause(t *testing.T) {
