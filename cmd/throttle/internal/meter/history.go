@@ -7,6 +7,7 @@ import (
 
 const (
 	sparkCells = 16 // one a second
+	etaSeconds = 4
 
 	// A rate is taken over the last few moments in which anything moved, and
 	// over a second at least. A fixed span would flicker at 40/min.
@@ -71,7 +72,7 @@ func rate(from, to sample, count func(Reading) int64) float64 {
 // remaining estimates the time until size is done, or returns false.
 func (h *history) remaining(size int64) (time.Duration, bool) {
 	from, to := h.recent()
-	if oldest := h.seconds[0]; to.at.Sub(from.at) < h.last.at.Sub(oldest.at) {
+	if oldest := h.seconds[max(len(h.seconds)-etaSeconds, 0)]; to.at.Sub(from.at) < h.last.at.Sub(oldest.at) {
 		from, to = oldest, h.last // the longer view is the steadier
 	}
 	seconds := float64(max(size-h.last.Done, 0)) / rate(from, to, func(r Reading) int64 { return r.Done })

@@ -21,10 +21,10 @@ const (
 	droppedKind
 	etaKind
 	totalKind
-	queuedKind
 	barKind
-	byteRateKind
 	sparkKind
+	queuedKind
+	byteRateKind
 	byteTotalKind
 	elapsedKind
 )
@@ -147,7 +147,7 @@ func unitsPer(perSecond float64, unit string) string {
 	if n > 0 && n < 0.95 {
 		n, period = n*60, "h"
 	}
-	if n < 9.95 {
+	if n > 0 && n < 9.95 {
 		return fmt.Sprintf("%.1f %s/%s", n, unit, period)
 	}
 	return fmt.Sprintf("%s %s/%s", humanize.Comma(int64(n+0.5)), unit, period)

@@ -31,7 +31,7 @@ const (
 
 	// The cursor rests at the start of the meter, so that erasing from there
 	// down also clears the rows that a narrowed terminal has wrapped it onto.
-	erase = "\x1b[J"
+	erase = "\r\x1b[J"
 )
 
 // A Meter shows progress until it is closed.
