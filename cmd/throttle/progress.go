@@ -10,14 +10,16 @@ import (
 	"github.com/throttle/throttle/shaper"
 )
 
-func isTerminal(f *os.File) bool { return term.IsTerminal(int(f.Fd())) && os.Getenv("TERM") != "dumb" }
+func isTerminal(f *os.File) bool { return term.IsTerminal(int(f.Fd())) }
+
+func canDrawMeter() bool { return isTerminal(os.Stderr) && os.Getenv("TERM") != "dumb" }
 
 // A screen is standard output on the terminal that the meter will draw on.
 type screen struct{ io.Writer }
 
 // pipeOutput is where a pipe writes: past the meter, if both are on a terminal.
 func (o *options) pipeOutput() io.Writer {
-	if !o.progress || !isTerminal(os.Stdout) || !isTerminal(os.Stderr) {
+	if !o.progress || !isTerminal(os.Stdout) || !canDrawMeter() {
 		return os.Stdout
 	}
 	o.screen = &screen{os.Stdout}
@@ -58,7 +60,7 @@ func (o *options) showProgress(j *job) (stop func(), err error) {
 	if j.noun != "byte" {
 		config.Unit = j.noun + "s"
 	}
-	if isTerminal(os.Stderr) {
+	if canDrawMeter() {
 		config.Width = func() int {
 			if width, _, _ := term.GetSize(int(os.Stderr.Fd())); width > 0 {
 				return width
