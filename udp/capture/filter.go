@@ -1,9 +1,9 @@
 package capture
 
 import (
-	"bytes"
 	"cmp"
 	"context"
+	"slices"
 	"time"
 
 	"github.com/throttle/throttle/shaper"
@@ -25,7 +25,9 @@ type Filter struct {
 	arriving           *entry
 	turn               uint64
 	waiting            int      // in the queue
-	departed           []*entry // from the queue, and not yet written
+	departed           []*entry // from the queue
+	written            int      // how many of those
+	copies             copies
 	err                error
 }
 
@@ -82,6 +84,7 @@ func (f *Filter) forward(e *entry) {
 func (f *Filter) drop(e *entry, why shaper.Reason) {
 	if e != f.arriving {
 		f.waiting--
+		defer f.copies.release(e)
 	}
 	if f.onDrop != nil {
 		f.onDrop(e.datagram.Datagram, why)
@@ -107,14 +110,17 @@ func (f *Filter) retire(e *entry) {
 
 // writeDeparted writes what had left the queue by the given turn.
 func (f *Filter) writeDeparted(turn uint64) {
-	for len(f.departed) > 0 && f.departed[0].turn <= turn {
-		e := f.departed[0]
-		f.departed[0], f.departed = nil, f.departed[1:]
+	for ; f.written < len(f.departed) && f.departed[f.written].turn <= turn; f.written++ {
+		e := f.departed[f.written]
 		for _, earlier := range e.earlierFragments() {
 			earlier.frame.Time = e.frame.Time
 			f.check(f.forwarded.Write(&earlier.frame))
 		}
 		f.check(f.forwarded.Write(&e.frame))
+		f.copies.release(e)
+	}
+	if f.written > len(f.departed)/2 {
+		f.departed, f.written = slices.Delete(f.departed, 0, f.written), 0
 	}
 }
 
@@ -139,23 +145,7 @@ func (f *Filter) check(err error) {
 	}
 }
 
-// keep copies a datagram, with all its frames, to wait in a queue.
 func (f *Filter) keep(e *entry) *entry {
 	f.waiting++
-	kept := &entry{frame: e.frame.clone(), datagram: e.datagram}
-	kept.datagram.Payload = bytes.Clone(e.datagram.Payload)
-	if e.assembly != nil {
-		kept.assembly = &assembly{}
-		for _, member := range e.assembly.members {
-			kept.assembly.members = append(kept.assembly.members, &entry{frame: member.frame.clone()})
-		}
-	}
-	return kept
-}
-
-func (e *entry) earlierFragments() []*entry {
-	if e.assembly == nil {
-		return nil
-	}
-	return e.assembly.members[:len(e.assembly.members)-1]
+	return f.copies.of(e)
 }

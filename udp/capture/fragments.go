@@ -116,3 +116,11 @@ func (a *assembly) join() []byte {
 	}
 	return whole[:min(len(whole), a.size)]
 }
+
+// earlierFragments returns the other frames of the datagram that e completed.
+func (e *entry) earlierFragments() []*entry {
+	if e.assembly == nil {
+		return nil
+	}
+	return e.assembly.members[:len(e.assembly.members)-1]
+}

@@ -14,10 +14,7 @@ const (
 	// maxLateness is how far behind its schedule a player still catches up.
 	// After a longer stall, the rest of the schedule moves.
 	maxLateness = 100 * time.Millisecond
-	maxBatch    = 64
-
-	maxRemembered      = 64 << 20
-	rememberedOverhead = 128
+	maxBatch    = 1024
 )
 
 // A player offers datagrams to a Shaper when they are due. Each is due by its
@@ -27,25 +24,17 @@ type player struct {
 	shaper *shaper.Shaper[Datagram]
 	speed  float64
 
-	start    time.Time    // real
-	position float64      // in nanoseconds of the capture's time, over all loops
-	previous time.Time    // in the capture; zero after a restart
-	pending  []Datagram   // due, and not yet offered
-	payloads []byte       // theirs
-	memory   []remembered // the capture, while it fits
-	room     int          // left in memory
+	start    time.Time  // real
+	position float64    // in nanoseconds of the capture's time, over all loops
+	previous time.Time  // in the capture; zero after a restart
+	pending  []Datagram // due, and not yet offered
+	payloads []byte     // theirs
+	tape     *tape      // of the first loop, while it fits
 }
 
-type remembered struct {
-	gap time.Duration
-	Datagram
-}
-
-// playLoops plays a small capture from memory after the first time, so that a
-// loop costs nothing however short it is.
 func (p *player) playLoops(capture io.Reader, loops int) (Summary, error) {
 	if loops > 1 {
-		p.room = maxRemembered
+		p.tape = newTape()
 	}
 	summary, err := p.playFile(capture)
 	if summary.Datagrams == summary.Snapped {
@@ -57,9 +46,9 @@ func (p *player) playLoops(capture io.Reader, loops int) (Summary, error) {
 	}
 	for ; loops > 1 && err == nil; loops-- {
 		p.position += float64(pause)
-		if p.room > 0 {
-			for _, r := range p.memory {
-				p.play(r.gap, r.Datagram)
+		if p.tape != nil {
+			for gap, d := range p.tape.all() {
+				p.play(gap, d)
 			}
 			err = p.ctx.Err()
 		} else if err = rewind(capture); err == nil {
@@ -76,7 +65,7 @@ func rewind(capture io.Reader) error {
 		_, err = file.Seek(0, io.SeekStart)
 	}
 	if err != nil {
-		return fmt.Errorf("a capture of over %d MiB can be looped only from a file: %w", maxRemembered>>20, err)
+		return fmt.Errorf("a capture of over %d MiB or %d datagrams can be looped only from a file: %w", tapeBytes>>20, tapeDatagrams, err)
 	}
 	return nil
 }
@@ -99,10 +88,8 @@ func (p *player) arrive(at time.Time, e *entry) {
 		gap = at.Sub(p.previous)
 	}
 	p.previous = at
-	if p.room -= len(e.datagram.Payload) + rememberedOverhead; p.room > 0 {
-		p.memory = append(p.memory, remembered{gap, e.datagram.clone()})
-	} else {
-		p.memory, p.room = nil, 0
+	if p.tape != nil && !p.tape.add(gap, &e.datagram) {
+		p.tape = nil
 	}
 	p.play(gap, e.datagram)
 }
@@ -118,7 +105,7 @@ func (p *player) play(gap time.Duration, d Datagram) {
 		start := len(p.payloads)
 		p.payloads = append(p.payloads, d.Payload...)
 		d.Payload = p.payloads[start:]
-		if p.pending = append(p.pending, d); len(p.pending) == maxBatch {
+		if p.pending = append(p.pending, d); len(p.pending) == maxBatch || len(p.payloads) >= bufferSize {
 			p.offer()
 		}
 	}

@@ -62,7 +62,9 @@ func NewReplay(config ReplayConfig) (*Replay, error) {
 		return nil, errors.New("the speed and the number of loops must be above zero")
 	}
 	rules := config.Rules
-	rules.Block = config.Speed >= MaxSpeed
+	if config.Speed >= MaxSpeed {
+		rules.Block, rules.InSteps = true, true
+	}
 	p := &Replay{config: config}
 	describe := func(d Datagram) (udp.Datagram, int) { return d.Datagram, d.Size }
 	s, err := udp.NewShaper(rules, describe, shaper.Hooks[Datagram]{
@@ -79,7 +81,8 @@ func NewReplay(config ReplayConfig) (*Replay, error) {
 }
 
 // Run plays the capture, lets the queue out and closes the Shaper. To be looped,
-// a capture of more than 64 MiB must be an [io.Seeker]. The Summary is of one loop.
+// a capture of more than 64 MiB or half a million datagrams must be an [io.Seeker].
+// The Summary is of one loop.
 // The error is that of the input or of ctx, or else of the first failed send.
 func (p *Replay) Run(ctx context.Context, capture io.Reader) (Summary, error) {
 	var err error

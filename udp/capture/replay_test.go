@@ -127,3 +127,18 @@ func TestAWaitingReplayEndsWithItsContext(t *testing.T) {
 		t.Errorf("got %+v, %v", stats, err)
 	}
 }
+
+func TestACaptureTooLargeForTheTapeIsReadAgain(t *testing.T) {
+	frames := slices.Repeat([][]byte{ipPacket(client4, server4, strings.Repeat("x", maxIPv4Payload))}, tapeBytes/maxIPv4Payload+1)
+	file := pcapOf(LinkRaw, frames...)
+	s, err := shaper.New(rules(t, "unlimited").Config, shaper.Hooks[Datagram]{Forward: func(Datagram) {}})
+	must(t, err)
+	defer s.Close()
+	_, err = (&player{ctx: t.Context(), shaper: s, speed: MaxSpeed}).playLoops(bytes.NewReader(file), 2)
+	if got := s.Stats().Forwarded.Units; err != nil || got != 2*int64(len(frames)) {
+		t.Errorf("%d datagrams, %v", got, err)
+	}
+	if _, err = (&player{ctx: t.Context(), shaper: s, speed: MaxSpeed}).playLoops(bytes.NewBuffer(file), 2); !errors.Is(err, errors.ErrUnsupported) {
+		t.Errorf("from a pipe: %v", err)
+	}
+}

@@ -40,6 +40,7 @@ func newSender(to netip.AddrPort, offload bool) (*sender, error) {
 	if err != nil {
 		return nil, err
 	}
+	socket.Reserve(udp.DefaultMaxSessions)
 	ctx, stop := context.WithCancel(context.Background())
 	s := &sender{to: socket.Unmap(to), group: group, stop: stop, served: make(chan error), flows: map[flow]*list.Element{}}
 	go func() { s.served <- group.Serve(ctx, func() {}) }()

@@ -1,0 +1,38 @@
+package capture
+
+// copies makes entries that outlive the input's buffers, to wait in a queue, and
+// uses them again.
+type copies struct{ spare []*entry }
+
+const (
+	maxSpareCopies = 1024
+	maxSpareSize   = 2048
+)
+
+// of copies a datagram with all its frames.
+func (c *copies) of(e *entry) *entry {
+	var kept *entry
+	if n := len(c.spare); n > 0 {
+		kept, c.spare = c.spare[n-1], c.spare[:n-1]
+	} else {
+		kept = new(entry)
+	}
+	data, options, payload := kept.frame.Data, kept.frame.options, kept.datagram.Payload
+	*kept = *e
+	kept.frame.Data, kept.frame.options = append(data[:0], e.frame.Data...), append(options[:0], e.frame.options...)
+	kept.datagram.Payload = append(payload[:0], e.datagram.Payload...)
+	if e.assembly != nil {
+		kept.assembly = &assembly{}
+		for _, member := range e.assembly.members {
+			kept.assembly.members = append(kept.assembly.members, &entry{frame: member.frame.clone()})
+		}
+	}
+	return kept
+}
+
+// release keeps only small copies, lest a small datagram hold on to a large buffer.
+func (c *copies) release(e *entry) {
+	if len(c.spare) < maxSpareCopies && e.assembly == nil && len(e.frame.Data)+len(e.frame.options) <= maxSpareSize {
+		c.spare = append(c.spare, e)
+	}
+}
