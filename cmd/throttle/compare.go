@@ -73,7 +73,7 @@ func (o *options) checkCompareUsage(paths []string) error {
 		return usagef("--svg takes the name of a file")
 	case o.pattern != "":
 		return inapplicable("a pattern", "time", "overhead", "key", "pass", "separator", "null", "record-start", "max-line")
-	case len(paths) == 0 && isTerminal(os.Stdin):
+	case len(paths) == 0 && term.IsTerminal(int(os.Stdin.Fd())):
 		return usagef("no trace given").hint("name a capture, or a log with --time auto, or try --pattern edge")
 	case o.time != "":
 		return inapplicable("a log", "overhead")
