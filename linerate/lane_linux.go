@@ -87,7 +87,7 @@ func (l *lane) move(n int64) (moved int64) {
 		if spliced <= 0 {
 			break
 		}
-		moved += int64(spliced)
+		moved += int64(spliced) //nolint:unconvert // it is an int on 32-bit systems
 	}
 	return moved
 }

@@ -50,6 +50,12 @@ func runPipe(o *options, paths []string) error {
 			drops.noteKey(config.Key(unit))
 		}
 	}
+	if key := config.Key; key != nil && !o.drop {
+		config.Key = func(unit []byte) []byte {
+			drops.arm() // with no drops, only this would bring the notice about --max-keys
+			return key(unit)
+		}
+	}
 	// The file is created last, so that a mistake leaves an old one alone.
 	var dropped struct{ io.Writer }
 	if o.dropped != "" {
