@@ -23,6 +23,7 @@ type flow struct{ client, local netip.AddrPort }
 type session struct {
 	flow
 	conn     *socket.Conn
+	receive  socket.Receiver
 	upstream netip.AddrPort
 	used     atomic.Int64  // when a datagram last passed either way, on the table's clock
 	filed    time.Duration // what used was when the session took its place in byAge
@@ -44,6 +45,7 @@ type sessionTable struct {
 	writer socket.Writer
 	byFlow map[flow]*session
 	byAge  byAge
+	spare  *session    // the last one ended, so that a stream of new clients makes no garbage
 	expiry *time.Timer // runs only while there are sessions
 }
 
@@ -78,11 +80,12 @@ func (t *sessionTable) send(batch []socket.Message) {
 func (t *sessionTable) connect(f flow, upstream netip.AddrPort) (*session, error) {
 	s := t.byFlow[f]
 	if s == nil {
-		s = &session{flow: f, filed: t.now()}
+		s = t.newSession(f)
 	}
 	conn, err := t.dial(s, upstream)
 	if isShortage(err) && len(t.byAge) > 0 {
 		t.evict()
+		t.spare = nil // it may be s itself
 		conn, err = t.dial(s, upstream)
 	}
 	if err != nil {
@@ -97,17 +100,30 @@ func (t *sessionTable) connect(f flow, upstream netip.AddrPort) (*session, error
 	return s, nil
 }
 
-func (t *sessionTable) dial(s *session, upstream netip.AddrPort) (*socket.Conn, error) {
-	receive := func(payload []byte, _, _ netip.AddrPort) {
+func (t *sessionTable) newSession(f flow) *session {
+	s := t.spare
+	if t.spare = nil; s == nil {
+		s = new(session)
+		s.receive = t.receiver(s)
+	}
+	s.flow, s.filed = f, t.now()
+	return s
+}
+
+func (t *sessionTable) receiver(s *session) socket.Receiver {
+	return func(payload []byte, _, _ netip.AddrPort) {
 		t.reply(Datagram{From: s.local, To: s.client, Payload: payload})
 		s.used.Store(int64(t.now()))
 	}
-	conn, err := t.group.Dial(upstream, receive)
+}
+
+func (t *sessionTable) dial(s *session, upstream netip.AddrPort) (*socket.Conn, error) {
+	conn, err := t.group.Dial(upstream, s.receive)
 	if err == nil && conn.LocalAddr().Port() == upstream.Port() {
 		// While a server on this machine is down, the kernel may hand us its
 		// port. We would answer ourselves, and keep the server from returning.
 		defer conn.Close()
-		return t.group.Dial(upstream, receive)
+		return t.group.Dial(upstream, s.receive)
 	}
 	return conn, err
 }
@@ -144,6 +160,7 @@ func (t *sessionTable) end(s *session) {
 	delete(t.byFlow, s.flow)
 	s.conn.Close()
 	t.open.Add(-1)
+	t.spare = s
 }
 
 func (t *sessionTable) expire() {

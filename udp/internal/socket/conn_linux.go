@@ -73,7 +73,11 @@ func (g *Group) Dial(addr netip.AddrPort, receive Receiver) (*Conn, error) {
 	if err != nil {
 		return nil, os.NewSyscallError("socket", err)
 	}
-	c := &Conn{fd: fd, dialed: true, receive: receive}
+	c := g.spare.Swap(nil)
+	if c == nil {
+		c = new(Conn)
+	}
+	*c = Conn{fd: fd, dialed: true, receive: receive}
 	return g.add(c, c.connect(addr))
 }
 
@@ -122,7 +126,8 @@ func (c *Conn) overflows() int64 {
 	return c.overflowed
 }
 
-// Close closes the socket. Its Receiver is not called afterwards.
+// Close closes the socket. Its Receiver is not called afterwards, and a later
+// Dial may use the Conn again.
 func (c *Conn) Close() {
 	g := c.group
 	g.mu.Lock()
@@ -133,4 +138,5 @@ func (c *Conn) Close() {
 	delete(g.conns, c.fd)
 	g.pastOverflows += c.overflows()
 	_, _, _ = unix.RawSyscall(unix.SYS_CLOSE, uintptr(c.fd), 0, 0)
+	g.spare.Store(c)
 }

@@ -6,6 +6,7 @@ import (
 	"os"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -24,6 +25,7 @@ type Group struct {
 	// Where datagrams are read to. Only the pages that they reach take up memory,
 	// but on Go's heap all of it would count, and as much garbage be allowed.
 	slots []byte
+	spare atomic.Pointer[Conn] // the last one closed
 
 	// Held while a socket is read, lest its number pass to another meanwhile.
 	mu            sync.Mutex

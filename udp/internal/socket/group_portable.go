@@ -30,10 +30,12 @@ func NewGroup(bool) (*Group, error) {
 
 // A Conn is a socket in a Group.
 type Conn struct {
-	udp     *net.UDPConn
-	local   netip.AddrPort
-	dialed  bool
-	receive Receiver
+	udp    *net.UDPConn
+	local  netip.AddrPort
+	dialed bool
+
+	mu      sync.Mutex
+	receive Receiver // nil once closed
 }
 
 // Listen adds a socket bound to addr. With no IP address, it listens on all.
@@ -97,10 +99,18 @@ func (g *Group) read(c *Conn) error {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if g.endBatch != nil {
-		c.receive(b.payload[:n:n], peer, local)
+		c.deliver(b.payload[:n:n], peer, local)
 		g.endBatch()
 	}
 	return nil
+}
+
+func (c *Conn) deliver(payload []byte, peer, local netip.AddrPort) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.receive != nil {
+		c.receive(payload, peer, local)
+	}
 }
 
 // Serve calls the sockets' Receivers, and endBatch after each run of them, all
@@ -137,5 +147,10 @@ func (g *Group) Close() {
 	g.readers.Wait()
 }
 
-// Close closes the socket.
-func (c *Conn) Close() { c.udp.Close() }
+// Close closes the socket. Its Receiver is not called afterwards.
+func (c *Conn) Close() {
+	c.mu.Lock()
+	c.receive = nil
+	c.mu.Unlock()
+	c.udp.Close()
+}
