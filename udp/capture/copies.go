@@ -19,8 +19,8 @@ func (c *copies) of(e *entry) *entry {
 	}
 	data, options, payload := kept.frame.Data, kept.frame.options, kept.datagram.Payload
 	*kept = *e
-	kept.frame.Data, kept.frame.options = append(data[:0], e.frame.Data...), append(options[:0], e.frame.options...)
-	kept.datagram.Payload = append(payload[:0], e.datagram.Payload...)
+	kept.frame.Data, kept.frame.options = copyInto(data, e.frame.Data), copyInto(options, e.frame.options)
+	kept.datagram.Payload = copyInto(payload, e.datagram.Payload)
 	if e.assembly != nil {
 		kept.assembly = &assembly{}
 		for _, member := range e.assembly.members {
@@ -30,7 +30,14 @@ func (c *copies) of(e *entry) *entry {
 	return kept
 }
 
-// release keeps only small copies, lest a small datagram hold on to a large buffer.
+// copyInto passes over a buffer so large that the queue's bound would not cover it.
+func copyInto(buffer, data []byte) []byte {
+	if cap(buffer) > 2*len(data)+256 {
+		buffer = nil
+	}
+	return append(buffer[:0], data...)
+}
+
 func (c *copies) release(e *entry) {
 	if len(c.spare) < maxSpareCopies && e.assembly == nil && len(e.frame.Data)+len(e.frame.options) <= maxSpareSize {
 		c.spare = append(c.spare, e)
