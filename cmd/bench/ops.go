@@ -24,7 +24,7 @@ func takeAlone(b *bench) error {
 	}
 	var times []time.Duration
 	for range 50 * b.rounds {
-		cmd, start := b.command(b.throttle, "take", "--shared", "alone", "-r", "1000000/h"), time.Now()
+		cmd, start := b.command(b.throttle, "take", "--shared", "./alone", "-r", "1000000/h"), time.Now()
 		if err := cmd.Run(); err != nil {
 			return fmt.Errorf("%v: %w", cmd, err)
 		}
@@ -36,7 +36,7 @@ func takeAlone(b *bench) error {
 }
 
 func setWhileAsleep(b *bench) error {
-	for _, flags := range []string{"", " --shared asleep"} {
+	for _, flags := range []string{"", " --shared ./asleep"} {
 		r := row{work: "from starting `ctl set 1000/s` to the next line of `-r 1/h" + flags + "`", unit: milliseconds, target: atMost(50)}
 		if !b.wants(r.work) {
 			continue

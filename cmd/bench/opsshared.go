@@ -22,7 +22,7 @@ const (
 
 func sharedLimits(b *bench) error {
 	killOne := func(pipes []*exec.Cmd) error { return pipes[0].Process.Kill() }
-	err := cmp.Or(b.fairShares("a file", "fair"), b.survives("on a file, one pipe killed", "killed", killOne))
+	err := cmp.Or(b.fairShares("a file", "./fair"), b.survives("on a file, one pipe killed", "./killed", killOne))
 	if err != nil || !b.has("redis-server") {
 		return err
 	}
