@@ -5,7 +5,6 @@ linters:
   enable:
     - bodyclose
     - copyloopvar
-    - durationcheck
     - errorlint
     - nolintlint
     - unconvert

@@ -13,6 +13,7 @@ import (
 	"github.com/throttle/throttle/linerate/selector"
 	"github.com/throttle/throttle/linerate/timestamp"
 	"github.com/throttle/throttle/shaper"
+	"github.com/throttle/throttle/shaper/store/filestore"
 )
 
 // Where units wait the limit is never reached, and elsewhere its period is
@@ -26,27 +27,33 @@ type pipeMode struct {
 	config             func(key string) linerate.Config
 }
 
-var pipeModes = []pipeMode{
-	{"wait", neverReached, "", func(string) linerate.Config { return linerate.Config{} }},
-	{"drop", mostlyDropping, "--drop", func(string) linerate.Config { return linerate.Config{Drop: true} }},
-	{"queue", mostlyDropping, "--drop --queue 100", func(string) linerate.Config {
-		return linerate.Config{Drop: true, Shaping: shaper.Config{Queue: shaper.Cost{Units: 100}}}
-	}},
-	{"keys, wait", neverReached, "--key KEY", func(key string) linerate.Config { return linerate.Config{Key: keyBy(key)} }},
-	{"keys, drop", "1/1ms", "--drop --key KEY", func(key string) linerate.Config { return linerate.Config{Drop: true, Key: keyBy(key)} }},
-	{"pass", mostlyDropping, "--drop --pass ERROR", func(string) linerate.Config {
-		return linerate.Config{Drop: true, Pass: must(selector.Compile("ERROR")).Match}
-	}},
-	{"records", neverReached, `--record-start ^\S`, func(string) linerate.Config {
-		return linerate.Config{RecordStart: must(selector.Compile(`^\S`)).Match}
-	}},
-	{"event time", "100/s", "--drop --time auto", func(string) linerate.Config {
-		return linerate.Config{Drop: true, Time: must(timestamp.NewParser(nil, "")).Time}
-	}},
+func pipeModes(storePath string) []pipeMode {
+	return []pipeMode{
+		{"wait", neverReached, "", func(string) linerate.Config { return linerate.Config{} }},
+		{"drop", mostlyDropping, "--drop", func(string) linerate.Config { return linerate.Config{Drop: true} }},
+		{"queue", mostlyDropping, "--drop --queue 100", func(string) linerate.Config {
+			return linerate.Config{Drop: true, Shaping: shaper.Config{Queue: shaper.Cost{Units: 100}}}
+		}},
+		{"keys, wait", neverReached, "--key KEY", func(key string) linerate.Config { return linerate.Config{Key: keyBy(key)} }},
+		{"keys, drop", "1/1ms", "--drop --key KEY", func(key string) linerate.Config { return linerate.Config{Drop: true, Key: keyBy(key)} }},
+		{"pass", mostlyDropping, "--drop --pass ERROR", func(string) linerate.Config {
+			return linerate.Config{Drop: true, Pass: must(selector.Compile("ERROR")).Match}
+		}},
+		{"records", neverReached, `--record-start ^\S`, func(string) linerate.Config {
+			return linerate.Config{RecordStart: must(selector.Compile(`^\S`)).Match}
+		}},
+		{"event time", "100/s", "--drop --time auto", func(string) linerate.Config {
+			return linerate.Config{Drop: true, Time: must(timestamp.NewParser(nil, "")).Time}
+		}},
+		{"shared", neverReached, "--shared ./" + filepath.Base(storePath), func(string) linerate.Config {
+			return linerate.Config{Shaping: shaper.Config{Sharing: shaper.Sharing{Store: filestore.New(storePath)}}}
+		}},
+	}
 }
 
 func pipeTrials(b *bench) (trials []trial) {
-	for _, mode := range pipeModes {
+	storePath := filepath.Join(b.dir, "matrix.state")
+	for _, mode := range pipeModes(storePath) {
 		for _, in := range []struct {
 			name    string
 			corpus  corpus
@@ -57,16 +64,20 @@ func pipeTrials(b *bench) (trials []trial) {
 			{"logs", appLog, 10, "logfmt:user"},
 			{"1 MB lines", hugeLines, 10, "field:2"},
 		} {
+			prepare := func(mb float64) (input string, err error) {
+				os.Remove(storePath) // which remembers the last run's algorithm
+				return b.input(in.corpus, mb)
+			}
 			trials = append(trials, trial{mode.name, in.name, in.usualMB, mode.flags == "--drop",
 				func(algorithm shaper.Algorithm, mb float64) (time.Duration, error) {
-					name, err := b.input(in.corpus, mb)
+					name, err := prepare(mb)
 					if err != nil {
 						return 0, err
 					}
 					return b.timeThrottle(fmt.Sprintf("-q -r %s -a %s %s %s", mode.limit, algorithm, strings.ReplaceAll(mode.flags, "KEY", in.key), name))
 				},
 				func(algorithm shaper.Algorithm, mb float64) (time.Duration, error) {
-					name, err := b.input(in.corpus, mb)
+					name, err := prepare(mb)
 					if err != nil {
 						return 0, err
 					}
@@ -99,6 +110,9 @@ func (b *bench) timePipe(config linerate.Config, name string) (time.Duration, er
 		return 0, err
 	}
 	defer file.Close()
+	if store := config.Shaping.Sharing.Store; store != nil {
+		defer store.Close()
+	}
 	start := time.Now()
 	pipe, err := linerate.New(io.Discard, config)
 	if err == nil {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"net"
 	"net/netip"
 	"os"
@@ -34,12 +35,12 @@ func datagramTrials(b *bench) (trials []trial) {
 		payload := make([]byte, in.size)
 		relay := func(start relayStarter) func(shaper.Algorithm, float64) (time.Duration, error) {
 			return func(algorithm shaper.Algorithm, mb float64) (time.Duration, error) {
-				return timeRelay(start, algorithm, payload, int(mb*1e6)/in.size)
+				return timeRelay(start, algorithm, payload, int(math.Round(mb*1e6))/in.size)
 			}
 		}
 		filter := func(run func(shaper.Algorithm, string) (time.Duration, error)) func(shaper.Algorithm, float64) (time.Duration, error) {
 			return func(algorithm shaper.Algorithm, mb float64) (time.Duration, error) {
-				name, err := b.steadyCapture(payload, int(mb*1e6)/in.size)
+				name, err := b.steadyCapture(payload, int(math.Round(mb*1e6))/in.size)
 				if err != nil {
 					return 0, err
 				}
@@ -49,7 +50,7 @@ func datagramTrials(b *bench) (trials []trial) {
 		mb := float64(in.size) / 1e6
 		trials = append(trials,
 			trial{"relay", in.name, in.relayed * mb, false, relay(b.relayCommand), relay(b.relayLibrary)},
-			trial{"capture", in.name, in.inCapture * mb, false, filter(b.filterCommand), filter(b.filterLibrary)})
+			trial{"capture", in.name, in.inCapture * mb, true, filter(b.filterCommand), filter(b.filterLibrary)})
 	}
 	return trials
 }
