@@ -15,9 +15,10 @@ type descriptor struct {
 	file *os.File
 }
 
-func descriptorOf[S any](S) descriptor { return descriptor{} }
-func (descriptor) isRegular() bool     { return false }
-func (descriptor) valid() bool         { return false }
+func (descriptor) close()                {}
+func openDescriptor[S any](S) descriptor { return descriptor{} }
+func (descriptor) isRegular() bool       { return false }
+func (descriptor) valid() bool           { return false }
 
 func newFileSource(context.Context, descriptor) (source, error) { return nil, errors.ErrUnsupported }
 

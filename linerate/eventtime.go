@@ -3,6 +3,7 @@ package linerate
 import (
 	"bytes"
 	"context"
+	"slices"
 	"time"
 
 	"github.com/throttle/throttle/shaper"
@@ -102,8 +103,14 @@ func (e *eventTime) drain() bool { return e.shaper.Drain(context.Background()) =
 // catchUp prints what has been judged, after judging all that why calls for.
 func (e *eventTime) catchUp(why event) error {
 	noTimes := e.untimed >= timeTrial || why == ending && e.untimed > 0 && !e.timed
-	if why != arrival || noTimes {
+	switch {
+	case why == ending || noTimes:
 		e.sorter.Flush()
+	case why == silence:
+		e.sorter.Lull(time.Now())
+		if e.holding() { // in a queue, which runs on as the silence lasts
+			e.shaper.Advance(e.shaper.Now().Add(quiet))
+		}
 	}
 	if why == ending && !e.drain() {
 		_ = e.shaper.Close() // never fails
@@ -111,7 +118,7 @@ func (e *eventTime) catchUp(why event) error {
 	for e.print(); e.footprint() > maxHeld && (e.sorter.Release() || e.drain()); {
 		e.print()
 	}
-	e.out.flush()
+	e.flush()
 	if e.printed >= len(e.held)/2 {
 		e.first += uint32(e.printed)
 		e.held, e.printed = e.held[:copy(e.held, e.held[e.printed:])], 0
@@ -120,6 +127,10 @@ func (e *eventTime) catchUp(why event) error {
 		return ErrNoTimes
 	}
 	return nil
+}
+
+func (e *eventTime) holding() bool {
+	return slices.ContainsFunc(e.held[e.printed:], func(u heldUnit) bool { return !u.judged })
 }
 
 func (e *eventTime) footprint() int64 {
@@ -140,7 +151,7 @@ func (e *eventTime) print() {
 			e.shaper.Discard(s, e.lastFate)
 		}
 		if e.lastFate = u.why; u.why == "" {
-			e.out.write(s.data)
+			e.forwardUnit(s)
 		} else {
 			e.recordDrop(s.data, u.why)
 		}

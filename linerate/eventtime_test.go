@@ -64,3 +64,20 @@ func TestNoTimesIsAnError(t *testing.T) {
 		equal(t, "ErrNoTimes", errors.Is(err, linerate.ErrNoTimes), want)
 	}
 }
+
+func TestAQueueRunsOnInSilence(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		config := linerate.Config{Shaping: at("2/s"), Drop: true, Time: seconds}
+		config.Shaping.Policy = shaper.Oldest
+		equal(t, "writes", shape(t, config, withGaps(time.Hour, "1\n1\n", "")).log(), "200ms:1| 600ms:1|")
+	})
+}
+
+func TestAWildTimeInALiveLogResetsNothing(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		config := linerate.Config{Shaping: at("2/min"), Drop: true, Time: seconds}
+		const wild = "1900000000\n"
+		equal(t, "one", shape(t, config, withGaps(time.Second, "1\n", wild, "2\n", "3\n")).String(), "1\n"+wild)
+		equal(t, "a lasting one", shape(t, config, withGaps(time.Second, "1\n1\n", wild, wild)).String(), "1\n1\n"+wild)
+	})
+}

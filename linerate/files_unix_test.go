@@ -9,6 +9,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"strings"
 	"syscall"
 	"testing"
 
@@ -127,3 +128,19 @@ func TestDescriptorsStayBlocking(t *testing.T) {
 	cancel()
 	equal(t, "error", <-done, context.Canceled)
 }
+
+func TestClosingTheOutputEndsTheCopy(t *testing.T) {
+	out, finish := openOutput(t, "file")
+	closes := readerFunc(func([]byte) (int, error) {
+		finish()
+		return 0, io.EOF
+	})
+	p := must(linerate.New(out, linerate.Config{Shaping: at("unlimited")}))
+	err := p.Run(t.Context(), io.MultiReader(strings.NewReader("a\n"), closes, strings.NewReader("b\n")))
+	equal(t, "closed", errors.Is(err, os.ErrClosed), true)
+	equal(t, "forwarded", p.Stats().Forwarded.Units, 1)
+}
+
+type readerFunc func([]byte) (int, error)
+
+func (f readerFunc) Read(buf []byte) (int, error) { return f(buf) }

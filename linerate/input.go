@@ -11,14 +11,6 @@ const (
 	slowReadSize = 64 << 10
 	// readSize stays in the processor's cache between being counted and sent.
 	readSize = 256 << 10
-
-	// A stream is fast once it has moved trialSize within trialTime.
-	trialSize = 1 << 20
-	trialTime = 50 * time.Millisecond
-
-	// minSplice is the least that is worth moving in the kernel. Each splice
-	// also takes a whole slot of the pipe, however little it moves.
-	minSplice = 16 << 10
 )
 
 // input is a window on the stream, addressed by offsets from the stream's start.
@@ -99,8 +91,6 @@ func (in *input) read(ctx context.Context, space []byte, patience time.Duration)
 	return err
 }
 
-func (in *input) splicing() bool { return in.lane != nil && in.bulk > 0 }
-
 func (in *input) endsInside(delimiter byte) bool {
 	return in.start < in.end && in.buf[in.end-1-in.base] != delimiter
 }
@@ -109,25 +99,6 @@ func (in *input) readByte(ctx context.Context, patience time.Duration) error {
 	in.take()
 	in.scout.recall()
 	return in.read(ctx, in.makeSpace()[:1], patience)
-}
-
-// judgeSpeed widens the pipes of a fast stream. A slow one keeps them narrow,
-// because there they would only hide more unsent data.
-func (in *input) judgeSpeed() {
-	if in.fast || in.end-in.trialFrom < trialSize {
-		return
-	}
-	if in.fast = time.Since(in.trialBegan) < trialTime; !in.fast {
-		in.trialFrom, in.trialBegan = in.end, time.Now()
-		return
-	}
-	widen(in.source.descriptor(), widePipe)
-	widen(in.out.descriptor, widePipe)
-	if in.mayPeek {
-		in.lane = newLane(in.source.descriptor(), in.out.descriptor)
-	} else if d := in.source.descriptor(); d.isRegular() {
-		in.scout = &scout{file: d.file}
-	}
 }
 
 // makeSpace returns room for one read. It moves the window down only when that
@@ -151,38 +122,4 @@ func (in *input) makeSpace() []byte {
 		in.buf, in.base = grown, in.start
 	}
 	return in.bytes(in.end, in.end+size)
-}
-
-// send forwards data, which is the next part of the window.
-func (in *input) send(data []byte) {
-	if in.bulk--; len(data) >= minSplice {
-		in.bulk = 3
-	}
-	from := in.base + int64(cap(in.buf)-cap(data))
-	to := from + int64(len(data))
-	if to > in.taken && in.splicing() {
-		in.out.write(in.bytes(from, in.taken))
-		in.out.flush()
-		in.taken += in.lane.move(to - in.taken)
-		from = in.taken
-	}
-	if to > in.taken {
-		in.takeRest()
-	}
-	in.out.write(in.bytes(from, min(to, in.end)))
-}
-
-// take is for bytes that are not to be sent. Peeking at those is wasted work.
-func (in *input) take() {
-	in.bulk = 0
-	in.takeRest()
-}
-
-func (in *input) takeRest() {
-	if in.taken < in.end {
-		if err := in.lane.read(in.bytes(in.taken, in.end)); err != nil {
-			in.out.abort(err)
-		}
-		in.taken = in.end
-	}
 }

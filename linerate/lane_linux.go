@@ -75,7 +75,7 @@ func (l *lane) peek(buf []byte, blind bool) (n int) {
 
 // move sends up to n peeked bytes to the output, and returns how many.
 func (l *lane) move(n int64) (moved int64) {
-	for moved < n {
+	for moved < n && l.to.checkOpen() == nil {
 		spliced, err := unix.Splice(l.from.fd, nil, l.to.fd, nil, int(n-moved), 0)
 		if mustRetry(err) {
 			// Either side may be non-blocking, but only the output can be unready.

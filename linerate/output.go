@@ -2,10 +2,7 @@ package linerate
 
 import (
 	"context"
-	"fmt"
 	"io"
-	"sync"
-	"time"
 )
 
 // output gathers small pieces into one write. After an error it writes no more.
@@ -17,12 +14,20 @@ type output struct {
 	fail       context.CancelCauseFunc
 }
 
-func newOutput(w io.Writer) output {
-	o := output{to: w, descriptor: descriptorOf(w)}
-	if o.descriptor.valid() {
+// open readies the output for a run, and returns the function that ends it.
+func (o *output) open(ctx context.Context) (closeOutput func(), err error) {
+	if o.descriptor = openDescriptor(o.to); o.descriptor.valid() {
 		o.to = o.descriptor
 	}
-	return o
+	unwatch, err := o.watch(ctx)
+	if err != nil {
+		o.descriptor.close()
+		return nil, err
+	}
+	return func() {
+		unwatch()
+		o.descriptor.close()
+	}, nil
 }
 
 func (o *output) write(data []byte) {
@@ -67,36 +72,3 @@ func (o *output) abort(err error) {
 // unblock widens a full pipe once more, so that a write that waits for a
 // stalled reader can finish its line.
 func (o *output) unblock() { widen(o.descriptor, widestPipe) }
-
-// droppedLog saves dropped units, which may come from any goroutine.
-type droppedLog struct {
-	mu sync.Mutex
-	output
-	flusher *time.Timer // runs while buf holds anything
-}
-
-func (d *droppedLog) write(data []byte) {
-	if d.to == nil {
-		return
-	}
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	d.output.write(data)
-	if d.flusher == nil && len(d.buf) > 0 {
-		d.flusher = time.AfterFunc(quiet/10, func() { _ = d.close() }) // Run reports the error
-	}
-}
-
-// close flushes, and returns the first error so far.
-func (d *droppedLog) close() error {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if d.flusher != nil {
-		d.flusher.Stop()
-		d.flusher = nil
-	}
-	if d.flush(); d.err != nil {
-		return fmt.Errorf("saving dropped lines: %w", d.err)
-	}
-	return nil
-}

@@ -169,3 +169,25 @@ func TestCountingALongLineTakesLittleMemory(t *testing.T) {
 		equal(t, "under 8 MiB allocated", after.TotalAlloc-before.TotalAlloc < 8<<20, true)
 	}
 }
+
+type slowWriter struct{ strings.Builder }
+
+func (w *slowWriter) Write(data []byte) (int, error) {
+	time.Sleep(time.Second)
+	return w.Builder.Write(data)
+}
+
+func TestCancelDoesNotWaitForAllThatPassed(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		ctx, cancel := context.WithTimeout(t.Context(), 500*ms)
+		defer cancel()
+		var out slowWriter
+		var saved strings.Builder
+		input := strings.Repeat("1\n", 500_000)
+		p := must(linerate.New(&out, linerate.Config{Shaping: at("unlimited"), Drop: true, Time: seconds, Dropped: &saved}))
+		equal(t, "error", p.Run(ctx, strings.NewReader(input)), context.DeadlineExceeded)
+		equal(t, "written and saved", out.Len()+saved.Len(), len(input))
+		equal(t, "forwarded", p.Stats().Forwarded.Bytes, int64(out.Len()))
+		equal(t, "most is saved", saved.Len() > out.Len()/2, true)
+	})
+}

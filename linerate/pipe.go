@@ -19,11 +19,12 @@ type Pipe struct {
 	config    Config
 	delimiter byte
 
-	in      input
-	out     output
-	dropped droppedLog
-	framer  framer
-	started atomic.Bool
+	in               input
+	out              output
+	dropped          droppedLog
+	framer           framer
+	started, stopped atomic.Bool
+	unflushed        shaper.Cost // forwarded since the last flush
 }
 
 // Copy copies src to dst at the given limits, and loses nothing. It counts
@@ -41,13 +42,13 @@ func New(dst io.Writer, config Config) (*Pipe, error) {
 	if err := config.settle(); err != nil {
 		return nil, err
 	}
-	p := &Pipe{config: config, delimiter: '\n', out: newOutput(dst)}
+	p := &Pipe{config: config, delimiter: '\n', out: output{to: dst}}
 	if config.Null {
 		p.delimiter = 0
 	}
 	p.in.out, p.dropped.to = &p.out, config.Dropped
 
-	hooks := shaper.Hooks[span]{Cost: span.cost, Flush: p.out.flush}
+	hooks := shaper.Hooks[span]{Cost: span.cost, Flush: p.flush}
 	if config.judgesEach() || config.Drop && config.Shaping.Waits() {
 		p.framer = newUnitFramer(p, &hooks)
 	} else {
@@ -80,7 +81,8 @@ func (p *Pipe) Update(limits ...shaper.Limit) error {
 // [os.File] whose reader goes away, that is [syscall.EPIPE], even while src is quiet.
 //
 // Run waits for a Write under way. A Read under way is left to finish by
-// itself, unless src is an os.File on Unix, where none is.
+// itself, unless src is an os.File on Unix, where none is. End ctx to stop Run:
+// closing a quiet file, or giving it a deadline, does not.
 func (p *Pipe) Run(ctx context.Context, src io.Reader) error {
 	return p.RunAll(ctx, func(yield func(io.Reader, error) bool) { yield(src, nil) })
 }
@@ -96,16 +98,18 @@ func (p *Pipe) RunAll(ctx context.Context, sources iter.Seq2[io.Reader, error]) 
 	p.out.fail, p.dropped.fail = fail, fail
 	stop := sync.OnceFunc(func() {
 		if ctx.Err() != nil {
+			p.stopped.Store(true)
 			p.out.unblock()
 		}
 		_ = p.shaper.Close() // never fails
 	})
-	defer context.AfterFunc(ctx, stop)()
-	unwatch, err := p.out.watch(ctx)
+	defer stop()
+	closeOutput, err := p.out.open(ctx)
 	if err != nil {
 		return err
 	}
-	defer unwatch()
+	defer closeOutput()
+	defer context.AfterFunc(ctx, stop)()
 
 	var readErr error
 	for src, err := range sources {
@@ -127,11 +131,4 @@ func (p *Pipe) RunAll(ctx context.Context, sources iter.Seq2[io.Reader, error]) 
 		readErr = cmp.Or(readErr, context.Cause(ctx))
 	}
 	return cmp.Or(p.out.err, p.dropped.close(), readErr)
-}
-
-func (p *Pipe) recordDrop(units []byte, why shaper.Reason) {
-	p.dropped.write(units)
-	if p.config.OnDrop != nil {
-		p.config.OnDrop(units, why)
-	}
 }

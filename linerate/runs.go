@@ -24,6 +24,7 @@ func newRunFramer(p *Pipe, hooks *shaper.Hooks[span]) *runFramer {
 	p.in.mayPeek, p.in.blind = true, p.config.Unit == Bytes
 	hooks.Forward = func(s span) {
 		p.in.send(s.data)
+		p.countUnflushed(s)
 		f.fate = ""
 	}
 	hooks.Drop = func(s span, why shaper.Reason) {

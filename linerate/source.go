@@ -24,7 +24,7 @@ type source interface {
 }
 
 func newSource(ctx context.Context, r io.Reader) (source, error) {
-	if d := descriptorOf(r); d.valid() {
+	if d := openDescriptor(r); d.valid() {
 		return newFileSource(ctx, d)
 	}
 	return &readerSource{reader: r, buf: make([]byte, slowReadSize), done: make(chan struct{}, 1)}, nil

@@ -35,7 +35,7 @@ func newUnitFramer(p *Pipe, hooks *shaper.Hooks[span]) *unitFramer {
 	}
 	hooks.Keep = span.keep
 	hooks.Forward = func(s span) {
-		p.out.write(s.data)
+		p.forwardUnit(s)
 		s.release()
 	}
 	hooks.Drop = func(s span, why shaper.Reason) {
@@ -48,7 +48,7 @@ func newUnitFramer(p *Pipe, hooks *shaper.Hooks[span]) *unitFramer {
 func (f *unitFramer) midLine() bool { return false }
 
 func (f *unitFramer) holding() bool {
-	return f.unitStart < f.lineStart || f.timed != nil && f.timed.sorter.Len() > 0
+	return f.unitStart < f.lineStart || f.timed != nil && f.timed.holding()
 }
 
 func (f *unitFramer) frame(why event) error {

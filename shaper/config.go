@@ -33,8 +33,9 @@ type Config struct {
 	// Queue is how much may wait for each key; a zero half does not restrict.
 	// A leaky bucket, [Oldest] and [CoDel] imply one period's count.
 	//
-	// All queues together hold 64 MiB, or Queue if that is more, with 64 bytes
-	// extra for each unit. Beyond that the longest queue loses.
+	// All queues together hold 64 MiB, counting 64 bytes extra for each unit.
+	// More bytes in Queue raise that, and each unit in Queue adds its 64.
+	// Beyond that the longest queue loses.
 	Queue Cost
 	// MaxDelay drops a unit that has waited this long. It implies a queue.
 	MaxDelay time.Duration

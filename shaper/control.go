@@ -169,9 +169,13 @@ func (s *Shaper[T]) Drain(ctx context.Context) error {
 func (s *Shaper[T]) Close() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	defer s.closeShared()
+	if s.closed {
+		return nil
+	}
 	s.closed = true
 	for q := &s.queue; q.waiting(); {
-		s.reject(q.pop(q.oldest.flow), ReasonClosed)
+		s.reject(s.dequeue(q.oldest.flow), ReasonClosed)
 	}
 	s.queue.clear()
 	s.queue.freeWaiters = nil
@@ -182,6 +186,5 @@ func (s *Shaper[T]) Close() error {
 	ctx, cancel := context.WithTimeout(context.Background(), closeGrace)
 	defer cancel()
 	s.waitUntil(ctx, s.idle)
-	s.closeShared()
 	return nil
 }

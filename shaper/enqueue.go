@@ -62,7 +62,9 @@ func (s *Shaper[T]) offer(it *item[T], now instant) {
 		return
 	}
 	wasEmpty := f.length() == 0
-	q.push(f, s.keep(it.unit), it.cost, now)
+	it.unit = s.keep(it.unit)
+	q.push(f, it, now)
+	s.keys.noteQueued(f, it.key, 1)
 	if wasEmpty {
 		s.reschedule(f, now)
 	}
@@ -105,14 +107,19 @@ func (s *Shaper[T]) makeRoom(f *flow[T], cost Cost, now instant) bool {
 // hasMemory reports whether all queues together, and the units that are on
 // their way out, leave room for cost.
 func (s *Shaper[T]) hasMemory(cost Cost) bool {
-	held, asked := s.queue.footprint+s.delivery.footprint, s.config.Queue
-	return held == 0 || plus(held, footprint(cost)) <= max(queueMemory, asked.Bytes) ||
-		asked.Bytes == 0 && s.queue.units < asked.Units && s.delivery.footprint < queueMemory
+	held := s.queue.footprint + s.delivery.footprint
+	return held == 0 || plus(held, footprint(cost)) <= s.queue.memory
+}
+
+func (s *Shaper[T]) dequeue(f *flow[T]) item[T] {
+	it := s.queue.pop(f)
+	s.keys.noteQueued(f, it.key, -1)
+	return it
 }
 
 // evict drops the first unit of f.
 func (s *Shaper[T]) evict(f *flow[T], why Reason, now instant) {
-	s.reject(s.queue.pop(f), why)
+	s.reject(s.dequeue(f), why)
 	if f.length() > 0 {
 		s.reschedule(f, now)
 	}

@@ -28,10 +28,11 @@ type keyTable[T any] struct {
 	// common serves the keys beyond most, and every unit if there are no keys.
 	common     flow[T]
 	overflowed int64
+	inCommon   map[uint64]int // how many units of each key wait in the queue of common
 }
 
 func newKeyTable[T any](most int) keyTable[T] {
-	return keyTable[T]{seed: maphash.MakeSeed(), most: most, flows: index[T]{slots: make([]*flow[T], 256)}}
+	return keyTable[T]{seed: maphash.MakeSeed(), most: most, inCommon: map[uint64]int{}, flows: index[T]{slots: make([]*flow[T], 256)}}
 }
 
 // limitsOf returns a set that is good until the next call.
@@ -48,8 +49,7 @@ func (k *keyTable[T]) find(key uint64, now instant) *flow[T] {
 		return f
 	}
 	var f *flow[T]
-	// While common has a queue this key may be in it, and must not overtake itself.
-	if k.common.backlog == nil {
+	if k.inCommon[key] == 0 { // or else the key would overtake itself
 		if k.flows.len >= min(keepAtRest, k.most) {
 			f = k.forgetOne(now)
 		}
@@ -67,6 +67,16 @@ func (k *keyTable[T]) find(key uint64, now instant) *flow[T] {
 	k.flows.add(f)
 	k.refresh(f)
 	return f
+}
+
+// noteQueued is told when a unit joins (1) or leaves (-1) the queue of f.
+func (k *keyTable[T]) noteQueued(f *flow[T], key uint64, change int) {
+	if f != &k.common || k.most == 0 {
+		return
+	}
+	if k.inCommon[key] += change; k.inCommon[key] == 0 {
+		delete(k.inCommon, key)
+	}
 }
 
 // forgetOne returns a flow that was at rest, for reuse, if there is one.

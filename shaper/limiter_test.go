@@ -227,3 +227,17 @@ func TestAllowDoesNotAllocate(t *testing.T) {
 		equal(t, a+" allocations", testing.AllocsPerRun(1000, func() { l.Allow() }), 0)
 	}
 }
+
+func TestUpdateToTheSameLimitsChangesNothing(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		same := limits("1000/s,burst=500", "100/s,rolling", "10/s,fixed")
+		l := must(shaper.NewLimiterFrom(shaper.Config{Limits: same}))
+		equal(t, "error", l.Wait(t.Context(), 100), nil)
+		before := l.Next(1)
+		equal(t, "error", l.Update(same...), nil)
+		equal(t, "wait", l.Next(1), before)
+
+		equal(t, "error", l.Update(limits("20/s,fixed")...), nil)
+		equal(t, "a debt of 100, at 20 a window", l.Next(1), 5*time.Second)
+	})
+}

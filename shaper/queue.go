@@ -7,6 +7,11 @@ const (
 	unitOverhead = 64
 )
 
+// memoryFor is the bound on all queues together, given the size of one.
+func memoryFor(queue Cost) int64 {
+	return plus(max(queueMemory, queue.Bytes), product(queue.Units, int64(unitOverhead)).floor(1))
+}
+
 func footprint(c Cost) int64 { return plus(c.Bytes, unitOverhead) }
 
 // A waiter is a queued unit. It is on two lists: its flow's, and that of all
@@ -14,6 +19,7 @@ func footprint(c Cost) int64 { return plus(c.Bytes, unitOverhead) }
 type waiter[T any] struct {
 	unit         T
 	cost         Cost
+	key          uint64
 	arrived      instant
 	flow         *flow[T]
 	next         *waiter[T]
@@ -35,10 +41,10 @@ type backlog[T any] struct {
 // queue holds the units that wait, for all flows.
 type queue[T any] struct {
 	schedule[T]
-	perFlow Cost // the most that one flow may queue
+	perFlow Cost  // the most that one flow may queue
+	memory  int64 // and the greatest footprint of all
 
 	oldest, newest *waiter[T]
-	units          int64
 	footprint      int64
 	freeWaiters    *waiter[T]
 
@@ -49,14 +55,15 @@ type queue[T any] struct {
 
 func (q *queue[T]) waiting() bool { return q.oldest != nil }
 
-func (q *queue[T]) push(f *flow[T], unit T, cost Cost, now instant) {
+func (q *queue[T]) push(f *flow[T], it *item[T], now instant) {
+	cost := it.cost
 	w := q.freeWaiters
 	if w == nil {
 		w = new(waiter[T])
 	} else {
 		q.freeWaiters = w.next
 	}
-	*w = waiter[T]{unit: unit, cost: cost, arrived: now, flow: f, older: q.newest}
+	*w = waiter[T]{unit: it.unit, cost: cost, key: it.key, arrived: now, flow: f, older: q.newest}
 	if q.newest == nil {
 		q.oldest = w
 	} else {
@@ -72,7 +79,7 @@ func (q *queue[T]) push(f *flow[T], unit T, cost Cost, now instant) {
 	}
 	b.tail = w
 	b.size, b.footprint = b.size.plus(cost), b.footprint+footprint(cost)
-	q.units, q.footprint = q.units+cost.Units, q.footprint+footprint(cost)
+	q.footprint += footprint(cost)
 }
 
 // pop removes the first unit of f.
@@ -81,7 +88,7 @@ func (q *queue[T]) pop(f *flow[T]) item[T] {
 	w := b.head
 	b.head = w.next
 	b.size, b.footprint = b.size.minus(w.cost), b.footprint-footprint(w.cost)
-	q.units, q.footprint = q.units-w.cost.Units, q.footprint-footprint(w.cost)
+	q.footprint -= footprint(w.cost)
 
 	if w.older == nil {
 		q.oldest = w.newer
@@ -93,7 +100,7 @@ func (q *queue[T]) pop(f *flow[T]) item[T] {
 	} else {
 		w.newer.older = w.older
 	}
-	it := item[T]{unit: w.unit, cost: w.cost}
+	it := item[T]{unit: w.unit, cost: w.cost, key: w.key}
 	*w = waiter[T]{next: q.freeWaiters}
 	q.freeWaiters = w
 	return it

@@ -160,3 +160,14 @@ func TestCoDelKeepsTheDelayLow(t *testing.T) {
 		t.Error("want under 20 ms, against a standing queue, at three quarters of the rate or more")
 	}
 }
+
+func TestAnOverflowEndsOnceKeysRest(t *testing.T) {
+	r := newRig(shaper.Config{Limits: limits("1/s"), MaxKeys: 1, MaxDelay: time.Hour, CallerClock: true}, byKey)
+	r.send(1, packet{key: "first"})
+	r.send(5, packet{key: "overflows"})
+	r.advance(2 * time.Second)
+	r.send(1, packet{key: "overflows"}) // stays behind its own
+	r.send(1, packet{key: "new"})
+	equal(t, "error", r.Drain(t.Context()), nil)
+	shows(t, "order", ids(r.forwarded), "[0 1 2 3 7 4 5 6]")
+}

@@ -54,14 +54,14 @@ func (s *Shaper[T]) serveRound(from, now instant) instant {
 			return at
 		}
 		if why := s.tooLate(b, at); why != "" {
-			s.reject(q.pop(f), why)
+			s.reject(s.dequeue(f), why)
 			continue
 		}
 		if at = s.admit(f, cost, s.patience, at, now); at > now {
 			return at
 		}
 		b.deficit -= max(1, cost.In(measure))
-		it := q.pop(f)
+		it := s.dequeue(f)
 		it.flow, s.delivery.lastDue = f, at
 		s.accept(&it, at, now)
 	}

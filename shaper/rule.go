@@ -113,25 +113,3 @@ func (r *rule) settle(s *state, n int64, since, now instant) {
 		}
 	}
 }
-
-// inherit returns the state that r takes over from the rule it replaces.
-func (r *rule) inherit(old *rule, s state, now instant) state {
-	load := old.advance(&s, now)
-	switch {
-	case r.Algorithm.isBucket() && old.Algorithm.isBucket():
-		// The level stays, or the debt if it is negative.
-		if level := old.capacity - s.used; level >= r.capacity {
-			s.used, s.carry = 0, 0
-		} else {
-			s.used = plus(r.capacity-max(level, 0), max(-level, 0))
-			s.carry = product(s.carry, r.Period).floor(int64(old.Period))
-		}
-		return s
-	case r.Algorithm == old.Algorithm && r.Period == old.Period && s.at == now:
-		return s
-	}
-	var fresh state
-	r.advance(&fresh, now)
-	r.charge(&fresh, max(0, min(load, r.capacity)))
-	return fresh
-}

@@ -16,8 +16,6 @@ type schedule[T any] struct {
 	freeBacklogs []*backlog[T]
 }
 
-func (s *schedule[T]) init() { s.wakeAt = never }
-
 func (s *schedule[T]) backlogOf(f *flow[T]) *backlog[T] {
 	if f.backlog == nil {
 		if n := len(s.freeBacklogs); n > 0 {

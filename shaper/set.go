@@ -150,19 +150,3 @@ func (s *set) clone() *set {
 	}
 	return c
 }
-
-// successor returns a set of rules that carries on from s. Each rule takes the
-// state of the old one with its measure and the nearest period.
-func (s *set) successor(rules []rule, now instant) set {
-	next := set{rules, make([]state, len(rules)), s.purse}
-	for i := range rules {
-		r, nearest := &rules[i], never
-		for j := range s.rules {
-			if old := &s.rules[j]; old.Measure == r.Measure && (old.Period-r.Period).Abs() < nearest {
-				nearest = (old.Period - r.Period).Abs()
-				next.states[i] = r.inherit(old, s.states[j].clone(), now)
-			}
-		}
-	}
-	return next
-}

@@ -67,7 +67,7 @@ func New[T any](config Config, hooks Hooks[T]) (*Shaper[T], error) {
 		s.hooks.Drop = func(T, Reason) {}
 	}
 	s.init()
-	s.queue.init()
+	s.queue.wakeAt, s.queue.memory = never, memoryFor(config.Queue)
 	if hooks.Key != nil {
 		s.keys = newKeyTable[T](cmp.Or(config.MaxKeys, DefaultMaxKeys))
 	}

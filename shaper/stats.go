@@ -13,6 +13,7 @@ const (
 	ReasonCoDel    Reason = "codel"    // the queue's delay stood too long
 	ReasonPaused   Reason = "paused"   // came during a pause, with no queue to wait in
 	ReasonClosed   Reason = "closed"   // waited at Close, or came after it
+	ReasonSend     Reason = "send"     // passed, but could not be sent; see [Shaper.Lost]
 )
 
 // Stats is a Shaper's account at one moment. In each measure,

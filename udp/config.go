@@ -16,10 +16,6 @@ const (
 	DefaultResolveEvery = 5 * time.Second
 )
 
-// ReasonSend is the reason for a datagram that the limits let pass and the
-// system would not send.
-const ReasonSend shaper.Reason = "send"
-
 // Config describes a [Relay]. Only Listen and To are required.
 type Config struct {
 	// Listen is where clients send. With port 0, the system picks one.

@@ -10,7 +10,7 @@ import (
 	"github.com/throttle/throttle/udp/internal/socket"
 )
 
-// ErrSend is in the notices about datagrams dropped with [ReasonSend].
+// ErrSend is in the notices about datagrams dropped with [shaper.ReasonSend].
 var ErrSend = errors.New("cannot send")
 
 const sendNoticeInterval = 5 * time.Second
@@ -91,8 +91,8 @@ func (l *lane) lose(at time.Time, d Datagram, err error) {
 		}
 		l.hooks.Notice(fmt.Errorf("%w %d bytes %s: %w", ErrSend, len(d.Payload), what, rootCause(err)))
 	}
-	l.shaper.Lost(l.rules.cost(len(d.Payload)), ReasonSend)
-	l.drop(d, ReasonSend)
+	l.shaper.Lost(l.rules.cost(len(d.Payload)), shaper.ReasonSend)
+	l.drop(d, shaper.ReasonSend)
 }
 
 func (l *lane) drop(d Datagram, why shaper.Reason) {

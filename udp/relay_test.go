@@ -108,7 +108,7 @@ func TestIPv6PayloadTooLargeForIPv4IsCountedAndCostsNoOther(t *testing.T) {
 	server.expect("between")
 	server.expect("after")
 	equal(t, "forwarded", stats.Forwarded, shaper.Cost{Units: 3, Bytes: 18})
-	equal(t, "dropped in sending", stats.DroppedBy[ReasonSend], 2)
+	equal(t, "dropped in sending", stats.DroppedBy[shaper.ReasonSend], 2)
 	equal(t, "notices", len(notices), 1)
 	if err := <-notices; !errors.Is(err, ErrSend) || !strings.Contains(err.Error(), "65527 bytes") {
 		t.Errorf("the notice is %q", err)

@@ -43,9 +43,12 @@ func (o *options) supervise(j *job) error {
 
 	stopAnswering()
 	err = explain(err)
-	if killed, _ := errors.AsType[killedBy](err); killed.isClosedOutput() {
+	switch killed, wasKilled := errors.AsType[killedBy](err); {
+	case killed.isClosedOutput():
 		j.drops.silence()
-	} else {
+	case err != nil && !wasKilled:
+		j.drops.finish("") // it may be --dropped that failed
+	default:
 		j.drops.finish(o.dropped)
 	}
 	if o.stats != "" {

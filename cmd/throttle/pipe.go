@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"time"
 
@@ -57,7 +56,7 @@ func runPipe(o *options, paths []string) error {
 		}
 	}
 	// The file is created last, so that a mistake leaves an old one alone.
-	var dropped struct{ io.Writer }
+	var dropped droppedFile
 	if o.dropped != "" {
 		config.Dropped = &dropped
 	}
@@ -79,12 +78,10 @@ func runPipe(o *options, paths []string) error {
 	o.expect(inputs)
 	return o.supervise(&job{noun: o.pipeNoun(pipe), shaper: pipe, drops: drops, run: func(ctx context.Context) (err error) {
 		if o.dropped != "" {
-			file, openErr := createOutput(o.dropped)
-			if openErr != nil {
-				return fmt.Errorf("--dropped: %w", openErr)
+			if dropped.file, err = createOutput(o.dropped); err != nil {
+				return fmt.Errorf("--dropped: %w", err)
 			}
-			defer func() { err = cmp.Or(err, file.Close()) }()
-			dropped.Writer = file
+			defer func() { err = cmp.Or(err, dropped.file.Close()) }()
 		}
 		err = pipe.RunAll(ctx, opened(paths))
 		for _, t := range trials {
@@ -92,6 +89,17 @@ func runPipe(o *options, paths []string) error {
 		}
 		return cmp.Or(o.explainPipeError(err), context.Cause(ctx))
 	}})
+}
+
+// droppedFile is the file of --dropped. Unlike stdout, it must not close silently.
+type droppedFile struct{ file *os.File }
+
+func (d *droppedFile) Write(data []byte) (int, error) {
+	n, err := d.file.Write(data)
+	if err != nil {
+		return n, failed(err)
+	}
+	return n, nil
 }
 
 func (o *options) pipeConfig() (linerate.Config, error) {

@@ -25,6 +25,7 @@ type Sorter[T any] struct {
 	doubtful     []T // one item and the untimed ones behind it
 	doubtfulTime int64
 	jumpedBack   bool // an item behind the clock was let go while still in doubt
+	jumpedAhead  bool // likewise one from the future
 }
 
 // NewSorter returns a Sorter that passes every item to emit, once, with times
@@ -78,6 +79,17 @@ func (s *Sorter[T]) Release() bool {
 func (s *Sorter[T]) Flush() {
 	for s.Release() {
 	}
+}
+
+// Lull is Flush for a live input that has gone quiet at the real time now. A
+// leap ahead is then most likely a pause, unless it leads far into the future.
+func (s *Sorter[T]) Lull(now time.Time) {
+	const beyondAnyZone = int64(24 * time.Hour)
+	wild := len(s.doubtful) > 0 && s.doubtfulTime-beyondAnyZone > max(s.latest, nanoseconds(now))
+	if s.jumpedAhead = wild && !s.jumpedAhead; s.jumpedAhead {
+		s.settle(s.last)
+	}
+	s.Flush()
 }
 
 func (s *Sorter[T]) addTimed(at int64, item T) {

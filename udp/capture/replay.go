@@ -102,8 +102,8 @@ func (p *Replay) Run(ctx context.Context, capture io.Reader) (Summary, error) {
 }
 
 func (p *Replay) lose(d Datagram) {
-	p.shaper.Lost(shaper.Cost{Units: 1, Bytes: int64(d.Size + p.config.Rules.Overhead)}, udp.ReasonSend)
-	p.drop(d, udp.ReasonSend)
+	p.shaper.Lost(shaper.Cost{Units: 1, Bytes: int64(d.Size + p.config.Rules.Overhead)}, shaper.ReasonSend)
+	p.drop(d, shaper.ReasonSend)
 }
 
 func (p *Replay) drop(d Datagram, why shaper.Reason) {

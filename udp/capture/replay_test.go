@@ -14,7 +14,6 @@ import (
 	"time"
 
 	"github.com/throttle/throttle/shaper"
-	"github.com/throttle/throttle/udp"
 )
 
 // schedule plays a capture on a fake clock, and tells when each datagram was offered.
@@ -108,7 +107,7 @@ func TestReplayCountsWhatCannotBeSent(t *testing.T) {
 	p, err := NewReplay(ReplayConfig{To: to})
 	must(t, err)
 	_, err = p.Run(t.Context(), bytes.NewReader(pcapOf(LinkRaw, tooLargeForIPv4, hello)))
-	if stats := p.Stats(); err == nil || stats.Forwarded.Units != 1 || stats.DroppedBy[udp.ReasonSend] != 1 {
+	if stats := p.Stats(); err == nil || stats.Forwarded.Units != 1 || stats.DroppedBy[shaper.ReasonSend] != 1 {
 		t.Errorf("got %+v, %v", stats, err)
 	}
 }
