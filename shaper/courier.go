@@ -20,7 +20,7 @@ type courier struct {
 	joined    bool
 	offset    time.Duration // the ledger's time, less the gate's
 	returned  instant
-	rivalAt   instant // when another process was last seen leasing
+	polite    int // how many more leases to space out, since a rival was seen
 	roundTrip time.Duration
 	err       error // of the last trip
 	stall     stall // to be reported on the next
@@ -88,15 +88,15 @@ func (p *purse) unpack(t *trip) {
 		p.roundTrip = t.roundTrip
 	}
 	if t.rival {
-		p.rivalAt = p.returned
+		p.polite = politeLeases
 	}
 	switch p.lease = t.lease; {
 	case t.lease != nil:
 		p.want, p.measured = Cost{}, max(p.returned, t.lease.opens-p.offset)
 		p.callIn(t.lease.closes - t.written)
-		if t.lease.full && p.returned < p.rivalAt+longestTerm {
+		if t.lease.full && p.polite > 0 {
 			// Or a burst, or a new window, would go to whoever has the processor.
-			p.quietUntil = t.lease.opens - p.offset + p.term()/2
+			p.quietUntil, p.polite = p.measured+p.term()/2, p.polite-1
 		}
 	case t.request != nil:
 		p.quietUntil = p.returned + min(t.retry, poll)

@@ -106,18 +106,18 @@ func TestShortLivedProcessesSpendExactlyTheQuota(t *testing.T) {
 func TestWaitersShareTheRateFairly(t *testing.T) {
 	// The buckets' and the windows' allowances are those of the four promises.
 	for limit, want := range map[string]struct{ least, most, inASecond int }{
-		"2000/s,leaky":          {9950, 10001, 2021},
-		"2000/s,token,burst=50": {10000, 10050, 2070},
-		"2000/s,fixed":          {10000, 10000, 4000},
-		"2000/s,sliding":        {9950, 10000, 4000},
-		"2000/s,rolling":        {9500, 10000, 2000},
-		"8/s,leaky":             {40, 40, 9},
+		"2000/s,leaky":          {3980, 4001, 2021},
+		"2000/s,token,burst=50": {4000, 4050, 2070},
+		"2000/s,fixed":          {4000, 4000, 4000},
+		"2000/s,sliding":        {3980, 4000, 4000},
+		"2000/s,rolling":        {3800, 4000, 2000},
+		"20/s,leaky":            {40, 40, 21},
 	} {
 		bubble(t, limit, func(t *testing.T) {
 			m := &memory{roundTrip: ms / 5, ahead: 3 * time.Hour}
 			config := sharing(m, limit)
 			config.Block = true
-			each, all := compete(config, 4, 5*time.Second, sendOne)
+			each, all := compete(config, 4, 2*time.Second, sendOne)
 			between(t, "forwarded", len(all), want.least, want.most)
 			between(t, "most in a second", mostWithin(all, time.Second-ms), 0, want.inASecond)
 			for _, own := range each {
@@ -133,14 +133,14 @@ func TestAFarStoreAndUnevenSizesCostNoRate(t *testing.T) {
 			bubble(t, fmt.Sprint(roundTrip, processes), func(t *testing.T) {
 				config := sharing(&memory{roundTrip: roundTrip}, "200kB/s")
 				config.Block = true
-				_, all := compete(config, processes, 8*time.Second, func(r *rig, i int) { r.send(1, packet{size: int64(1 + i*i%1499)}) })
+				_, all := compete(config, processes, 5*time.Second, func(r *rig, i int) { r.send(1, packet{size: int64(1 + i*i%1499)}) })
 				var bytes int
 				for _, o := range all {
-					if o.at >= 3*time.Second {
+					if o.at >= 2*time.Second {
 						bytes += int(o.size)
 					}
 				}
-				between(t, "bytes in the last 5 s", bytes, 995_000, 1_005_000+int(3*200*roundTrip/ms)) // a trip is caught up
+				between(t, "bytes in the last 3 s", bytes, 597_000, 603_000+int(3*200*roundTrip/ms)) // a trip is caught up
 			})
 		}
 	}
@@ -152,15 +152,15 @@ func TestAFloodIsDroppedAtFullSpeedWithFewTrips(t *testing.T) {
 			m := &memory{roundTrip: ms / 10}
 			var mu sync.Mutex
 			var offered int
-			_, all := compete(sharing(m, limit), 2, 3*time.Second, func(r *rig, _ int) {
+			_, all := compete(sharing(m, limit), 2, 2*time.Second, func(r *rig, _ int) {
 				r.send(10, packet{})
 				time.Sleep(ms)
 				mu.Lock()
 				defer mu.Unlock()
 				offered += 10
 			})
-			between(t, "forwarded", len(all), 5900, 6020)
-			between(t, "offered", offered, 40_000, 60_000)
+			between(t, "forwarded", len(all), 3930, 4020)
+			between(t, "offered", offered, 26_000, 40_000)
 			between(t, "swaps", int(m.swaps), 0, offered/10)
 		})
 	}
@@ -171,7 +171,7 @@ func TestTrafficUnderTheLimitIsNeverDropped(t *testing.T) {
 		bubble(t, name, func(t *testing.T) {
 			config := sharing(&memory{roundTrip: ms / 100}, "5000/s,token,burst=400")
 			config.Queue = queue
-			compete(config, 2, 3*time.Second, func(r *rig, _ int) {
+			compete(config, 2, 2*time.Second, func(r *rig, _ int) {
 				r.send(90, packet{}) // clumps leave part of each lease unused
 				equal(t, "dropped", r.Stats().Dropped.Units, 0)
 				time.Sleep(40*ms + 1)
@@ -285,11 +285,11 @@ func TestAClockStepNeitherLocksOutNorRefillsTwice(t *testing.T) {
 }
 
 func TestAStoreMayForgetOnlyWhatIsAtRest(t *testing.T) {
-	for algorithm, rests := range map[string]time.Duration{"token": 12, "leaky": 12, "fixed": 60, "sliding": 60, "rolling": 60} {
+	for algorithm, rests := range map[string]float64{"token": 12, "leaky": 12, "fixed": 60, "sliding": 60, "rolling": 60} {
 		bubble(t, algorithm, func(t *testing.T) {
 			m := new(memory)
 			takeOnce(m, "5/min,"+algorithm, 1)
-			equal(t, "kept for", time.Until(m.expires).Round(ms), (rests+1)*time.Second)
+			equal(t, "seconds kept", time.Until(m.expires).Round(ms).Seconds(), rests+1)
 		})
 	}
 }

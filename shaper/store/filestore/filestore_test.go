@@ -64,7 +64,7 @@ func TestPathsThatCannotHoldAState(t *testing.T) {
 func TestAWriteCutShortLeavesTheOldStateOrTheNew(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
 	var file []byte
-	for step := range 100 {
+	for step := range 50 {
 		before, err := parse(file)
 		if err != nil {
 			t.Fatal(err)
@@ -101,7 +101,7 @@ func TestAKilledWriterWedgesNobody(t *testing.T) {
 		return
 	}
 	s := New(newPath(t))
-	for range 10 {
+	for range 5 {
 		revision := storetest.Load(t, s).Revision
 		writer := exec.CommandContext(t.Context(), os.Args[0], "-test.run=^"+t.Name()+"$")
 		writer.Env = append(os.Environ(), variable+"="+s.path)

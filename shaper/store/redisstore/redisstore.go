@@ -4,6 +4,7 @@ package redisstore
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"math/rand/v2"
@@ -118,7 +119,7 @@ func (s *Store) named(err error) error {
 		err = errForeign
 	case redis.IsAuthError(err):
 		err = ErrPassword
-	case refusedForGood(err):
+	case refusedForGood(err), errors.As(err, new(*tls.CertificateVerificationError)):
 		err = store.Unusable(err)
 	}
 	return fmt.Errorf("%s: %w", s.label, err)

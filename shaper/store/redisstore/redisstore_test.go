@@ -2,6 +2,9 @@ package redisstore
 
 import (
 	"errors"
+	"io"
+	"log"
+	"net/http/httptest"
 	"net/url"
 	"strings"
 	"testing"
@@ -100,6 +103,17 @@ func TestPasswords(t *testing.T) {
 func TestADatabaseThatDoesNotExistIsUnusable(t *testing.T) {
 	s := open(t, "redis://"+storetest.StartRedis(t).Addr+"/99?name=x", "")
 	if _, err := s.Load(t.Context()); !errors.Is(err, store.ErrUnusable) {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestACertificateThatIsNotTrustedIsUnusable(t *testing.T) {
+	server := httptest.NewUnstartedServer(nil) // the handshake is as far as it gets
+	server.Config.ErrorLog = log.New(io.Discard, "", 0)
+	server.StartTLS()
+	defer server.Close()
+	s := open(t, "rediss://"+server.Listener.Addr().String()+"/0?name=x", "")
+	if _, err := s.Load(t.Context()); !errors.Is(err, store.ErrUnusable) || !strings.Contains(err.Error(), "certificate") {
 		t.Errorf("got %v", err)
 	}
 }

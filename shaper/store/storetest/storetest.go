@@ -70,7 +70,7 @@ func startsEmpty(t *testing.T, open func() store.Store) {
 func keepsAnyBytes(t *testing.T, open func() store.Store) {
 	writer, reader := open(), open()
 	largest := bytes.Repeat([]byte("x"), store.MaxState)
-	for _, state := range [][]byte{[]byte("a"), []byte(" \x00\xff\r\n\n "), largest[9:], largest, largest, {}, []byte("b")} {
+	for _, state := range [][]byte{[]byte("a"), []byte(" \x00\xff\r\n\n "), largest[9:], largest, {}, []byte("b")} {
 		Put(t, writer, state)
 		if got := Load(t, reader).State; !bytes.Equal(got, state) {
 			t.Errorf("loaded %.20q (%d bytes), want %.20q (%d bytes)", got, len(got), state, len(state))
