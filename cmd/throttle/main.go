@@ -4,6 +4,8 @@ package main
 import (
 	"fmt"
 	"os"
+
+	_ "github.com/throttle/throttle/cmd/throttle/internal/prefault"
 )
 
 func main() {
