@@ -39,6 +39,7 @@ func Listen(ctx context.Context, config Config) (*Relay, error) {
 		return nil, err
 	}
 	r := &Relay{config: config}
+	socket.Reserve(config.MaxSessions)
 	r.closing, r.stop = context.WithCancel(context.Background())
 	if err := r.open(ctx); err != nil {
 		r.Close()
