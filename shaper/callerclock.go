@@ -5,18 +5,26 @@ import "time"
 // Advance moves a Shaper with [Config.CallerClock] on to t, never back. Queued
 // units leave on the way, each at its own time. Any other Shaper ignores it.
 func (s *Shaper[T]) Advance(t time.Time) {
-	if !s.config.CallerClock {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.advance(unixInstant(t))
+}
+
+// noTime stands for a time that the caller did not give.
+const noTime instant = -1
+
+func (s *Shaper[T]) advance(to instant) {
+	if to == noTime || !s.config.CallerClock {
 		return
 	}
-	to := unixInstant(t)
-	s.mu.Lock()
 	if !s.born {
 		s.callerTime = to
 		s.start(to)
 	}
-	s.runUntil(to)
+	if s.queue.waiting() {
+		s.runUntil(to)
+	}
 	s.callerTime = max(s.callerTime, to)
-	s.mu.Unlock()
 }
 
 // Now is the Shaper's time. On the caller's clock, inside a callback, that is

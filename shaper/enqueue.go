@@ -3,8 +3,9 @@ package shaper
 import "context"
 
 // enqueue forwards the units that fit now, and queues or drops the others.
-func (s *Shaper[T]) enqueue(batch []item[T]) {
+func (s *Shaper[T]) enqueue(batch []item[T], at instant) {
 	s.mu.Lock()
+	s.advance(at)
 	s.delivery.callers++
 	if s.config.Async && !s.config.CallerClock {
 		s.yieldToOutput()

@@ -1,8 +1,9 @@
 package shaper
 
 // police forwards or drops each unit at once.
-func (s *Shaper[T]) police(batch []item[T]) {
+func (s *Shaper[T]) police(batch []item[T], at instant) {
 	s.mu.Lock()
+	s.advance(at)
 	now := s.now()
 	for i := range batch {
 		it := &batch[i]
@@ -18,10 +19,11 @@ func (s *Shaper[T]) police(batch []item[T]) {
 }
 
 // policeRun cuts a run into what fits and what does not, on one clock reading.
-func (s *Shaper[T]) policeRun(run T, cost Cost) {
+func (s *Shaper[T]) policeRun(run T, cost Cost, at instant) {
 	scratch := s.borrowScratch(0)
 	pieces := *scratch
 	s.mu.Lock()
+	s.advance(at)
 	now := s.now()
 	s.tally.receive(cost)
 	for more := true; more; {

@@ -82,10 +82,15 @@ func New[T any](config Config, hooks Hooks[T]) (*Shaper[T], error) {
 }
 
 // Handle judges one unit. Without a queue, its callback has run when Handle returns.
-func (s *Shaper[T]) Handle(unit T) {
+func (s *Shaper[T]) Handle(unit T) { s.handleOne(unit, noTime) }
+
+// HandleAt is Advance and then Handle.
+func (s *Shaper[T]) HandleAt(t time.Time, unit T) { s.handleOne(unit, unixInstant(t)) }
+
+func (s *Shaper[T]) handleOne(unit T, at instant) {
 	var batch [1]item[T]
 	s.describe(&batch[0], unit)
-	s.handle(batch[:])
+	s.handle(batch[:], at)
 }
 
 // HandleBatch judges units in order, on one clock reading and with one Flush
@@ -95,28 +100,22 @@ func (s *Shaper[T]) HandleBatch(units []T) {
 	for i := range units {
 		s.describe(&(*batch)[i], units[i])
 	}
-	s.handle(*batch)
+	s.handle(*batch, noTime)
 	s.returnScratch(batch)
 }
 
-// HandleAt is Advance and then Handle.
-func (s *Shaper[T]) HandleAt(t time.Time, unit T) {
-	s.Advance(t)
-	s.Handle(unit)
-}
-
-func (s *Shaper[T]) handle(batch []item[T]) {
+func (s *Shaper[T]) handle(batch []item[T], at instant) {
 	switch {
 	case s.mode == queueing:
-		s.enqueue(batch)
-	case s.mode == policing && s.hooks.Split == nil:
-		s.police(batch)
-	case s.mode == policing:
-		for i := range batch {
-			s.policeRun(batch[i].unit, batch[i].cost)
-		}
-	default:
+		s.enqueue(batch, at)
+	case s.mode == blocking:
 		s.block(batch)
+	case s.hooks.Split == nil:
+		s.police(batch, at)
+	default:
+		for i := range batch {
+			s.policeRun(batch[i].unit, batch[i].cost, at)
+		}
 	}
 }
 

@@ -39,9 +39,9 @@ const (
 
 var commands []*command
 
-func register(c *command) {
-	commands = append(commands, c)
-	slices.SortFunc(commands, func(a, b *command) int { return int(a.kind) - int(b.kind) })
+// The list is made in init because some commands, such as completion, read it.
+func init() {
+	commands = []*command{&pipeCommand, &udpCommand, &pcapCommand, &compareCommand, &takeCommand, &ctlCommand, &completionCommand}
 }
 
 func findCommand(name string) *command {

@@ -28,8 +28,6 @@ a log (with --time), or a built-in --pattern. The excess is dropped, as with
 	run: runCompare,
 }
 
-func init() { register(&compareCommand) }
-
 func runCompare(o *options, paths []string) error {
 	if err := o.checkCompareUsage(paths); err != nil {
 		return err

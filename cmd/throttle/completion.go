@@ -20,8 +20,6 @@ var completionCommand = command{
 	run: runCompletion,
 }
 
-func init() { register(&completionCommand) }
-
 func runCompletion(_ *options, operands []string) error {
 	generators := map[string]func() string{"bash": bashCompletion, "zsh": zshCompletion, "fish": fishCompletion, "man": manPage}
 	generate := generators[strings.ToLower(strings.Join(operands, " "))]

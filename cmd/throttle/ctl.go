@@ -29,8 +29,6 @@ Under --shared, set and reset act on the store, and so on every process.`,
 	run: runCtl,
 }
 
-func init() { register(&ctlCommand) }
-
 func runCtl(o *options, operands []string) error {
 	if len(operands) < 2 {
 		return usagef("ctl needs a socket and a command").hint("throttle ctl SOCKET status | set LIMIT... | reset | pause | resume")

@@ -31,8 +31,6 @@ FILE is pcap or pcapng, gzipped or not, or - for standard input.`,
 	run: runPcap,
 }
 
-func init() { register(&pcapCommand) }
-
 // A captureTask is what -o or --to does with the input.
 type captureTask struct {
 	shaper.Control

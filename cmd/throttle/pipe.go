@@ -27,8 +27,6 @@ commands, see throttle COMMAND --help.`,
 	run: runPipe,
 }
 
-func init() { register(&pipeCommand) }
-
 func runPipe(o *options, paths []string) error {
 	release, err := o.share()
 	if err != nil {

@@ -31,8 +31,6 @@ cron starts once a period wants fixed. For Redis, the password can be in
 	run:         runTake,
 }
 
-func init() { register(&takeCommand) }
-
 func runTake(o *options, program []string) error {
 	if err := o.checkTake(program); err != nil {
 		return err

@@ -27,8 +27,6 @@ if there is a --queue or a --max-delay. Runs until SIGINT or SIGTERM.`,
 	run: runUDP,
 }
 
-func init() { register(&udpCommand) }
-
 func runUDP(o *options, operands []string) error {
 	release, err := o.share()
 	if err != nil {

@@ -9,39 +9,68 @@ import (
 
 const quietAfter = 200 * time.Millisecond
 
-// A watchedReader lets its caller act, or give up, while a read is blocked.
+// A watchedReader reads one buffer ahead, on another goroutine. That uses a
+// second core, and lets its caller act, or give up, while a read is blocked.
 type watchedReader struct {
 	ctx    context.Context
 	source io.Reader
 	before func() error // comes before each wait; an error ends the reading
 	quiet  func()       // comes once in a read that takes long
+
+	current, ahead chunk
+	done           chan struct{} // closed once ahead has been read
 }
 
-// Read leaves the read running if it fails for another reason, so p must not be
-// used after an error.
+type chunk struct {
+	buffer, unread []byte
+	err            error
+}
+
 func (r *watchedReader) Read(p []byte) (int, error) {
-	var (
-		n       int
-		readErr error
-		done    = make(chan struct{})
-	)
-	if err := cmp.Or(r.before(), r.ctx.Err()); err != nil {
-		return 0, err
+	if len(r.current.unread) == 0 && r.current.err == nil {
+		if err := r.await(); err != nil {
+			return 0, err
+		}
+		if r.current, r.ahead = r.ahead, r.current; r.current.err == nil {
+			r.readAhead()
+		}
+	}
+	n := copy(p, r.current.unread)
+	if r.current.unread = r.current.unread[n:]; len(r.current.unread) > 0 {
+		return n, nil
+	}
+	return n, r.current.err
+}
+
+func (r *watchedReader) readAhead() {
+	c, done := &r.ahead, make(chan struct{})
+	if r.done = done; c.buffer == nil {
+		c.buffer = make([]byte, bufferSize)
 	}
 	go func() {
-		n, readErr = r.source.Read(p)
-		close(done)
+		defer close(done)
+		n, err := r.source.Read(c.buffer)
+		c.unread, c.err = c.buffer[:n], err
 	}()
+}
+
+func (r *watchedReader) await() error {
+	if err := cmp.Or(r.before(), r.ctx.Err()); err != nil {
+		return err
+	}
+	if r.done == nil {
+		r.readAhead()
+	}
 	for silence := time.After(quietAfter); ; {
 		select {
-		case <-done:
-			return n, readErr
+		case <-r.done:
+			return nil
 		case <-r.ctx.Done():
-			return 0, r.ctx.Err()
+			return r.ctx.Err()
 		case <-silence:
 			r.quiet()
 			if err := r.before(); err != nil {
-				return 0, err
+				return err
 			}
 		}
 	}
