@@ -44,6 +44,7 @@ func shapeCaptures(b *bench) error {
 	}{
 		{"pcap, every packet kept", "pcap", "-r 1000000/s", tcpdump, timesPeer(1)},
 		{"pcap, every packet kept", "pcap", "-r 1000000/s", editcap, timesPeer(2)},
+		{"pcap, every packet kept; editcap writing its default, pcapng", "pcap", "-r 1000000/s", func(string) peer { return peer{"editcap", "editcap in.pcap out; rm out"} }, timesPeer(2)},
 		{"pcapng, every packet kept", "pcapng", "-r 1000000/s", tcpdump, timesPeer(1)},
 		{"pcapng, every packet kept", "pcapng", "-r 1000000/s", editcap, timesPeer(2)},
 		{"pcap, half dropped", "pcap", "-r 50000/s", tcpdump, timesPeer(1)},

@@ -6,6 +6,7 @@ import (
 	"math"
 	"net"
 	"net/http"
+	"sync"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -32,10 +33,16 @@ func (o *options) serveMetrics(j *job) (stop func(), err error) {
 		j.metricsAddr = listener.Addr().String()
 	}
 
+	var scraping sync.Mutex
+	highest := map[string]int64{}
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(
 		collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
-		prometheus.CollectorFunc(func(out chan<- prometheus.Metric) { page{out, "throttle_"}.job(j.totals(), o.shared != "") }),
+		prometheus.CollectorFunc(func(out chan<- prometheus.Metric) {
+			scraping.Lock()
+			defer scraping.Unlock()
+			page{out, "throttle_", highest}.job(j.totals(), o.shared != "")
+		}),
 	)
 	mux := http.NewServeMux()
 	mux.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{}))
@@ -49,6 +56,9 @@ func (o *options) serveMetrics(j *job) (stop func(), err error) {
 type page struct {
 	out    chan<- prometheus.Metric
 	prefix string
+	// highest keeps a counter from falling when a failed send is recounted,
+	// which Prometheus would take for a restart.
+	highest map[string]int64
 }
 
 func (p page) job(t totals, shared bool) {
@@ -60,7 +70,7 @@ func (p page) job(t totals, shared bool) {
 	if t.Replies == nil {
 		return
 	}
-	page{p.out, p.prefix + "reply_"}.account(t.Replies)
+	page{p.out, p.prefix + "reply_", p.highest}.account(t.Replies)
 	p.gauge("sessions", "Clients that have a socket to upstream.", *t.Sessions)
 	p.counter("sessions_opened", "Sessions begun.", *t.SessionsOpened)
 	p.counter("sessions_evicted", "Sessions ended early, to make room.", *t.SessionsEvicted)
@@ -82,7 +92,7 @@ func (p page) account(a *account) {
 	// A series that starts at zero lets rate() see the first drop.
 	dropped := map[shaper.Reason]int64{
 		shaper.ReasonRate: 0, shaper.ReasonOversize: 0, shaper.ReasonQueue: 0, shaper.ReasonDelay: 0,
-		shaper.ReasonCoDel: 0, shaper.ReasonPaused: 0, shaper.ReasonStore: 0,
+		shaper.ReasonCoDel: 0, shaper.ReasonPaused: 0, shaper.ReasonStore: 0, shaper.ReasonSend: 0,
 	}
 	maps.Copy(dropped, a.DroppedBy)
 	for reason, n := range dropped {
@@ -107,6 +117,8 @@ func (p page) limits(flag string, limits []shaper.Limit) {
 }
 
 func (p page) counter(name, help string, n int64) {
+	n = max(n, p.highest[p.prefix+name])
+	p.highest[p.prefix+name] = n
 	p.add(name+"_total", help, prometheus.CounterValue, float64(n), nil)
 }
 
