@@ -16,11 +16,6 @@ SHARED = $(MAN) $(BASH) $(ZSH) $(FISH)
 # The race detector needs cgo, which Go turns off where it finds no C compiler.
 RACE = $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
 
-# The packages whose files change under the tag, which puts portable code in place of Linux's fast paths.
-FILES_OF = go list -f '{{.ImportPath}}:{{join .GoFiles ","}}'
-PORTABLE = $(sort $(foreach changed,$(filter-out $(shell $(FILES_OF) ./...),$(shell $(FILES_OF) -tags portable ./...)),\
-	$(firstword $(subst :, ,$(changed)))))
-
 .PHONY: build test lint cross bench install uninstall dist clean
 .DELETE_ON_ERROR:
 
@@ -33,10 +28,11 @@ build bin/throttle: $(SOURCES)
 	bin/throttle completion zsh >bin/$(ZSH)
 	bin/throttle completion fish >bin/$(FISH)
 
+# The tag puts portable code in place of Linux's fast paths.
 test:
 	$(if $(RACE),,@echo "cgo is off or there is no C compiler: testing without the race detector")
 	go test $(RACE) ./...
-	$(if $(PORTABLE),go test $(RACE) -tags portable $(PORTABLE))
+	go test $(RACE) -tags portable ./...
 
 lint:
 	@unformatted=$$(gofmt -l .); test -z "$$unformatted" || { echo "gofmt would change:" $$unformatted; exit 1; }
