@@ -83,7 +83,7 @@ func (c *Config) judgesEach() bool {
 
 // settle fills in what c leaves open.
 func (c *Config) settle() error {
-	limits := slices.Concat(c.Shaping.Limits, c.Shaping.Total, c.Shaping.Sharing.Fallback)
+	limits := slices.Concat(c.Shaping.Limits, c.Shaping.Total)
 	aboutLines := c.judgesEach() || c.Null
 	if c.Unit == Auto {
 		c.Unit = Lines
@@ -107,7 +107,10 @@ func (c *Config) settle() error {
 	}
 	c.Shaping.Block, c.Shaping.Async = !c.Drop, c.Drop
 	c.Shaping.CallerClock, c.Shaping.InSteps = c.Time != nil, c.Time == nil
-	return c.accepts(limits)
+	if c.Unit == Bytes {
+		c.Shaping.Sharing.Accept = c.accepts
+	}
+	return c.accepts(slices.Concat(limits, c.Shaping.Sharing.Fallback))
 }
 
 func (c *Config) accepts(limits []shaper.Limit) error {

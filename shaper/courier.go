@@ -32,9 +32,9 @@ type courier struct {
 func (p *purse) depart(r *request) *trip {
 	t := &trip{
 		terms: p.terms, known: p.seen.clone(), joined: p.joined, lost: p.joined && p.err != nil,
-		old: p.lease, stall: p.stall, request: r,
+		old: p.lease, claim: p.claim, stall: p.stall, request: r,
 	}
-	p.lease, p.stall, p.underWay = nil, stall{}, make(chan struct{})
+	p.lease, p.claim, p.stall, p.underWay = nil, claim{}, stall{}, make(chan struct{})
 	return t
 }
 
@@ -90,7 +90,7 @@ func (p *purse) unpack(t *trip) {
 	if t.rival {
 		p.polite = politeLeases
 	}
-	switch p.lease = t.lease; {
+	switch p.lease, p.claim = t.lease, t.claimed; {
 	case t.lease != nil:
 		p.want, p.measured = Cost{}, max(p.returned, t.lease.opens-p.offset)
 		p.callIn(t.lease.closes - t.written)
@@ -163,7 +163,7 @@ func (p *purse) amend(edit func(*ledger, instant)) error {
 func (p *purse) close() {
 	giveUp := time.NewTimer(closeGrace)
 	defer giveUp.Stop()
-	for p.underWay != nil || p.owes() && p.err == nil {
+	for p.underWay != nil || (p.owes() || p.claim != claim{}) && p.err == nil {
 		if p.underWay == nil {
 			p.dispatch(p.depart(nil))
 		}

@@ -50,10 +50,16 @@ func slack(term time.Duration) time.Duration { return max(catchUp, term/3) }
 
 // lend charges a lease to l, or says how long to wait before asking again.
 func (l *ledger) lend(r request, now instant) (*lease, time.Duration) {
+	if l.claim.excludes(r, now) {
+		return nil, max(l.claim.due-now, bookAhead)
+	}
 	start, limits := max(now, l.booked), l.set.clone()
 	from := max(min(r.from, now), now-slack(r.term), l.booked)
 	opens := limits.due(r.need, r.patience, from, start)
 	if wait := opens - now; wait > 0 && wait > r.horizon(wait) {
+		if r.books && r.waited > 0 && l.set.clone().due(Cost{1, 1}, r.patience, from, start) < opens {
+			l.claim, l.dirty = claim{since: now - r.waited, due: min(opens, now+poll)}, true
+		}
 		return nil, wait - r.horizon(wait)
 	}
 	start = max(start, opens)

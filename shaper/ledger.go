@@ -1,20 +1,19 @@
 package shaper
 
 import (
-	"context"
 	"fmt"
-	"math/rand/v2"
 	"time"
 
 	"github.com/throttle/throttle/shaper/store"
 )
 
 const (
-	// storeTimeout is how long a store has for one load and swap.
-	storeTimeout = time.Second
 	// keepRested is how long a store keeps limits that are at rest. It is
 	// longer than poll, so that those who wait see a reset.
 	keepRested = time.Second
+	// keepNews is how long it keeps what a process could not know otherwise:
+	// that the limits were changed, or that their empty start is over.
+	keepNews = day
 )
 
 // A ledger is a set of limits as a store holds it. Like a set it is plain, and
@@ -27,6 +26,9 @@ type ledger struct {
 	booked  instant       // when the latest lease opens; none opens before
 	written instant       // the time of the latest write
 	skew    time.Duration // how far the store's clock has stepped back
+
+	kept  instant // the store keeps the ledger until then, at least
+	claim claim
 
 	dirty bool
 }
@@ -41,7 +43,7 @@ func (l *ledger) tell(reading time.Time) instant {
 	if l.skew > 0 && l.restsAt() <= now { // windows can align with Unix time again
 		now -= l.skew
 		clear(l.set.states)
-		l.booked, l.skew, l.dirty = 0, 0, true
+		l.booked, l.skew, l.claim, l.dirty = 0, 0, claim{}, true
 	}
 	l.written = now
 	return now
@@ -51,6 +53,9 @@ func (l *ledger) restsAt() instant { return max(l.set.restsAt(), l.booked) }
 
 // join settles which limits hold when a process brings t.
 func (l *ledger) join(t terms, now instant) error {
+	if t.startEmpty {
+		l.keepNews(now)
+	}
 	switch {
 	case l.limits == nil && t.given == nil:
 		return store.Unusable(fmt.Errorf("%v holds no limit, and none was given", t.Store))
@@ -79,69 +84,20 @@ func (l *ledger) revise(limits []Limit, now instant) {
 	l.agreed, l.dirty = max(now, l.agreed+1), true
 }
 
+// change is revise at a user's wish, which processes that are idle must hear of too.
+func (l *ledger) change(limits []Limit, now instant) {
+	l.revise(limits, now)
+	l.keepNews(now)
+}
+
+func (l *ledger) keepNews(now instant) { l.kept, l.dirty = now+keepNews, l.limits != nil }
+
 func (l *ledger) restart(empty bool, now instant) {
 	l.set.reset(empty, now)
-	l.agreed, l.booked, l.dirty = max(now, l.agreed+1), 0, true
+	l.agreed, l.booked, l.claim, l.dirty = max(now, l.agreed+1), 0, claim{}, true
 }
 
 func (l ledger) clone() ledger {
 	l.set = *l.set.clone()
 	return l
-}
-
-// A receipt is a ledger as a transaction left it.
-type receipt struct {
-	ledger
-	roundTrip time.Duration
-}
-
-// transact applies change to the ledger in s, again if another process got
-// there first. If s has lost writes, it goes on from the newer ledger, survivor.
-func transact(ctx context.Context, s store.Store, survivor *ledger, change func(*ledger, instant) error) (receipt, error) {
-	for conflicts := 0; ; conflicts++ {
-		r, done, err := attempt(ctx, s, survivor, change)
-		if done || err != nil {
-			return r, err
-		}
-		if conflicts > 0 { // let the crowd thin out
-			time.Sleep(rand.N(r.roundTrip<<min(conflicts, 4) + 1))
-		}
-	}
-}
-
-func attempt(ctx context.Context, s store.Store, survivor *ledger, change func(*ledger, instant) error) (r receipt, done bool, err error) {
-	ctx, cancel := context.WithTimeout(ctx, storeTimeout)
-	defer cancel()
-	start := time.Now()
-	snapshot, err := s.Load(ctx)
-	r.roundTrip = time.Since(start)
-	if err != nil {
-		return r, false, err
-	}
-	if r.ledger, err = decodeLedger(snapshot.State); err != nil {
-		return r, false, store.Unusable(fmt.Errorf("%v: the state is damaged (%w); remove it to start afresh", s, err))
-	}
-	if survivor != nil && survivor.written > r.written {
-		r.ledger = survivor.clone()
-		r.dirty = true
-	}
-	now := r.tell(snapshot.Now)
-	if err := change(&r.ledger, now); err != nil || !r.dirty {
-		return r, true, err
-	}
-	state, err := r.encode()
-	if err != nil {
-		return r, false, store.Unusable(fmt.Errorf("%v: %w", s, err))
-	}
-	done, err = s.Swap(ctx, snapshot.Revision, state, plus(max(r.restsAt()-now, 0), keepRested))
-	return r, done, err
-}
-
-// look returns the ledger in s and its time, and writes nothing.
-func look(ctx context.Context, s store.Store) (ledger, instant, error) {
-	r, err := transact(ctx, s, nil, func(l *ledger, _ instant) error {
-		l.dirty = false
-		return nil
-	})
-	return r.ledger, r.written, err
 }

@@ -19,6 +19,8 @@ type (
 		Booked  instant       `json:"booked,omitempty"`
 		Written instant       `json:"written"`
 		Skew    time.Duration `json:"skew,omitempty"`
+		Kept    instant       `json:"kept,omitempty"`
+		Claim   [2]instant    `json:"claim,omitzero"` // since, due
 	}
 	limitJSON struct {
 		Limit   Limit      `json:"limit"`
@@ -32,7 +34,7 @@ type (
 )
 
 func (l *ledger) encode() ([]byte, error) {
-	doc := ledgerJSON{Agreed: l.agreed, Booked: l.booked, Written: l.written, Skew: l.skew}
+	doc := ledgerJSON{Agreed: l.agreed, Booked: l.booked, Written: l.written, Skew: l.skew, Kept: l.kept, Claim: [2]instant{l.claim.since, l.claim.due}}
 	states := l.set.states
 	for _, limit := range l.limits {
 		var s state
@@ -64,7 +66,7 @@ func decodeLedger(data []byte) (ledger, error) {
 	if err := json.Unmarshal(data, &doc); err != nil {
 		return ledger{}, err
 	}
-	l := ledger{agreed: doc.Agreed, booked: doc.Booked, written: doc.Written, skew: doc.Skew}
+	l := ledger{agreed: doc.Agreed, booked: doc.Booked, written: doc.Written, skew: doc.Skew, kept: doc.Kept, claim: claim{doc.Claim[0], doc.Claim[1]}}
 	var states []state
 	for _, entry := range doc.Limits {
 		s, ok := entry.state()
@@ -76,8 +78,8 @@ func decodeLedger(data []byte) (ledger, error) {
 		}
 	}
 	resolved, err := withDefaults(l.limits, false, false)
-	if err != nil || len(resolved) == 0 || !slices.Equal(resolved, l.limits) ||
-		min(l.agreed, l.booked, l.written, l.skew) < 0 || max(l.agreed, l.booked, l.written, l.skew) > never-2*maxPeriod {
+	times := []instant{l.agreed, l.booked, l.written, l.skew, l.kept, l.claim.since, l.claim.due}
+	if err != nil || len(resolved) == 0 || !slices.Equal(resolved, l.limits) || slices.Min(times) < 0 || slices.Max(times) > never-2*maxPeriod {
 		return ledger{}, errImpossibleState
 	}
 	l.set = set{rules: newSet(l.limits, false).rules, states: states}

@@ -21,6 +21,7 @@ const (
 type purse struct {
 	courier
 	lease    *lease
+	claim    claim
 	fallback *set
 
 	// Demand since measured, which sizes the next lease.

@@ -143,11 +143,15 @@ func (g *gate) outlook() (*set, time.Duration) {
 
 func (p *purse) update(config Config, limits []Limit, waits bool) error {
 	config.Limits, config.Total = limits, nil
+	// As on joining, a limit that names no algorithm adopts the store's.
+	if held := p.seen.limits; len(held) == 1 && len(limits) == 1 && config.filled()[0].named() == 0 {
+		config.Algorithm = held[0].Algorithm
+	}
 	resolved, _, err := config.resolve(waits)
 	if err != nil {
 		return err
 	}
-	return p.amend(func(l *ledger, now instant) { l.revise(resolved, now) })
+	return p.amend(func(l *ledger, now instant) { l.change(resolved, now) })
 }
 
 func (g *gate) resetShared() {

@@ -30,6 +30,10 @@ type Sharing struct {
 	// Algorithm, if set, is the default where neither a limit nor the store names one.
 	Algorithm Algorithm
 
+	// Accept, if set, may refuse limits that another process has put in the
+	// store. The store then counts as unusable.
+	Accept func([]Limit) error
+
 	// Notify is told when the store stops working, and gets nil when it works
 	// again. It is tried until then, even after [store.ErrUnusable].
 	Notify func(error)
@@ -91,7 +95,7 @@ func Refill(ctx context.Context, config Config) error {
 	}
 	_, err = transact(ctx, t.Store, nil, func(l *ledger, now instant) error {
 		if err := l.join(t, now); errors.As(err, new(*ConflictError)) {
-			l.revise(t.resolved, now)
+			l.change(t.resolved, now)
 		} else if err != nil {
 			return err
 		}

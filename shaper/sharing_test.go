@@ -264,7 +264,7 @@ func TestUpdateAndResetReachEveryProcess(t *testing.T) {
 		time.Sleep(time.Minute) // the store forgets, and the idle one brings back the old limit
 		idle.Allow()
 		waiter.Allow()
-		equal(t, "in force", fmt.Sprint(must(shaper.Peek(t.Context(), sharing(m))).Limits()), "[1000/s,token,burst=1000]")
+		equal(t, "in force", fmt.Sprint(must(shaper.Peek(t.Context(), sharing(m))).Limits()), "[1000/s,leaky]")
 	})
 }
 

@@ -3,6 +3,7 @@ package shaper
 import (
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/throttle/throttle/shaper/store"
@@ -15,35 +16,41 @@ type stall struct {
 }
 
 // A trip holds all that is needed at the store, and what comes of it. Every
-// trip hands back the lease.
+// trip hands back the lease, and withdraws the claim.
 type trip struct {
 	terms        terms
 	known        ledger
 	joined, lost bool // lost: the store was away, and may have lost writes
 	old          *lease
+	claim        claim
 	stall        stall
 	request      *request
 	edit         func(*ledger, instant)
 
 	receipt
-	lease *lease
-	retry time.Duration
-	rival bool // another process has had a lease since our last trip
+	lease   *lease
+	retry   time.Duration
+	claimed claim
+	rival   bool // another process has had a lease since our last trip
 }
 
 func (t *trip) run() (err error) {
-	var survivor *ledger
-	if t.lost {
-		survivor = &t.known
-	}
-	t.receipt, err = transact(context.Background(), t.terms.Store, survivor, t.business)
+	t.receipt, err = transact(context.Background(), t.terms.Store, t.mend, t.business)
 	if err != nil && !errors.Is(err, store.ErrUnusable) && !t.lost {
 		// A broken connection, or our own SIGSTOP, is no outage. The first try
 		// may have gone through, and a lease must not be handed back twice.
-		t.old = nil
-		t.receipt, err = transact(context.Background(), t.terms.Store, &t.known, t.business)
+		t.old, t.lost = nil, true
+		t.receipt, err = transact(context.Background(), t.terms.Store, t.mend, t.business)
 	}
 	return err
+}
+
+// mend puts back the ledger as we knew it, if the store has lost it.
+func (t *trip) mend(l *ledger) {
+	if t.known.written > l.written && (t.lost || l.limits == nil) {
+		*l = t.known.clone()
+		l.dirty = true
+	}
 }
 
 func (t *trip) business(l *ledger, now instant) error {
@@ -54,6 +61,7 @@ func (t *trip) business(l *ledger, now instant) error {
 	}
 	t.rival = t.joined && l.booked != t.known.booked
 	l.takeBack(t.old)
+	l.withdraw(t.claim)
 	if t.stall.cost != (Cost{}) {
 		l.set.settle(t.stall.cost, t.stall.since, min(t.stall.left, now))
 		l.dirty = true
@@ -61,8 +69,16 @@ func (t *trip) business(l *ledger, now instant) error {
 	if t.edit != nil {
 		t.edit(l, now)
 	}
-	if t.request != nil {
-		t.lease, t.retry = l.lend(*t.request, now)
+	if accept := t.terms.Accept; accept != nil {
+		if err := accept(l.limits); err != nil {
+			return store.Unusable(fmt.Errorf("%v now holds the limit %v: %w", t.terms.Store, l.limits[0], err))
+		}
+	}
+	if t.claimed = (claim{}); t.request != nil {
+		before := l.claim
+		if t.lease, t.retry = l.lend(*t.request, now); l.claim != before {
+			t.claimed = l.claim
+		}
 	}
 	return nil
 }

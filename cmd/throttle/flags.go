@@ -40,7 +40,7 @@ var flagTable = slices.Concat(
 	),
 	grouped("Excess",
 		flagRow{name: "drop", short: "d", arg: "POLICY", bare: "newest", in: inStreams | inTake | inCompare,
-			help:    "drop the excess instead of waiting; from a full\nqueue drop the newest, the oldest, or by codel",
+			help:    "drop the excess instead of waiting; where there\nis a queue, POLICY is newest, oldest or codel",
 			choices: policyNames, value: dropPolicy},
 		flagRow{name: "queue", arg: "N|SIZE", in: inStreams | inCompare, help: "let this much wait, per key, before dropping",
 			value: func(o *options) pflag.Value { return size(&o.shaping.Queue) }},

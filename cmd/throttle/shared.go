@@ -30,8 +30,8 @@ func (o *options) openStore() (store.Store, error) {
 			return nil, usagef("--shared: %w", err)
 		}
 		return s, nil
-	case regexp.MustCompile(`^[^/]+:\d+$`).MatchString(name):
-		// As a name, it would quietly give each host a limit of its own.
+	case regexp.MustCompile(`^[^/]+:\d+(/\d+)?$|\?name=|:.*@`).MatchString(name):
+		// As a file, it would quietly give each host a limit of its own. It may hold a password, too.
 		return nil, usagef("--shared looks like a server's address, but has no scheme").hint(redisHint)
 	case filepath.Base(name) != name:
 		return filestore.New(name), nil

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"slices"
 	"time"
 
 	"github.com/throttle/throttle/shaper"
@@ -78,6 +79,8 @@ func (o *options) checkTake(program []string) error {
 	switch takes := !o.check && !o.reset; {
 	case o.shaping.Policy != shaper.Newest:
 		return usagef("take has no queue to drop from").hint("write --drop, with no value")
+	case slices.ContainsFunc(o.shaping.Limits, func(l shaper.Limit) bool { return l.Measure != o.shaping.Limits[0].Measure }):
+		return usagef("-n is a number of calls or of bytes, so the rates cannot count both").hint("take twice, from two stores")
 	case o.json && !o.check:
 		return usagef("--json means nothing without --check")
 	case !takes && len(program) > 0:
@@ -137,6 +140,10 @@ func (o *options) printRemaining(config shaper.Config) error {
 			NextSeconds float64        `json:"next_seconds"`
 			Limits      []shaper.Limit `json:"limits"`
 		}{remaining, capacity, next.Seconds(), limiter.Limits()})
+	}
+	if limiter.Limits()[0].IsUnlimited() {
+		_, err = fmt.Println("next now; limit unlimited")
+		return err
 	}
 	_, err = fmt.Printf("%d of %d remaining; next %s; limit %s\n", remaining, capacity, when(next), joinLimits(limiter.Limits()))
 	return err
