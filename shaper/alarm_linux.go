@@ -36,3 +36,11 @@ func (a *alarm) close() {
 		a.file = nil
 	}
 }
+
+const hasThreadSleep = true
+
+// sleepThread may return early.
+func sleepThread(d time.Duration) {
+	span := syscall.NsecToTimespec(int64(d))
+	_ = syscall.Nanosleep(&span, nil)
+}

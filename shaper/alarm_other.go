@@ -9,3 +9,7 @@ type alarm struct{}
 
 func (*alarm) set(time.Duration) {}
 func (*alarm) close()            {}
+
+const hasThreadSleep = false
+
+func sleepThread(time.Duration) {}

@@ -26,6 +26,7 @@ type gate struct {
 	waiters int
 	turn    chan struct{} // held by the first in line; channels serve in order
 	sleeper sleeper
+	naps    bool // see nap
 
 	// The last waiter could have passed at due, and was let go at left.
 	due, left instant
@@ -66,7 +67,9 @@ func (g *gate) await(ctx context.Context, admit func(from, now instant) instant)
 			g.due, g.left = due, now
 			return nil
 		case inLine:
-			g.sleep(ctx, due-now)
+			if !g.nap(due - now) {
+				g.sleep(ctx, due-now)
+			}
 			from = min(due, g.clock.now())
 		default:
 			inLine = g.joinLine(ctx)
@@ -100,4 +103,19 @@ func (g *gate) sleep(ctx context.Context, d time.Duration) {
 	g.mu.Unlock()
 	defer g.mu.Lock()
 	g.sleeper.sleep(ctx, d)
+}
+
+// nap sleeps out the gap between two steps of a stream on the caller's own
+// thread, if it can. At a thousand gaps a second, waking the runtime's threads
+// for each would cost more than moving the data.
+func (g *gate) nap(d time.Duration) bool {
+	if !g.naps || d > pace {
+		return false
+	}
+	before := g.clock.now()
+	g.mu.Unlock()
+	sleepThread(d)
+	g.mu.Lock()
+	g.naps = g.clock.now() > before // a test's clock stands still
+	return g.naps
 }

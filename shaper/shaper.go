@@ -50,7 +50,7 @@ func New[T any](config Config, hooks Hooks[T]) (*Shaper[T], error) {
 	}
 	s := &Shaper[T]{hooks: hooks, config: config, patience: willWait}
 	if config.InSteps || hooks.Split != nil {
-		s.patience = inSteps
+		s.patience, s.naps = inSteps, hasThreadSleep
 	}
 	switch {
 	case config.Block && hooks.Key == nil && hooks.Pass == nil:
