@@ -7,6 +7,7 @@ type flow[T any] struct {
 	key     uint64
 	states  []state
 	backlog *backlog[T] // nil unless units wait
+	parked  bool        // out of keyTable.rests until its queue is empty
 	first   [1]state    // backs states in the usual case, saving a cache miss
 }
 
@@ -71,6 +72,10 @@ func (k *keyTable[T]) find(key uint64, now instant) *flow[T] {
 
 // noteQueued is told when a unit joins (1) or leaves (-1) the queue of f.
 func (k *keyTable[T]) noteQueued(f *flow[T], key uint64, change int) {
+	if f.parked && f.length() == 0 {
+		f.parked = false
+		k.rests.push(0, f)
+	}
 	if f != &k.common || k.most == 0 {
 		return
 	}
@@ -83,8 +88,13 @@ func (k *keyTable[T]) noteQueued(f *flow[T], key uint64, change int) {
 func (k *keyTable[T]) forgetOne(now instant) *flow[T] {
 	for len(k.rests) > 0 && k.rests[0].rank <= now {
 		f := k.rests[0].value
+		if f.length() > 0 {
+			f.parked = true
+			k.rests.pop()
+			continue
+		}
 		rests := k.limitsOf(f).restsAt()
-		if f.backlog != nil {
+		if f.backlog != nil { // empty, but still in the schedule
 			rests = max(rests, plus(now, catchUp))
 		}
 		if rests <= now {
@@ -106,8 +116,12 @@ func (k *keyTable[T]) refresh(f *flow[T]) {
 // revise applies change to every flow, after which any may be at rest.
 func (k *keyTable[T]) revise(change func(*flow[T])) {
 	change(&k.common)
+	for _, f := range k.flows.slots {
+		if f != nil {
+			change(f)
+		}
+	}
 	for i := range k.rests {
-		change(k.rests[i].value)
 		k.rests[i].rank = 0
 	}
 }

@@ -171,3 +171,12 @@ func TestAnOverflowEndsOnceKeysRest(t *testing.T) {
 	equal(t, "error", r.Drain(t.Context()), nil)
 	shows(t, "order", ids(r.forwarded), "[0 1 2 3 7 4 5 6]")
 }
+
+func TestAKeyThatHasWaitedIsForgottenInTurn(t *testing.T) {
+	r := newRig(shaper.Config{Limits: limits("1/s"), MaxKeys: 1, MaxDelay: time.Hour, CallerClock: true}, byKey)
+	r.send(3, packet{key: "waits"})
+	r.send(1, packet{key: "overflows"})
+	r.advance(time.Minute)
+	r.send(1, packet{key: "new"})
+	equal(t, "overflowed", r.Stats().Overflowed, 1)
+}
