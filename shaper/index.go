@@ -28,7 +28,8 @@ func (x *index[T]) get(key uint64) *flow[T] {
 }
 
 func (x *index[T]) add(f *flow[T]) {
-	if x.len++; 2*x.len > len(x.slots) {
+	// While the table is small, room to spare saves most second probes.
+	if x.len++; min(8*x.len, max(2*x.len, 1<<16)) > len(x.slots) {
 		old := x.slots
 		x.slots = make([]*flow[T], 2*len(old))
 		for _, moved := range old {
