@@ -30,7 +30,7 @@ func (in *input) judgeSpeed() {
 	if in.mayPeek {
 		in.lane = newLane(in.source.descriptor(), in.out.descriptor)
 	} else if d := in.source.descriptor(); d.isRegular() {
-		in.scout = &scout{file: d.file}
+		in.scout = &scout{file: d.file, delimiter: in.delimiter}
 	}
 }
 

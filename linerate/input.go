@@ -28,12 +28,14 @@ type input struct {
 	end       int64
 	lastStart int64 // start, at the last fill
 
-	mayPeek bool // the framer calls send and take
-	blind   bool // and never looks at what it sends
-	lane    *lane
-	scout   *scout
-	fast    bool
-	bulk    int // how many small pieces may yet be spliced; a large one renews it
+	mayPeek   bool // the framer calls send and take
+	blind     bool // and never looks at what it sends
+	lane      *lane
+	scout     *scout
+	delimiter byte
+	ends      []int32 // of the lines in what the last fill added, if a scout found them
+	fast      bool
+	bulk      int // how many small pieces may yet be spliced; a large one renews it
 
 	trialFrom  int64
 	trialBegan time.Time
@@ -60,7 +62,7 @@ func (in *input) fill(ctx context.Context, patience time.Duration) error {
 	if in.start > in.lastStart {
 		in.end = in.taken // the rest will be peeked at again
 	}
-	in.lastStart = in.start
+	in.lastStart, in.ends = in.start, in.ends[:0]
 	in.takeRest()
 	in.judgeSpeed()
 	if in.scout != nil {

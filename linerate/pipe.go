@@ -46,7 +46,7 @@ func New(dst io.Writer, config Config) (*Pipe, error) {
 	if config.Null {
 		p.delimiter = 0
 	}
-	p.in.out, p.dropped.to = &p.out, config.Dropped
+	p.in.out, p.in.delimiter, p.dropped.to = &p.out, p.delimiter, config.Dropped
 
 	hooks := shaper.Hooks[span]{Cost: span.cost, Flush: p.flush}
 	if config.judgesEach() || config.Drop && config.Shaping.Waits() {

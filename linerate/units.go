@@ -73,6 +73,14 @@ func (f *unitFramer) frame(why event) error {
 }
 
 func (f *unitFramer) cutLines(why event) error {
+	from, ends := f.scanned, f.in.ends
+	f.in.ends = ends[:0]
+	for _, end := range ends {
+		f.scanned = from + int64(end)
+		if err := f.endLine(); err != nil {
+			return err
+		}
+	}
 	for rest := f.in.bytes(f.scanned, f.in.end); len(rest) > 0; {
 		size := bytes.IndexByte(rest, f.delimiter) + 1
 		if size == 0 {
