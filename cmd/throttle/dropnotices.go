@@ -73,7 +73,8 @@ func (n *dropNotices) report() {
 	}
 	var sum int64
 	fresh := map[shaper.Reason]int64{}
-	for reason, count := range n.counts() {
+	t := n.job.totals()
+	for reason, count := range dropCounts(t) {
 		if news := count - n.reported[reason]; news > 0 && reason != shaper.ReasonClosed {
 			sum, fresh[reason], n.reported[reason] = sum+news, news, count
 		}
@@ -86,14 +87,18 @@ func (n *dropNotices) report() {
 		text += "; top keys: " + top
 	}
 	if fresh[shaper.ReasonOversize] > 0 {
-		text += "; to pass oversize ones, use a token bucket with a larger --burst"
+		if t.DroppedBy[shaper.ReasonOversize] > 0 {
+			text += "; to pass oversize ones, use a token bucket with a larger --burst"
+		}
+		if t.Replies != nil && t.Replies.DroppedBy[shaper.ReasonOversize] > 0 {
+			text += "; to pass oversize replies, use a token bucket with a larger burst= in --reply-rate"
+		}
 	}
 	notice("%s", text)
 }
 
-// counts adds up both directions.
-func (n *dropNotices) counts() map[shaper.Reason]int64 {
-	t := n.job.totals()
+// dropCounts adds up both directions.
+func dropCounts(t totals) map[shaper.Reason]int64 {
 	counts := maps.Clone(t.DroppedBy)
 	if t.Replies != nil {
 		for reason, count := range t.Replies.DroppedBy {
@@ -107,7 +112,8 @@ func (n *dropNotices) counts() map[shaper.Reason]int64 {
 func (n *dropNotices) finish(savedIn string) {
 	n.report()
 	n.silence()
-	closed, stuck := n.counts()[shaper.ReasonClosed], n.job.totals().Queued
+	t := n.job.totals()
+	closed, stuck := dropCounts(t)[shaper.ReasonClosed], t.Queued
 	switch held := plural(closed+stuck, n.job.noun); {
 	case closed+stuck == 0:
 	case savedIn != "" && stuck == 0:

@@ -20,6 +20,8 @@ func fileAt(path string) namedFile {
 	return namedFile{path, info}
 }
 
+func (f namedFile) canStall() bool { return f.info != nil && !f.info.Mode().IsRegular() }
+
 func standard(name string, f *os.File) namedFile {
 	info, _ := f.Stat()
 	return namedFile{name, info}
@@ -67,6 +69,14 @@ func refuseOverlap(inputs []namedFile, outputs ...namedFile) error {
 				return usagef("%s and %s are the same file", other.name, out.name).hint("give each output a file of its own")
 			}
 		}
+	}
+	return nil
+}
+
+// refuseSharedPipe refuses two captures on one pipe. Lines can share one, but records cannot.
+func refuseSharedPipe(a, b namedFile) error {
+	if a.info != nil && b.info != nil && a.info.Mode()&fs.ModeNamedPipe != 0 && os.SameFile(a.info, b.info) {
+		return usagef("%s and %s are the same pipe", a.name, b.name).hint("give each capture a file or a pipe of its own")
 	}
 	return nil
 }

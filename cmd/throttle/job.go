@@ -5,6 +5,7 @@ import (
 	"errors"
 	"os"
 	"os/signal"
+	"sync/atomic"
 
 	"github.com/throttle/throttle/shaper"
 )
@@ -21,6 +22,9 @@ type job struct {
 	start func() error
 	// run does the work until it is done or its context ends.
 	run func(context.Context) error
+	// finishing is set once nothing can keep run from ending with its context.
+	// It then gets the time that it needs to empty its queues.
+	finishing atomic.Bool
 
 	metricsAddr string // if the system chose its port
 }

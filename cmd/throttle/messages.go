@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"unicode/utf8"
 )
@@ -26,17 +27,52 @@ const (
 var stderr = struct {
 	sync.Mutex
 	io.Writer
+	stalled atomic.Bool                 // it was given up on, after a signal
+	queue   atomic.Pointer[chan string] // of notices, while they must not wait
 }{Writer: os.Stderr}
 
 // notice prints a message. Whatever users' text is in it stays text.
 func notice(format string, args ...any) {
-	printLine("throttle: " + printable(fmt.Sprintf(format, args...)))
+	line := "throttle: " + printable(fmt.Sprintf(format, args...))
+	queue := stderr.queue.Load()
+	if queue == nil {
+		printLine(line)
+		return
+	}
+	select {
+	case *queue <- line:
+	default:
+	}
+}
+
+// queueNotices keeps notices from waiting for stderr, until flush. Those that
+// find the queue full are lost.
+func queueNotices() (flush func()) {
+	queue := make(chan string, 256)
+	var printing sync.WaitGroup
+	printing.Go(func() {
+		for line := <-queue; line != ""; line = <-queue {
+			printLine(line)
+		}
+	})
+	stderr.queue.Store(&queue)
+	return func() {
+		stderr.queue.Store(nil)
+		queue <- ""
+		printing.Wait()
+	}
 }
 
 func printLine(line string) {
-	stderr.Lock()
-	defer stderr.Unlock()
-	_, _ = io.WriteString(stderr.Writer, line+"\n") // nowhere is left to complain
+	write := func() error {
+		stderr.Lock()
+		defer stderr.Unlock()
+		_, _ = io.WriteString(stderr.Writer, line+"\n") // nowhere is left to complain
+		return nil
+	}
+	if !stderr.stalled.Load() && unlessStuck(signalled, nil, write) != nil {
+		stderr.stalled.Store(true)
+	}
 }
 
 // printable escapes what a terminal would obey, or could not show.

@@ -10,12 +10,12 @@ import (
 // metrics, the meter and the news of its store. They are all gone when it returns.
 func (o *options) operate(j *job) error {
 	// From here on a signal leaves no socket behind.
-	signals := catchSignals()
+	catchSignals()
 
 	var stops []func()
 	defer func() {
 		for _, stop := range slices.Backward(stops) {
-			stop()
+			_ = unlessStuck(signalled, nil, func() error { stop(); return nil }) // the meter writes to stderr
 		}
 	}()
 	for _, attach := range []func(*job) (func(), error){o.serveControl, o.serveMetrics, (*job).begin, o.showProgress} {
@@ -30,15 +30,17 @@ func (o *options) operate(j *job) error {
 	if j.metricsAddr != "" {
 		notice("metrics at http://%s/metrics", j.metricsAddr)
 	}
-	if o.storeNews == nil {
-		return untilSignalled(signals, j.run)
-	}
-	return untilSignalled(signals, func(ctx context.Context) error { return o.runShared(ctx, j) })
+	return unlessStuck(signalled, &j.finishing, func() error {
+		if o.storeNews == nil {
+			return j.run(signalled)
+		}
+		return o.runShared(signalled, j)
+	})
 }
 
 func (j *job) begin() (stop func(), err error) {
 	if j.start != nil {
-		err = j.start()
+		err = unlessStuck(signalled, nil, j.start) // opening a FIFO waits for its reader
 	}
 	return nil, err
 }

@@ -49,18 +49,22 @@ func runPcap(o *options, paths []string) error {
 	if err != nil {
 		return err
 	}
-	if err := refuseOverlap(inputs, o.captureOutputs()...); err != nil {
+	outputs := o.captureOutputs()
+	if err := cmp.Or(refuseOverlap(inputs, outputs...), refuseSharedPipe(outputs[0], outputs[1])); err != nil {
 		return err
 	}
-	drops, newTask := o.newDropNotices(), o.filterTask
-	if o.to != "" {
-		newTask = o.replayTask
+	j := &job{noun: "datagram", drops: o.newDropNotices()}
+	onDrop := func(d udp.Datagram, why shaper.Reason) { j.drops.noteDatagram(rules.Key, d, why) }
+	var task captureTask
+	if o.to == "" {
+		task, err = o.filterTask(rules, onDrop, &j.finishing)
+	} else {
+		task, err = o.replayTask(rules, onDrop, &j.finishing)
 	}
-	task, err := newTask(rules, func(d udp.Datagram, why shaper.Reason) { drops.noteDatagram(rules.Key, d, why) })
 	if err != nil {
 		return err
 	}
-	return o.supervise(&job{noun: "datagram", shaper: task, drops: drops, run: func(ctx context.Context) error {
+	j.shaper, j.run = task, func(ctx context.Context) error {
 		defer keyTrial.end()
 		err := withInput(paths[0], func(in io.Reader) error {
 			summary, err := task.run(ctx, in)
@@ -68,7 +72,8 @@ func runPcap(o *options, paths []string) error {
 			return explainCaptureError(inputs[0].name, err)
 		})
 		return cmp.Or(context.Cause(ctx), err)
-	}})
+	}
+	return o.supervise(j)
 }
 
 func (o *options) checkPcapUsage(paths []string) error {

@@ -7,7 +7,9 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strings"
+	"sync/atomic"
 
 	"github.com/throttle/throttle/shaper"
 	"github.com/throttle/throttle/udp"
@@ -15,7 +17,7 @@ import (
 )
 
 // filterTask is pcap -o.
-func (o *options) filterTask(rules udp.Rules, onDrop func(udp.Datagram, shaper.Reason)) (captureTask, error) {
+func (o *options) filterTask(rules udp.Rules, onDrop func(udp.Datagram, shaper.Reason), finishing *atomic.Bool) (captureTask, error) {
 	filter, err := capture.NewFilter(rules, onDrop)
 	if err != nil {
 		return captureTask{}, usage(err)
@@ -40,6 +42,7 @@ func (o *options) filterTask(rules udp.Rules, onDrop func(udp.Datagram, shaper.R
 		if err != nil {
 			return summary, err
 		}
+		finishing.Store(!slices.ContainsFunc(o.captureOutputs(), namedFile.canStall))
 		return filter.Run(ctx, r, forwarded, dropped)
 	}}, nil
 }

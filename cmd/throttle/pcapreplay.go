@@ -7,6 +7,7 @@ import (
 	"io"
 	"net"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/throttle/throttle/shaper"
@@ -15,7 +16,7 @@ import (
 )
 
 // replayTask is pcap --to.
-func (o *options) replayTask(rules udp.Rules, onDrop func(udp.Datagram, shaper.Reason)) (captureTask, error) {
+func (o *options) replayTask(rules udp.Rules, onDrop func(udp.Datagram, shaper.Reason), finishing *atomic.Bool) (captureTask, error) {
 	for _, flag := range []string{"drop", "queue", "max-delay", "textbook"} {
 		if o.speed == capture.MaxSpeed && o.given(flag) {
 			return captureTask{}, usagef("--speed max and --%s contradict each other", flag).hint("at --speed max the limit sets the pace, and nothing is dropped")
@@ -31,10 +32,21 @@ func (o *options) replayTask(rules udp.Rules, onDrop func(udp.Datagram, shaper.R
 		return captureTask{}, failed(fmt.Errorf("--to: %w", err)).hint("check the name, or give an IP address")
 	}
 	dropped := recording{flag: "--dropped", path: o.dropped}
+	if err := dropped.check(); err != nil {
+		return captureTask{}, err
+	}
 	replay, err := capture.NewReplay(capture.ReplayConfig{
 		To: to.AddrPort(), Rules: rules, Speed: o.speed, Loops: cmp.Or(o.loop, capture.Forever), NoOffload: o.noOffload,
+		OnStart: func() error {
+			// The file is created last, so that a mistake leaves an old one alone.
+			defer finishing.Store(true)
+			return dropped.open()
+		},
+		OnLongGap: func(wait time.Duration) {
+			notice("the next datagram is due in %v: if its time is wrong, remove that frame or the one before, or use --speed max", wait.Round(time.Second))
+		},
 		OnDrop: func(d udp.Datagram, why shaper.Reason) {
-			dropped.add(time.Now(), d)
+			dropped.addDropped(time.Now(), d, why)
 			onDrop(d, why)
 		},
 	})
@@ -42,9 +54,7 @@ func (o *options) replayTask(rules udp.Rules, onDrop func(udp.Datagram, shaper.R
 		return captureTask{}, usage(err)
 	}
 	return captureTask{replay, func(ctx context.Context, in io.Reader) (capture.Summary, error) {
-		if err := dropped.open(); err != nil {
-			return capture.Summary{}, err
-		}
+		defer queueNotices()()
 		defer dropped.close()
 		return replay.Run(ctx, in)
 	}}, nil

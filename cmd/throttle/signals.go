@@ -4,6 +4,7 @@ import (
 	"context"
 	"os"
 	"os/signal"
+	"sync/atomic"
 	"syscall"
 	"time"
 )
@@ -21,12 +22,18 @@ func (k killedBy) die() {
 	os.Exit(128 + int(k.signal)) // the signal is ignored, or this system has none
 }
 
-// stopGrace is how long a run gets to wind down after a signal. Only an output
-// or an input that is stuck takes that long.
+// stopGrace is how long a step gets to wind down after a signal, unless it is
+// known not to be stuck on an output or an input.
 const stopGrace = time.Second
 
-// catchSignals returns the signals that end a run.
-func catchSignals() <-chan os.Signal {
+// signalled ends with the first signal that is caught, with a killedBy as its cause.
+var signalled, noteSignal = context.WithCancelCause(context.Background())
+
+// insisted is set by a further signal, once the first has had its grace.
+var insisted atomic.Bool
+
+// catchSignals has SIGINT, SIGTERM and SIGHUP end signalled, and not the process.
+func catchSignals() {
 	signals := make(chan os.Signal, 1)
 	signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM)
 	if !signal.Ignored(syscall.SIGHUP) {
@@ -34,28 +41,34 @@ func catchSignals() <-chan os.Signal {
 	}
 	// A closed stderr must not end a run.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
-	return signals
+	go func() {
+		number, _ := (<-signals).(syscall.Signal)
+		noteSignal(killedBy{number})
+		for first := time.Now(); time.Since(first) < stopGrace; { // timeout(1) sends two at once
+			<-signals
+		}
+		insisted.Store(true)
+	}()
 }
 
-// untilSignalled calls run with a context that SIGINT, SIGTERM or SIGHUP ends,
-// with a killedBy as its cause. It returns that cause without waiting for run
-// if run is stuck.
-func untilSignalled(signals <-chan os.Signal, run func(context.Context) error) error {
-	ctx, cancel := context.WithCancelCause(context.Background())
-	defer cancel(nil)
+// unlessStuck runs step. If it outlasts the grace after ctx ends, it is left
+// behind and the cause is returned; but while finishing, which may be nil, is
+// true, that takes another signal.
+func unlessStuck(ctx context.Context, finishing *atomic.Bool, step func() error) error {
 	done := make(chan error, 1)
-	go func() { done <- run(ctx) }()
+	go func() { done <- step() }()
 	select {
 	case err := <-done:
 		return err
-	case s := <-signals:
-		number, _ := s.(syscall.Signal)
-		cancel(killedBy{number})
+	case <-ctx.Done():
 	}
-	select {
-	case err := <-done:
-		return err
-	case <-time.After(stopGrace):
+	for again := true; again; {
+		select {
+		case err := <-done:
+			return err
+		case <-time.After(stopGrace):
+			again = finishing != nil && finishing.Load() && !insisted.Load()
+		}
 	}
 	return context.Cause(ctx)
 }

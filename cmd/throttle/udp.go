@@ -66,6 +66,8 @@ func runUDP(o *options, operands []string) error {
 		return nil
 	}
 	j.run = func(ctx context.Context) error {
+		j.finishing.Store(true)
+		defer queueNotices()()
 		defer watcher.closeFiles()
 		defer keyTrial.end()
 		defer relay.Close()
@@ -91,6 +93,9 @@ func (o *options) relayConfig(operands []string) (c udp.Config, keyTrial *trial,
 	if c.To, err = udpAddr("to", o.to); err != nil {
 		return c, nil, err
 	}
+	if err := o.checkRequestFlags(); err != nil {
+		return c, nil, err
+	}
 	if c.Requests, keyTrial, err = o.datagramRules(); err != nil {
 		return c, nil, err
 	}
@@ -107,6 +112,21 @@ func (o *options) relayConfig(operands []string) (c udp.Config, keyTrial *trial,
 		c.Replies.Key = c.Requests.Key
 	}
 	return c, keyTrial, o.checkLimits(c.Replies.Config)
+}
+
+// checkRequestFlags refuses what shapes only requests, if only replies are limited.
+func (o *options) checkRequestFlags() error {
+	switch _, keyErr := udp.ParseKey(o.key); {
+	case len(o.shaping.Limits) > 0 || len(o.replyRates) == 0:
+	case o.given("algorithm") || o.given("burst"):
+		return usagef("--algorithm and --burst mean nothing without --rate").hint("for replies, write them in the limit: --reply-rate 1000/s,token,burst=50")
+	case len(o.shaping.Total) > 0:
+	case o.given("pass"):
+		return usagef("--pass means nothing without --rate").hint("it exempts requests, and never replies")
+	case o.key != "" && errors.Is(keyErr, udp.ErrUnknownKey):
+		return usagef("a --key from the payload means nothing without --rate").hint("replies are keyed by ip, flow or prefix:24,48")
+	}
+	return nil
 }
 
 func explainListenError(err error) error {

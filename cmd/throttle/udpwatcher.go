@@ -3,6 +3,7 @@ package main
 import (
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/throttle/throttle/shaper"
@@ -27,9 +28,12 @@ func (o *options) newRelayWatcher(config *udp.Config) (*relayWatcher, error) {
 		dropped:   recording{flag: "--dropped", path: o.dropped},
 	}
 	for _, r := range []recording{w.forwarded, w.dropped} {
-		if r.path == "-" {
-			return nil, usagef("%s takes the name of a file", r.flag).hint("for standard output, write /dev/stdout")
+		if err := r.check(); err != nil {
+			return nil, err
 		}
+	}
+	if err := refuseSharedPipe(fileAt(o.capture), fileAt(o.dropped)); err != nil {
+		return nil, err
 	}
 	config.Notice = w.trouble
 	if o.capture != "" {
@@ -42,7 +46,7 @@ func (o *options) newRelayWatcher(config *udp.Config) (*relayWatcher, error) {
 }
 
 func (w *relayWatcher) drop(at time.Time, way udp.Direction, d udp.Datagram, why shaper.Reason) {
-	w.dropped.add(at, d)
+	w.dropped.addDropped(at, d, why)
 	if way == udp.Reply {
 		d.From, d.To = d.To, d.From // as its key saw it
 	}
@@ -79,6 +83,17 @@ func (w *relayWatcher) closeFiles() {
 type recording struct {
 	flag, path string
 	recorder   *capture.Recorder
+	complaint  string // the last one
+}
+
+func (r *recording) check() error {
+	switch {
+	case r.path == "-":
+		return usagef("%s takes the name of a file", r.flag).hint("for standard output, write /dev/stdout")
+	case strings.HasSuffix(strings.ToLower(r.path), ".gz"):
+		return usagef("%s records live traffic as plain pcap, and %s names gzip", r.flag, r.path).hint("leave out .gz, or write %s >(gzip > FILE)", r.flag)
+	}
+	return nil
 }
 
 func (r *recording) open() (err error) {
@@ -97,6 +112,14 @@ func (r *recording) add(at time.Time, d udp.Datagram) {
 	}
 }
 
+// addDropped waits for the disk once a queue is being emptied, as no traffic is left to hold up.
+func (r *recording) addDropped(at time.Time, d udp.Datagram, why shaper.Reason) {
+	if r.recorder != nil && why == shaper.ReasonClosed {
+		r.recorder.Linger()
+	}
+	r.add(at, d)
+}
+
 func (r *recording) close() {
 	if r.recorder != nil {
 		r.complain(r.recorder.Close())
@@ -104,7 +127,8 @@ func (r *recording) close() {
 }
 
 func (r *recording) complain(err error) {
-	if err != nil {
+	if err != nil && err.Error() != r.complaint {
+		r.complaint = err.Error()
 		notice("%s: %v", r.flag, err)
 	}
 }

@@ -15,6 +15,7 @@ const (
 	// After a longer stall, the rest of the schedule moves.
 	maxLateness = 100 * time.Millisecond
 	maxBatch    = 1024
+	longGap     = 10 * time.Minute
 )
 
 // A player offers datagrams to a Shaper when they are due. Each is due by its
@@ -23,6 +24,9 @@ type player struct {
 	ctx    context.Context
 	shaper *shaper.Shaper[Datagram]
 	speed  float64
+
+	onStart   func() error // nil once called
+	onLongGap func(time.Duration)
 
 	start    time.Time  // real
 	position float64    // in nanoseconds of the capture's time, over all loops
@@ -72,6 +76,9 @@ func rewind(capture io.Reader) error {
 
 func (p *player) playFile(capture io.Reader) (Summary, error) {
 	r, err := NewReader(capture)
+	if err == nil && p.onStart != nil {
+		err, p.onStart = p.onStart(), nil
+	}
 	if err != nil {
 		return Summary{}, err
 	}
@@ -117,8 +124,11 @@ func (p *player) awaitPosition() {
 		p.start = time.Now()
 	}
 	due := p.start.Add(time.Duration(min(p.position/p.speed, float64(century))))
-	if time.Until(due) > 0 {
+	if wait := time.Until(due); wait > 0 {
 		p.offer()
+		if wait > longGap && p.onLongGap != nil && p.ctx.Err() == nil {
+			p.onLongGap(wait)
+		}
 		select {
 		case <-time.After(time.Until(due)):
 		case <-p.ctx.Done():

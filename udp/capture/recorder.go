@@ -14,7 +14,6 @@ const (
 	maxBacklog     = 16 << 20               // more than this is lost; as much again may be on its way to disk
 	recordOverhead = 128                    // what a datagram counts besides its payload
 	noticeInterval = time.Second
-	closeTimeout   = 5 * time.Second // for a pipe whose reader has stalled
 )
 
 var errTooSlow = errors.New("the file is not taking them fast enough")
@@ -34,6 +33,7 @@ type Recorder struct {
 
 	mu      sync.Mutex
 	backlog backlog
+	room    sync.Cond // the writer has taken the backlog
 	closed  bool
 	lost    int
 	cause   error         // of the latest loss
@@ -75,6 +75,7 @@ func newRecorder(path string, file disk, notify func(error)) *Recorder {
 		losing: make(chan struct{}, 1),
 		stop:   make(chan struct{}),
 	}
+	r.room.L = &r.mu
 	r.done.Go(r.writeBacklogs)
 	if notify != nil {
 		r.done.Go(r.announceLosses)
@@ -83,10 +84,13 @@ func newRecorder(path string, file disk, notify func(error)) *Recorder {
 }
 
 // Record adds a datagram to the capture. It copies payload and does not wait
-// for the disk. After Close it does nothing.
+// for the disk, until Linger. After Close it does nothing.
 func (r *Recorder) Record(at time.Time, from, to netip.AddrPort, payload []byte) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	for r.backlog.size() >= maxBacklog && r.file.lingering.Load() {
+		r.room.Wait()
+	}
 	before := r.backlog.size()
 	switch {
 	case r.closed:
@@ -104,6 +108,10 @@ func (r *Recorder) Record(at time.Time, from, to netip.AddrPort, payload []byte)
 	}
 }
 
+// Linger makes Record wait for the disk from now on, where it would have lost
+// datagrams. A pipe that stalls for five seconds is given up on.
+func (r *Recorder) Linger() { r.file.linger() }
+
 // Close writes what remains and closes the file. Its error says how many
 // datagrams the capture lacks, if any.
 func (r *Recorder) Close() error {
@@ -114,7 +122,7 @@ func (r *Recorder) Close() error {
 	if already {
 		return nil
 	}
-	_ = r.file.SetWriteDeadline(time.Now().Add(closeTimeout)) // only pipes have deadlines
+	r.Linger()
 	close(r.stop)
 	r.done.Wait()
 	return errors.Join(r.losses(), r.file.Close())
@@ -126,6 +134,7 @@ func (r *Recorder) writeBacklogs() {
 		r.mu.Lock()
 		r.backlog, spare = backlog{spare.records[:0], spare.payloads[:0]}, r.backlog
 		r.mu.Unlock()
+		r.room.Broadcast()
 		if written, err := r.file.write(spare); err != nil {
 			r.mu.Lock()
 			r.lose(len(spare.records)-written, err)

@@ -199,3 +199,20 @@ func TestRecorderNeverWaitsForASlowDisk(t *testing.T) {
 		}
 	})
 }
+
+func TestALingeringRecorderLosesNothingToASlowDisk(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		d := &fakeDisk{room: 1 << 30, stall: make(chan struct{})}
+		recorder := newRecorder("out", d, nil)
+		recorder.Linger()
+		time.AfterFunc(time.Second, func() { close(d.stall) })
+		const sent = 600
+		payload := make([]byte, 60_000)
+		for range sent {
+			recorder.Record(epoch, client4, server4, payload)
+		}
+		if err := recorder.Close(); err != nil || d.records(t) != sent {
+			t.Errorf("%d records of %d, %v", d.records(t), sent, err)
+		}
+	})
+}

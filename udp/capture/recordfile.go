@@ -2,13 +2,18 @@ package capture
 
 import (
 	"bytes"
+	"errors"
 	"io"
+	"os"
+	"sync/atomic"
 	"time"
 
 	"github.com/google/gopacket"
 	"github.com/google/gopacket/layers"
 	"github.com/google/gopacket/pcapgo"
 )
+
+const stallTimeout = 5 * time.Second
 
 // A disk is what a recordFile needs of an [os.File].
 type disk interface {
@@ -27,6 +32,8 @@ type recordFile struct {
 	encoder *encoder
 	chunk   bytes.Buffer
 	pcap    *pcapgo.Writer // into chunk
+
+	lingering atomic.Bool // somebody waits for the writes, so each has a deadline
 }
 
 func newRecordFile(d disk) *recordFile {
@@ -72,12 +79,26 @@ func (f *recordFile) add(r record, payload []byte) error {
 	return f.pcap.WritePacket(gopacket.CaptureInfo{Timestamp: r.at, CaptureLength: len(packet), Length: len(packet)}, packet)
 }
 
+// linger may be called during a write.
+func (f *recordFile) linger() {
+	if !f.lingering.Swap(true) {
+		f.renewDeadline()
+	}
+}
+
+func (f *recordFile) renewDeadline() {
+	_ = f.SetWriteDeadline(time.Now().Add(stallTimeout)) // only pipes have deadlines
+}
+
 func (f *recordFile) flush() error {
+	if f.lingering.Load() {
+		f.renewDeadline()
+	}
 	n, err := f.chunk.WriteTo(f.disk)
 	switch {
 	case err == nil:
 		f.size += n
-	case n > 0 && f.rewind() != nil:
+	case errors.Is(err, os.ErrDeadlineExceeded), n > 0 && f.rewind() != nil:
 		f.broken = err
 	}
 	return err

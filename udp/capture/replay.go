@@ -9,6 +9,7 @@ import (
 	"io"
 	"math"
 	"net/netip"
+	"time"
 
 	"github.com/throttle/throttle/shaper"
 	"github.com/throttle/throttle/udp"
@@ -39,6 +40,11 @@ type ReplayConfig struct {
 	Loops int
 	// NoOffload turns off GSO, with which Linux sends datagrams in trains.
 	NoOffload bool
+	// OnStart, unless nil, is called once the input has proved to be a capture,
+	// before anything is sent. An error ends the run.
+	OnStart func() error
+	// OnLongGap, unless nil, hears of each wait of over ten minutes as it begins.
+	OnLongGap func(wait time.Duration)
 	// OnDrop, unless nil, hears of each drop, possibly on several goroutines.
 	OnDrop func(udp.Datagram, shaper.Reason)
 }
@@ -90,7 +96,7 @@ func (p *Replay) Run(ctx context.Context, capture io.Reader) (Summary, error) {
 		return Summary{}, err
 	}
 	defer context.AfterFunc(ctx, func() { p.shaper.Close() })() // frees a blocked caller
-	player := &player{ctx: ctx, shaper: p.shaper, speed: p.config.Speed}
+	player := &player{ctx: ctx, shaper: p.shaper, speed: p.config.Speed, onStart: p.config.OnStart, onLongGap: p.config.OnLongGap}
 	summary, err := player.playLoops(capture, p.config.Loops)
 	err = cmp.Or(err, p.shaper.Drain(ctx), ctx.Err())
 	p.shaper.Close()

@@ -141,3 +141,18 @@ func TestACaptureTooLargeForTheTapeIsReadAgain(t *testing.T) {
 		t.Errorf("from a pipe: %v", err)
 	}
 }
+
+func TestALongGapIsAnnouncedBeforeItIsWaitedFor(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s, err := shaper.New(rules(t, "unlimited").Config, shaper.Hooks[Datagram]{Forward: func(Datagram) {}})
+		must(t, err)
+		defer s.Close()
+		var told string
+		start := time.Now()
+		p := &player{ctx: t.Context(), shaper: s, speed: 1, onLongGap: func(wait time.Duration) { told += fmt.Sprint(wait, " after ", time.Since(start)) }}
+		_, err = p.playLoops(bytes.NewReader(timed(0, time.Minute, time.Hour)), 1)
+		if err != nil || told != "59m0s after 1m0s" {
+			t.Errorf("told %q, %v", told, err)
+		}
+	})
+}
