@@ -9,6 +9,7 @@ package socket
 import (
 	"net"
 	"net/netip"
+	"runtime"
 	"time"
 )
 
@@ -18,6 +19,10 @@ const (
 
 	// receiveBuffer is what each socket asks for. The kernel may grant less.
 	receiveBuffer = 4 << 20
+
+	// listenerSendBuffer is shared by all clients. Replies to one that has left
+	// the link stay in it, about 200 KiB of them, until the search for it fails.
+	listenerSendBuffer = 4 << 20
 
 	// sendPatience is the longest that one batch waits for room in a socket.
 	sendPatience = 250 * time.Millisecond
@@ -52,7 +57,11 @@ func listen(addr netip.AddrPort) (*net.UDPConn, error) {
 	if addr.Addr().Is4() {
 		network = "udp4" // or 0.0.0.0 would take IPv6 too
 	}
-	return net.ListenUDP(network, net.UDPAddrFromAddrPort(addr))
+	conn, err := net.ListenUDP(network, net.UDPAddrFromAddrPort(addr))
+	if err == nil && runtime.GOOS == "linux" {
+		_ = conn.SetWriteBuffer(listenerSendBuffer) // the kernel grants what it can
+	}
+	return conn, err
 }
 
 func boundTo(conn *net.UDPConn) netip.AddrPort {

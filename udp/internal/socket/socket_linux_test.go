@@ -262,3 +262,14 @@ func TestOverflowsAreKnownAtOnceAndOutliveTheSocket(t *testing.T) {
 		t.Errorf("%d were read and %d overflowed, of %d", len(l.got), lost, sent)
 	}
 }
+
+func TestListenerAsksForALargeSendBuffer(t *testing.T) {
+	l := newLink(t, "127.0.0.1", false)
+	listener, err := unix.GetsockoptInt(l.to.fd, unix.SOL_SOCKET, unix.SO_SNDBUF)
+	must(t, err)
+	must(t, unix.SetsockoptInt(l.from.fd, unix.SOL_SOCKET, unix.SO_SNDBUF, listenerSendBuffer))
+	granted, err := unix.GetsockoptInt(l.from.fd, unix.SOL_SOCKET, unix.SO_SNDBUF)
+	if err != nil || listener != granted {
+		t.Errorf("%d bytes, where %d are to be had, %v", listener, granted, err)
+	}
+}
