@@ -43,7 +43,7 @@ func (s *Shaper[T]) accept(it *item[T], due, now instant) {
 	if len(d.outbox) == 0 {
 		d.since, d.outboxDue = now, due
 	}
-	d.outbox, d.footprint = append(d.outbox, *it), d.footprint+footprint(it.cost)
+	d.outbox, d.footprint = append(d.outbox, *it), d.footprint+it.footprint
 	s.tally.count(it.cost, "")
 }
 

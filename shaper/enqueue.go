@@ -13,9 +13,10 @@ func (s *Shaper[T]) enqueue(batch []item[T], at instant) {
 	now := s.now()
 	for i := range batch {
 		it := &batch[i]
+		it.footprint = s.footprintOf(it)
 		s.tally.receive(it.cost)
-		if s.config.Block && !s.hasMemory(it.cost) {
-			s.waitForMemory(it.cost, it.exempt)
+		if s.config.Block && !s.hasMemory(it.footprint) {
+			s.waitForMemory(it.footprint, it.exempt)
 			now = s.now()
 		}
 		if s.limits.purse != nil && !s.config.Block {
@@ -35,10 +36,10 @@ func (s *Shaper[T]) enqueue(batch []item[T], at instant) {
 
 // waitForMemory blocks a caller while the queues are full. An exempt unit
 // needs no place in them, and waits only for a stalled output.
-func (s *Shaper[T]) waitForMemory(cost Cost, exempt bool) {
+func (s *Shaper[T]) waitForMemory(footprint int64, exempt bool) {
 	s.handOver()
 	s.waitUntil(context.Background(), func() bool {
-		return s.closed || s.hasMemory(cost) || exempt && s.delivery.footprint == 0
+		return s.closed || s.hasMemory(footprint) || exempt && s.delivery.footprint == 0
 	})
 }
 
@@ -58,7 +59,7 @@ func (s *Shaper[T]) offer(it *item[T], now instant) {
 		s.accept(s.keepIfLater(it), now, now)
 		return
 	}
-	if !s.makeRoom(f, it.cost, now) {
+	if !s.makeRoom(f, it.cost, it.footprint, now) {
 		s.reject(*it, ReasonQueue)
 		return
 	}
@@ -74,7 +75,7 @@ func (s *Shaper[T]) offer(it *item[T], now instant) {
 // offerExempt forwards a unit unless the output has stalled and memory is full
 // of nothing but such units.
 func (s *Shaper[T]) offerExempt(it *item[T], now instant) {
-	for !s.config.Block && !s.hasMemory(it.cost) {
+	for !s.config.Block && !s.hasMemory(it.footprint) {
 		if !s.queue.waiting() {
 			s.reject(*it, ReasonQueue)
 			return
@@ -86,8 +87,8 @@ func (s *Shaper[T]) offerExempt(it *item[T], now instant) {
 
 // makeRoom drops what the policy says should make way for cost in f, and
 // reports false if that is the newcomer.
-func (s *Shaper[T]) makeRoom(f *flow[T], cost Cost, now instant) bool {
-	for q := &s.queue; !s.config.Block && (!q.hasRoom(f, cost) || !s.hasMemory(cost)); {
+func (s *Shaper[T]) makeRoom(f *flow[T], cost Cost, footprint int64, now instant) bool {
+	for q := &s.queue; !s.config.Block && (!q.hasRoom(f, cost) || !s.hasMemory(footprint)); {
 		loser := f
 		if q.hasRoom(f, cost) {
 			if !q.waiting() {
@@ -106,10 +107,10 @@ func (s *Shaper[T]) makeRoom(f *flow[T], cost Cost, now instant) bool {
 }
 
 // hasMemory reports whether all queues together, and the units that are on
-// their way out, leave room for cost.
-func (s *Shaper[T]) hasMemory(cost Cost) bool {
+// their way out, leave room for one more.
+func (s *Shaper[T]) hasMemory(footprint int64) bool {
 	held := s.queue.footprint + s.delivery.footprint
-	return held == 0 || plus(held, footprint(cost)) <= s.queue.memory
+	return held == 0 || plus(held, footprint) <= s.queue.memory
 }
 
 func (s *Shaper[T]) dequeue(f *flow[T]) item[T] {

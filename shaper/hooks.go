@@ -28,6 +28,9 @@ type Hooks[T any] struct {
 	// Keep is called for a unit whose callback will come after Handle returns.
 	// It returns a copy that shares no memory with the caller's buffers.
 	Keep func(unit T) T
+	// Size is the memory that a queued unit holds, where that may be more than
+	// its cost in bytes. It counts against the bound on all queues together.
+	Size func(unit T) int64
 	// Split lets a T be a run of many units, such as a block of lines. It cuts
 	// off the longest head that costs no more than room or, failing that, the
 	// first unit. It cannot be used with Key, Pass or a queue.
@@ -36,10 +39,11 @@ type Hooks[T any] struct {
 
 // An item is a unit on its way through a Shaper.
 type item[T any] struct {
-	unit   T
-	cost   Cost
-	key    uint64
-	exempt bool
-	flow   *flow[T] // once charged
-	reason Reason   // once dropped
+	unit      T
+	cost      Cost
+	key       uint64
+	footprint int64 // where there is a queue
+	exempt    bool
+	flow      *flow[T] // once charged
+	reason    Reason   // once dropped
 }

@@ -12,7 +12,14 @@ func memoryFor(queue Cost) int64 {
 	return plus(max(queueMemory, queue.Bytes), product(queue.Units, int64(unitOverhead)).floor(1))
 }
 
-func footprint(c Cost) int64 { return plus(c.Bytes, unitOverhead) }
+// footprintOf is what a unit takes of that bound.
+func (s *Shaper[T]) footprintOf(it *item[T]) int64 {
+	size := it.cost.Bytes
+	if s.hooks.Size != nil {
+		size = max(size, s.hooks.Size(it.unit))
+	}
+	return plus(size, unitOverhead)
+}
 
 // A waiter is a queued unit. It is on two lists: its flow's, and that of all
 // waiters in order of arrival, which finds the ones that have waited too long.
@@ -20,6 +27,7 @@ type waiter[T any] struct {
 	unit         T
 	cost         Cost
 	key          uint64
+	footprint    int64
 	arrived      instant
 	flow         *flow[T]
 	next         *waiter[T]
@@ -63,7 +71,7 @@ func (q *queue[T]) push(f *flow[T], it *item[T], now instant) {
 	} else {
 		q.freeWaiters = w.next
 	}
-	*w = waiter[T]{unit: it.unit, cost: cost, key: it.key, arrived: now, flow: f, older: q.newest}
+	*w = waiter[T]{unit: it.unit, cost: cost, key: it.key, footprint: it.footprint, arrived: now, flow: f, older: q.newest}
 	if q.newest == nil {
 		q.oldest = w
 	} else {
@@ -78,8 +86,8 @@ func (q *queue[T]) push(f *flow[T], it *item[T], now instant) {
 		b.tail.next = w
 	}
 	b.tail = w
-	b.size, b.footprint = b.size.plus(cost), b.footprint+footprint(cost)
-	q.footprint += footprint(cost)
+	b.size, b.footprint = b.size.plus(cost), b.footprint+it.footprint
+	q.footprint += it.footprint
 }
 
 // pop removes the first unit of f.
@@ -87,8 +95,8 @@ func (q *queue[T]) pop(f *flow[T]) item[T] {
 	b := f.backlog
 	w := b.head
 	b.head = w.next
-	b.size, b.footprint = b.size.minus(w.cost), b.footprint-footprint(w.cost)
-	q.footprint -= footprint(w.cost)
+	b.size, b.footprint = b.size.minus(w.cost), b.footprint-w.footprint
+	q.footprint -= w.footprint
 
 	if w.older == nil {
 		q.oldest = w.newer
@@ -100,7 +108,7 @@ func (q *queue[T]) pop(f *flow[T]) item[T] {
 	} else {
 		w.newer.older = w.older
 	}
-	it := item[T]{unit: w.unit, cost: w.cost, key: w.key}
+	it := item[T]{unit: w.unit, cost: w.cost, key: w.key, footprint: w.footprint}
 	*w = waiter[T]{next: q.freeWaiters}
 	q.freeWaiters = w
 	return it

@@ -30,6 +30,17 @@ func (c *copies) of(e *entry) *entry {
 	return kept
 }
 
+// size is what the frames of a datagram hold. The usual headers are left out,
+// so that ordinary traffic fills a queue just as it fills a relay's.
+func (e *entry) size() int64 {
+	const usualHeaders, entrySize = 128, 256
+	size := len(e.frame.Data) + len(e.frame.options) - usualHeaders
+	for _, earlier := range e.earlierFragments() {
+		size += len(earlier.frame.Data) + len(earlier.frame.options) + entrySize
+	}
+	return int64(size)
+}
+
 // copyInto passes over a buffer so large that the queue's bound would not cover it.
 func copyInto(buffer, data []byte) []byte {
 	if cap(buffer) > 2*len(data)+256 {

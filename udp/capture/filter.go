@@ -36,7 +36,7 @@ func NewFilter(rules udp.Rules, onDrop func(udp.Datagram, shaper.Reason)) (*Filt
 	f := &Filter{onDrop: onDrop}
 	rules.CallerClock = true
 	describe := func(e *entry) (udp.Datagram, int) { return e.datagram.Datagram, e.datagram.Size }
-	s, err := udp.NewShaper(rules, describe, shaper.Hooks[*entry]{Forward: f.forward, Drop: f.drop, Keep: f.keep})
+	s, err := udp.NewShaper(rules, describe, shaper.Hooks[*entry]{Forward: f.forward, Drop: f.drop, Keep: f.keep, Size: (*entry).size})
 	if err != nil {
 		return nil, err
 	}

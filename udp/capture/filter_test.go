@@ -234,3 +234,22 @@ func BenchmarkFilter(b *testing.B) {
 		})
 	}
 }
+
+func TestPaddingCountsAgainstTheMemoryOfQueues(t *testing.T) {
+	const frames, padding = 100, MaxFrameSize - 100
+	frame := pcapRecord(little, 0, append(ipPacket(client4, server4, "x"), make([]byte, padding)...))
+	input := []io.Reader{bytes.NewReader(pcapHeader(little, MaxFrameSize, LinkRaw))}
+	for range frames {
+		input = append(input, bytes.NewReader(frame))
+	}
+	r, err := NewReader(io.MultiReader(input...))
+	must(t, err)
+	limited := rules(t, "1/s")
+	limited.Queue.Bytes = 1 << 20
+	f, err := NewFilter(limited, nil)
+	must(t, err)
+	_, err = f.Run(t.Context(), r, NewWriter(io.Discard, Pcap), nil)
+	if got := f.Stats().Forwarded.Units; err != nil || got < 64 || got > 66 {
+		t.Errorf("%d of %d were forwarded, %v", got, frames, err)
+	}
+}

@@ -28,6 +28,10 @@ const (
 	Forever = math.MaxInt
 )
 
+// readAheadShare is the least that a datagram takes of the queues' memory at
+// MaxSpeed, where keys make a replay read ahead until that is full.
+const readAheadShare = 1 << 10
+
 // ReplayConfig describes a [Replay]. Only To is required.
 type ReplayConfig struct {
 	// To gets every payload. Nothing is sent to the addresses in the capture.
@@ -68,8 +72,10 @@ func NewReplay(config ReplayConfig) (*Replay, error) {
 		return nil, errors.New("the speed and the number of loops must be above zero")
 	}
 	rules := config.Rules
+	var size func(Datagram) int64
 	if config.Speed >= MaxSpeed {
 		rules.Block, rules.InSteps = true, true
+		size = func(Datagram) int64 { return readAheadShare }
 	}
 	p := &Replay{config: config}
 	describe := func(d Datagram) (udp.Datagram, int) { return d.Datagram, d.Size }
@@ -78,6 +84,7 @@ func NewReplay(config ReplayConfig) (*Replay, error) {
 		Flush:   func() { p.sender.flush(p.lose) },
 		Drop:    p.drop,
 		Keep:    Datagram.clone,
+		Size:    size,
 	})
 	if err != nil {
 		return nil, err
