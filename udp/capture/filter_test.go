@@ -95,6 +95,7 @@ func TestFilterStories(t *testing.T) {
 		{"two captures joined", "1/s,leaky", timed(time.Minute, time.Minute, 0, 0), "a@60000 b@61000 c@0 d@1000", ""},
 		{"fragments pass as one", "1/s", slices.Concat(timed(), fragmented(0), fragmented(10*ms)), "z@0 ?@1 x@2 ?@11", "z@10 x@12"},
 		{"fragments wait as one", "1/s,leaky", slices.Concat(timed(0), fragmented(10*ms)), "a@0 ?@11 z@1000 x@1000", ""},
+		{"repeated fragments share the fate", "1/s", pcapOf(LinkRaw, f[0], f[0], f[1], f[1], f[0], f[0], f[1], f[1]), "x@0 x@1 z@2 z@3", "x@4 x@5 z@6 z@7"},
 		{"a lone fragment is no datagram", "1/s", slices.Concat(timed(0), pcapRecord(little, ms, f[0])), "a@0 x@1", ""},
 	} {
 		got := filter(t, rules(t, c.limit), c.file)

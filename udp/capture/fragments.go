@@ -1,6 +1,7 @@
 package capture
 
 import (
+	"bytes"
 	"cmp"
 	"math"
 	"net/netip"
@@ -30,6 +31,8 @@ type assembly struct {
 	seen    int      // bytes, repeats included
 
 	last      *entry // the member that made it whole, and now stands for it
+	closing   piece  // that member's
+	repeated  bool   // it had more bytes by then than it needed
 	abandoned bool
 }
 
@@ -40,13 +43,19 @@ type piece struct {
 
 type reassembler struct {
 	decoder    decoder
-	open       map[assemblyKey]*assembly
+	open       map[assemblyKey]*assembly // and those that are whole, until they arrive
 	incomplete int
 }
 
 // add files a fragment. If it completes a datagram, e becomes that datagram.
 func (r *reassembler) add(e *entry, p *packet) {
-	a := r.assemblyFor(assemblyKey{p.from, p.to, p.id}, e.frame.Time)
+	key := assemblyKey{p.from, p.to, p.id}
+	if a := r.open[key]; a != nil && a.endsAgainWith(p) {
+		e.assembly, e.content, e.datagram = a, contentDatagram, a.last.datagram
+		a.last.content, a.last, a.members = contentFragment, e, append(a.members, e)
+		return
+	}
+	a := r.assemblyFor(key, e.frame.Time)
 	e.assembly = a
 	a.insert(e, p)
 	if len(a.pieces) > maxFragments || p.offset+p.size > math.MaxUint16 {
@@ -56,16 +65,30 @@ func (r *reassembler) add(e *entry, p *packet) {
 	if !a.isWhole() {
 		return
 	}
+	a.closing, a.repeated = piece{p.offset, p.size, p.body}, a.seen > a.size
 	if p.body, p.size = a.join(), a.size; !r.decoder.datagram(p, &e.datagram) {
 		r.abandon(a)
 		return
 	}
 	e.content, a.last = contentDatagram, e
-	delete(r.open, a.key)
+}
+
+// arrived forgets the datagram that e stands for, which can take no more repeats.
+func (r *reassembler) arrived(e *entry) {
+	if a := e.assembly; a != nil && r.open[a.key] == a {
+		delete(r.open, a.key)
+	}
+}
+
+// endsAgainWith reports whether p repeats the fragment that made a whole, in a
+// capture that repeats the others too, as one of a bridge and its port does.
+func (a *assembly) endsAgainWith(p *packet) bool {
+	return a.last != nil && a.repeated && len(a.members) < maxFragments &&
+		p.offset == a.closing.offset && p.size == a.closing.size && bytes.Equal(p.body, a.closing.data)
 }
 
 func (r *reassembler) assemblyFor(key assemblyKey, now time.Time) *assembly {
-	if a := r.open[key]; a != nil {
+	if a := r.open[key]; a != nil && a.last == nil {
 		if now.Sub(a.began).Abs() <= fragmentTimeout {
 			return a
 		}

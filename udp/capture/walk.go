@@ -120,6 +120,7 @@ func (w *walker) arrive(at time.Time, e *entry) {
 	case contentUnknownLink:
 		w.summary.UnknownLink++
 	case contentDatagram:
+		w.fragments.arrived(e)
 		w.summary.Datagrams++
 		if e.datagram.Snapped() {
 			w.summary.Snapped++
