@@ -91,7 +91,7 @@ func (l *lane) lose(at time.Time, d Datagram, err error) {
 		}
 		l.hooks.Notice(fmt.Errorf("%w %d bytes %s: %w", ErrSend, len(d.Payload), what, rootCause(err)))
 	}
-	l.shaper.Lost(l.rules.cost(len(d.Payload)), shaper.ReasonSend)
+	l.shaper.Lost(l.rules.Cost(len(d.Payload)), shaper.ReasonSend)
 	l.drop(d, shaper.ReasonSend)
 }
 

@@ -19,17 +19,20 @@ type Rules struct {
 	Overhead int
 }
 
+// A KeyScratch has room for any [Key] made of addresses: two of IPv6, with ports and zones.
+type KeyScratch [128]byte
+
 // MaxOverhead is the largest [Rules.Overhead].
 const MaxOverhead = 1<<16 - 1
 
-func (r *Rules) cost(size int) shaper.Cost {
+// Cost is what a datagram is charged for a payload of the given size.
+func (r *Rules) Cost(size int) shaper.Cost {
 	return shaper.Cost{Units: 1, Bytes: int64(size + r.Overhead)}
 }
 
 // NewShaper returns a Shaper that judges units as a relay judges datagrams
-// under the same rules. It fills in the Cost, Key and Pass hooks from describe,
-// which gives a unit's datagram and the size of its payload; that may be more
-// than is at hand, as in a capture. Hand it units from one goroutine at a time.
+// under the same rules. It completes hooks with [WithRules]. Hand it units from
+// one goroutine at a time.
 func NewShaper[T any](rules Rules, describe func(T) (d Datagram, size int), hooks shaper.Hooks[T]) (*shaper.Shaper[T], error) {
 	if rules.Overhead < 0 || rules.Overhead > MaxOverhead {
 		return nil, errors.New("the overhead must be from 0 to 65535 bytes")
@@ -37,12 +40,19 @@ func NewShaper[T any](rules Rules, describe func(T) (d Datagram, size int), hook
 	if len(rules.Limits) == 0 {
 		rules.Limits = []shaper.Limit{shaper.Unlimited()}
 	}
+	return shaper.New(rules.Config, WithRules(rules, describe, hooks))
+}
+
+// WithRules fills in the Cost, Key and Pass hooks from describe, which gives a
+// unit's datagram and the size of its payload; that may be more than is at hand,
+// as in a capture. Key and Pass stay as they were if the rules have none.
+func WithRules[T any](rules Rules, describe func(T) (d Datagram, size int), hooks shaper.Hooks[T]) shaper.Hooks[T] {
 	hooks.Cost = func(unit T) shaper.Cost {
 		_, size := describe(unit)
-		return rules.cost(size)
+		return rules.Cost(size)
 	}
 	if rules.Key != nil {
-		scratch := make([]byte, 0, 128) // enough for two IPv6 addresses with ports and zones
+		scratch := new(KeyScratch)[:0]
 		hooks.Key = func(unit T) []byte {
 			d, _ := describe(unit)
 			return rules.Key(scratch, d)
@@ -54,5 +64,5 @@ func NewShaper[T any](rules Rules, describe func(T) (d Datagram, size int), hook
 			return rules.Pass(d.Payload)
 		}
 	}
-	return shaper.New(rules.Config, hooks)
+	return hooks
 }

@@ -25,6 +25,15 @@ type upstream struct {
 
 func (u *upstream) addr() netip.AddrPort { return *u.current.Load() }
 
+// Resolve returns the address that a relay would send to, given a as [Config.To].
+func (a Addr) Resolve(ctx context.Context) (netip.AddrPort, error) {
+	u := upstream{name: a, resolver: net.DefaultResolver}
+	if err := u.resolve(ctx); err != nil {
+		return netip.AddrPort{}, err
+	}
+	return u.addr(), nil
+}
+
 // resolve keeps the current address for as long as the name has it, so that
 // answers in rotation move no session. On an error nothing changes.
 func (u *upstream) resolve(ctx context.Context) error {

@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"net"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -26,8 +25,7 @@ func (o *options) replayTask(rules udp.Rules, onDrop func(udp.Datagram, shaper.R
 	if err != nil {
 		return captureTask{}, err
 	}
-	addr.Host = cmp.Or(addr.Host, "127.0.0.1")
-	to, err := net.ResolveUDPAddr("udp", addr.String())
+	to, err := addr.Resolve(context.Background())
 	if err != nil {
 		return captureTask{}, failed(fmt.Errorf("--to: %w", err)).hint("check the name, or give an IP address")
 	}
@@ -36,7 +34,7 @@ func (o *options) replayTask(rules udp.Rules, onDrop func(udp.Datagram, shaper.R
 		return captureTask{}, err
 	}
 	replay, err := capture.NewReplay(capture.ReplayConfig{
-		To: to.AddrPort(), Rules: rules, Speed: o.speed, Loops: cmp.Or(o.loop, capture.Forever), NoOffload: o.noOffload,
+		To: to, Rules: rules, Speed: o.speed, Loops: cmp.Or(o.loop, capture.Forever), NoOffload: o.noOffload,
 		OnStart: func() error {
 			// The file is created last, so that a mistake leaves an old one alone.
 			defer finishing.Store(true)

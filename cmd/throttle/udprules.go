@@ -50,13 +50,13 @@ func (o *options) datagramKey() (udp.Key, *trial, error) {
 // noteDatagram tells the notices of a drop. The key may be nil.
 func (n *dropNotices) noteDatagram(key udp.Key, d udp.Datagram, why shaper.Reason) {
 	if n.note(why) && key != nil {
-		scratch := keyScratch.Get().(*[128]byte)
+		scratch := keyScratch.Get().(*udp.KeyScratch)
 		n.noteKey(key(scratch[:0], d))
 		keyScratch.Put(scratch)
 	}
 }
 
-var keyScratch = sync.Pool{New: func() any { return new([128]byte) }}
+var keyScratch = sync.Pool{New: func() any { return new(udp.KeyScratch) }}
 
 // udpAddr reads the address that a flag gives.
 func udpAddr(flag, text string) (udp.Addr, error) {

@@ -115,7 +115,7 @@ func (p *Replay) Run(ctx context.Context, capture io.Reader) (Summary, error) {
 }
 
 func (p *Replay) lose(d Datagram) {
-	p.shaper.Lost(shaper.Cost{Units: 1, Bytes: int64(d.Size + p.config.Rules.Overhead)}, shaper.ReasonSend)
+	p.shaper.Lost(p.config.Rules.Cost(d.Size), shaper.ReasonSend)
 	p.drop(d, shaper.ReasonSend)
 }
 

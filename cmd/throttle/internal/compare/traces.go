@@ -80,11 +80,12 @@ func (c *Comparison) OfferCapture(ctx context.Context, file io.Reader, rules udp
 	if err != nil {
 		return capture.Summary{}, err
 	}
-	scratch := make([]byte, 0, 128)
+	describe := func(d *capture.Datagram) (udp.Datagram, int) { return d.Datagram, d.Size }
+	hooks := udp.WithRules(rules, describe, shaper.Hooks[*capture.Datagram]{})
 	return capture.Scan(ctx, r, func(at time.Time, d *capture.Datagram) {
-		u := Unit{Cost: shaper.Cost{Units: 1, Bytes: int64(d.Size + rules.Overhead)}, Exempt: rules.Pass != nil && rules.Pass(d.Payload)}
-		if rules.Key != nil {
-			u.Key = KeyOf(rules.Key(scratch, d.Datagram))
+		u := Unit{Cost: hooks.Cost(d), Exempt: hooks.Pass != nil && hooks.Pass(d)}
+		if hooks.Key != nil {
+			u.Key = KeyOf(hooks.Key(d))
 		}
 		c.Offer(at, u)
 	}, c.Restart)
