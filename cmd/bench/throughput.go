@@ -31,6 +31,16 @@ func throughput(b *bench) error {
 			return err
 		}
 	}
+	// The neighbours in those pipelines set a ceiling that no filter can pass by much.
+	for _, c := range []struct{ work, shape, alone string }{
+		{"`cat log | X | cat`, bytes, against no filter at all", fromPipe, "cat %s | cat"},
+		{"`X < log | cat`, bytes, against one cat reading the file", fromFile, "cat %s > /dev/null"},
+	} {
+		r := row{work: c.work, unit: megabytesPerSecond}
+		if err := b.race(r, logMB, fmt.Sprintf(c.shape, ourBytes, log), peer{"cat", fmt.Sprintf(c.alone, log)}); err != nil {
+			return err
+		}
+	}
 	return b.memory("a 2 GB line, peak memory", atMost(32), "head -c 2000000000 /dev/zero | $METER throttle -r 100/s | cat")
 }
 
