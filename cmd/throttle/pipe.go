@@ -42,16 +42,8 @@ func runPipe(o *options, paths []string) error {
 		return err
 	}
 	drops := o.newDropNotices()
-	config.OnDrop = func(unit []byte, why shaper.Reason) {
-		if drops.note(why) && config.Key != nil {
-			drops.noteKey(config.Key(unit))
-		}
-	}
-	if key := config.Key; key != nil && !o.drop {
-		config.Key = func(unit []byte) []byte {
-			drops.arm() // with no drops, only this would bring the notice about --max-keys
-			return key(unit)
-		}
+	if !o.quiet {
+		watchDrops(&config, drops)
 	}
 	// The file is created last, so that a mistake leaves an old one alone.
 	var dropped droppedFile
@@ -87,6 +79,22 @@ func runPipe(o *options, paths []string) error {
 		}
 		return cmp.Or(o.explainPipeError(err), context.Cause(ctx))
 	}})
+}
+
+// watchDrops connects a pipe to its notices.
+func watchDrops(c *linerate.Config, drops *dropNotices) {
+	key := c.Key
+	c.OnDrop = func(unit []byte, why shaper.Reason) {
+		if drops.note(why) && key != nil {
+			drops.noteKey(key(unit))
+		}
+	}
+	if key != nil && !c.Drop {
+		c.Key = func(unit []byte) []byte {
+			drops.arm() // with no drops, only this would bring the notice about --max-keys
+			return key(unit)
+		}
+	}
 }
 
 // droppedFile is the file of --dropped. Unlike stdout, it must not close silently.
