@@ -6,6 +6,7 @@ import "context"
 func (s *Shaper[T]) enqueue(batch []item[T], at instant) {
 	s.mu.Lock()
 	s.advance(at)
+	s.keys.flows.warm(batch)
 	s.delivery.callers++
 	if s.config.Async && !s.config.CallerClock {
 		s.yieldToOutput()

@@ -4,8 +4,9 @@ package shaper
 // already and each flow holds its own, so a slot is one pointer: for a million
 // keys that is a third of what a map takes, and it is quicker.
 type index[T any] struct {
-	slots []*flow[T] // a power of two, at most half full
-	len   int
+	slots  []*flow[T] // a power of two, at most half full
+	len    int
+	warmed int64 // keeps the compiler from dropping the loads in warm
 }
 
 func (x *index[T]) home(key uint64) int { return int(key) & (len(x.slots) - 1) }
@@ -25,6 +26,21 @@ func (x *index[T]) get(key uint64) *flow[T] {
 		return nil
 	}
 	return x.slots[x.place(key)]
+}
+
+// warm brings the flows of a batch into the cache. Here the processor can wait
+// for many at once, where judging them would make it wait for each in turn.
+func (x *index[T]) warm(batch []item[T]) {
+	if x.len < 2048 {
+		return // they are there already
+	}
+	var sum int64
+	for i := range batch {
+		if f := x.slots[x.home(batch[i].key)]; f != nil {
+			sum += int64(f.key) + int64(f.first[0].end)
+		}
+	}
+	x.warmed = sum
 }
 
 func (x *index[T]) add(f *flow[T]) {

@@ -4,6 +4,7 @@ package shaper
 func (s *Shaper[T]) police(batch []item[T], at instant) {
 	s.mu.Lock()
 	s.advance(at)
+	s.keys.flows.warm(batch)
 	now := s.now()
 	for i := range batch {
 		it := &batch[i]
