@@ -1,5 +1,7 @@
 package shaper
 
+import "slices"
+
 // heap is a min-heap. Unlike container/heap it keeps each rank beside its
 // value, so that sifting through 100,000 keys touches none of them.
 type heap[R ~int64, V any] []ranked[R, V]
@@ -13,6 +15,9 @@ type ranked[R ~int64, V any] struct {
 const heapArity = 4
 
 func (h *heap[R, V]) push(rank R, value V) {
+	if len(*h) == cap(*h) {
+		*h = slices.Grow(*h, len(*h)) // append would grow in small steps, and leave far more garbage
+	}
 	*h = append(*h, ranked[R, V]{})
 	s, i := *h, len(*h)-1
 	for ; i > 0 && rank < s[(i-1)/heapArity].rank; i = (i - 1) / heapArity {
