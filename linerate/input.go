@@ -104,7 +104,7 @@ func (in *input) readByte(ctx context.Context, patience time.Duration) error {
 }
 
 // makeSpace returns room for one read. It moves the window down only when that
-// frees as much as it moves, so a long line is not copied over and over.
+// frees a fair part of what it moves, so a long line is not copied over and over.
 func (in *input) makeSpace() []byte {
 	size := int64(slowReadSize)
 	switch {
@@ -114,14 +114,14 @@ func (in *input) makeSpace() []byte {
 		size = readSize
 	}
 	kept := in.bytes(in.start, in.end)
-	switch need := int64(len(kept)) + size; {
-	case in.start-in.base >= int64(len(kept)) && need <= int64(len(in.buf)):
+	need, have := int64(len(kept))+size, int64(len(in.buf))
+	full := in.end-in.base+size > have
+	if full && need > have/4*3 {
+		in.buf = make([]byte, 2*need)
+	}
+	if full || in.start-in.base >= int64(len(kept)) {
 		copy(in.buf, kept)
 		in.base = in.start
-	case in.end-in.base+size > int64(len(in.buf)):
-		grown := make([]byte, 2*need)
-		copy(grown, kept)
-		in.buf, in.base = grown, in.start
 	}
 	return in.bytes(in.end, in.end+size)
 }
