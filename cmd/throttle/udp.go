@@ -55,11 +55,10 @@ func runUDP(o *options, operands []string) error {
 	}
 	j.start = func() error {
 		// The files are created last, so that a mistake leaves old ones alone.
-		if err := watcher.openFiles(); err != nil {
+		if err := watcher.openFiles(func() { printLine("listening on " + relay.Addr().String()) }); err != nil {
 			watcher.closeFiles()
 			return err
 		}
-		printLine("listening on " + relay.Addr().String())
 		if most := relay.Stats().Sessions.Max; most < int64(o.maxSessions) {
 			notice("--max-sessions is lowered to %d, which is what the descriptor limit (ulimit -n) allows", most)
 		}

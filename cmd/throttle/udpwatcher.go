@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/throttle/throttle/shaper"
@@ -27,7 +28,7 @@ func (o *options) newRelayWatcher(config *udp.Config) (*relayWatcher, error) {
 		forwarded: recording{flag: "--capture", path: o.capture},
 		dropped:   recording{flag: "--dropped", path: o.dropped},
 	}
-	for _, r := range []recording{w.forwarded, w.dropped} {
+	for _, r := range []*recording{&w.forwarded, &w.dropped} {
 		if err := r.check(); err != nil {
 			return nil, err
 		}
@@ -63,7 +64,12 @@ func (w *relayWatcher) trouble(err error) {
 	}
 }
 
-func (w *relayWatcher) openFiles() error {
+// openFiles calls then if it succeeds, before either file can complain.
+func (w *relayWatcher) openFiles(then func()) error {
+	for _, r := range []*recording{&w.forwarded, &w.dropped} {
+		r.complaining.Lock()
+		defer r.complaining.Unlock()
+	}
 	if err := w.forwarded.open(); err != nil {
 		return err
 	}
@@ -71,7 +77,11 @@ func (w *relayWatcher) openFiles() error {
 	if err := refuseOverlap(nil, fileAt(w.forwarded.path), fileAt(w.dropped.path)); err != nil {
 		return err
 	}
-	return w.dropped.open()
+	if err := w.dropped.open(); err != nil {
+		return err
+	}
+	then()
+	return nil
 }
 
 func (w *relayWatcher) closeFiles() {
@@ -83,7 +93,9 @@ func (w *relayWatcher) closeFiles() {
 type recording struct {
 	flag, path string
 	recorder   *capture.Recorder
-	complaint  string // the last one
+
+	complaining sync.Mutex
+	complaint   string // the last one
 }
 
 func (r *recording) check() error {
@@ -127,6 +139,8 @@ func (r *recording) close() {
 }
 
 func (r *recording) complain(err error) {
+	r.complaining.Lock()
+	defer r.complaining.Unlock()
 	if err != nil && err.Error() != r.complaint {
 		r.complaint = err.Error()
 		notice("%s: %v", r.flag, err)
