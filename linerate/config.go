@@ -120,6 +120,4 @@ func (c *Config) accepts(limits []shaper.Limit) error {
 	return nil
 }
 
-func counts(limits []shaper.Limit, m shaper.Measure) bool {
-	return slices.ContainsFunc(limits, func(l shaper.Limit) bool { return l.Measure == m && !l.IsUnlimited() })
-}
+func counts(limits []shaper.Limit, m shaper.Measure) bool { return shaper.Pacer(limits, m) >= 0 }

@@ -92,7 +92,7 @@ func (c *Config) Resolve() (limits, total []Limit, err error) {
 }
 
 func (c *Config) validate() error {
-	has := func(m Measure) bool { return pacer(c.Limits, m) >= 0 }
+	has := func(m Measure) bool { return Pacer(c.Limits, m) >= 0 }
 	switch {
 	case min(c.Queue.Units, c.Queue.Bytes, int64(c.MaxDelay), int64(c.MaxKeys)) < 0 || c.Policy > CoDel:
 		return errors.New("the queue, the maximum delay, the number of keys or the policy is out of range")
@@ -124,7 +124,7 @@ func (c *Config) resolve(waits bool) (limits, total []Limit, err error) {
 func (c *Config) filled() []Limit {
 	limits := slices.Clone(c.Limits)
 	for _, m := range []Measure{Units, Bytes} {
-		if i := pacer(limits, m); i >= 0 {
+		if i := Pacer(limits, m); i >= 0 {
 			limits[i].Algorithm = cmp.Or(limits[i].Algorithm, c.Algorithm)
 			limits[i].Burst = cmp.Or(limits[i].Burst, c.Burst.In(m))
 		}
@@ -132,8 +132,9 @@ func (c *Config) filled() []Limit {
 	return limits
 }
 
-// pacer is the index of the limit of measure m with the shortest period, or -1.
-func pacer(limits []Limit, m Measure) int {
+// Pacer is the index of the limit of measure m with the shortest period, or -1
+// if m is not limited. It is the one that [Config.Algorithm] applies to.
+func Pacer(limits []Limit, m Measure) int {
 	best := -1
 	for i, l := range limits {
 		if l.Measure == m && !l.IsUnlimited() && (best < 0 || l.Period < limits[best].Period) {
@@ -155,7 +156,7 @@ func withDefaults(limits []Limit, waits, textbook bool) ([]Limit, error) {
 		switch {
 		case l.named() != 0:
 			l.Algorithm = l.named()
-		case waits && l.Period == limits[pacer(limits, l.Measure)].Period:
+		case waits && l.Period == limits[Pacer(limits, l.Measure)].Period:
 			l.Algorithm = LeakyBucket
 		case waits, l.Period >= time.Minute && !textbook:
 			l.Algorithm = RollingWindow
@@ -179,11 +180,11 @@ func withDefaults(limits []Limit, waits, textbook bool) ([]Limit, error) {
 func (c *Config) queueSize(limits, total []Limit) Cost {
 	size := c.Queue
 	if size == (Cost{}) && !c.Block && (c.MaxDelay == 0 || c.Policy != Newest) {
-		if pacer(limits, Units) < 0 && pacer(limits, Bytes) < 0 {
+		if Pacer(limits, Units) < 0 && Pacer(limits, Bytes) < 0 {
 			limits = total
 		}
 		for _, m := range []Measure{Units, Bytes} {
-			if i := pacer(limits, m); i >= 0 {
+			if i := Pacer(limits, m); i >= 0 {
 				size = size.with(m, limits[i].Count)
 			}
 		}

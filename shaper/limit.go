@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"strconv"
+	"strings"
 	"time"
 )
 
@@ -86,6 +87,15 @@ func (l Limit) String() string {
 		text += ",slots=" + strconv.Itoa(l.Slots)
 	}
 	return text
+}
+
+// JoinLimits spells several limits for a message: "10/s and 1000/h".
+func JoinLimits(limits []Limit) string {
+	texts := make([]string, len(limits))
+	for i, l := range limits {
+		texts[i] = l.String()
+	}
+	return strings.Join(texts, " and ")
 }
 
 // Set implements [flag.Value].

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 
 	"github.com/throttle/throttle/shaper/store"
 )
@@ -54,14 +53,7 @@ type ConflictError struct {
 }
 
 func (e *ConflictError) Error() string {
-	spell := func(limits []Limit) string {
-		texts := make([]string, len(limits))
-		for i, l := range limits {
-			texts[i] = l.String()
-		}
-		return strings.Join(texts, " and ")
-	}
-	return fmt.Sprintf("%s is in use with the limit %s, not %s", e.Store, spell(e.Held), spell(e.Brought))
+	return fmt.Sprintf("%s is in use with the limit %s, not %s", e.Store, JoinLimits(e.Held), JoinLimits(e.Brought))
 }
 
 func (e *ConflictError) Unwrap() error { return store.ErrUnusable }

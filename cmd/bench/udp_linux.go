@@ -92,15 +92,11 @@ func (b *bench) raceRelays(r row, relays []udpRelay, measure func(udpRelay) (flo
 
 // efficiency returns the datagrams that a relay delivers per second of its CPU time.
 func (b *bench) efficiency(relay udpRelay, cores cores, load udpLoad) (float64, error) {
-	sink, err := newUDPSink()
+	server, sink, err := b.startRelayToSink(relay, cores.relay)
 	if err != nil {
 		return 0, err
 	}
 	defer sink.close()
-	server, err := b.startRelay(relay, cores.relay, sink.port)
-	if err != nil {
-		return 0, err
-	}
 	defer server.stop()
 	before, beforeErr := server.cpu()
 	delivered, err := load.offer(server.port, sink, time.Second)

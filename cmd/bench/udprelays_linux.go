@@ -88,6 +88,20 @@ type udpServer struct {
 	port int
 }
 
+// startRelayToSink starts a relay with a new sink at its far end.
+func (b *bench) startRelayToSink(r udpRelay, core int) (*udpServer, *udpSink, error) {
+	sink, err := newUDPSink()
+	if err != nil {
+		return nil, nil, err
+	}
+	server, err := b.startRelay(r, core, sink.port)
+	if err != nil {
+		sink.close()
+		return nil, nil, err
+	}
+	return server, sink, nil
+}
+
 // startRelay starts a relay on its core, and returns once it listens.
 func (b *bench) startRelay(r udpRelay, core, to int) (*udpServer, error) {
 	return b.startUDP(core, r.program, func(port int) ([]string, error) { return r.args(b, port, to) })

@@ -82,15 +82,11 @@ func (b *bench) runThrough(relay udpRelay, cores cores, program, asServer, asCli
 // gapError fills the queue of a relay that lets out one datagram a millisecond.
 func (b *bench) gapError(relay udpRelay, cores cores) (float64, error) {
 	const datagrams = 2000
-	sink, err := newUDPSink()
+	server, sink, err := b.startRelayToSink(relay, cores.relay)
 	if err != nil {
 		return 0, err
 	}
 	defer sink.close()
-	server, err := b.startRelay(relay, cores.relay, sink.port)
-	if err != nil {
-		return 0, err
-	}
 	defer server.stop()
 	client, err := dialLoopback(server.port)
 	if err != nil {

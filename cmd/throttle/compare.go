@@ -8,8 +8,6 @@ import (
 	"os"
 	"path/filepath"
 
-	"golang.org/x/term"
-
 	"github.com/throttle/throttle/cmd/throttle/internal/compare"
 	"github.com/throttle/throttle/udp/capture"
 )
@@ -71,7 +69,7 @@ func (o *options) checkCompareUsage(paths []string) error {
 		return usagef("--svg takes the name of a file")
 	case o.pattern != "":
 		return inapplicable("a pattern", "time", "overhead", "key", "pass", "separator", "null", "record-start", "max-line")
-	case len(paths) == 0 && term.IsTerminal(int(os.Stdin.Fd())):
+	case len(paths) == 0 && isTerminal(os.Stdin):
 		return usagef("no trace given").hint("name a capture, or a log with --time auto, or try --pattern edge")
 	case o.time != "":
 		return inapplicable("a log", "overhead")
@@ -138,9 +136,5 @@ func (o *options) showComparison(result *compare.Result, trace string) error {
 	if o.json {
 		return result.WriteJSON(os.Stdout)
 	}
-	width, _, err := term.GetSize(int(os.Stdout.Fd()))
-	if err != nil || width == 0 {
-		width = 80
-	}
-	return result.WriteText(os.Stdout, width)
+	return result.WriteText(os.Stdout, terminalWidth(os.Stdout))
 }

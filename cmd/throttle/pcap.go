@@ -8,8 +8,6 @@ import (
 	"io"
 	"os"
 
-	"golang.org/x/term"
-
 	"github.com/throttle/throttle/shaper"
 	"github.com/throttle/throttle/udp"
 	"github.com/throttle/throttle/udp/capture"
@@ -88,7 +86,7 @@ func (o *options) checkPcapUsage(paths []string) error {
 		return usagef("-o and --to contradict each other").hint("-o shapes offline, and --to replays in real time")
 	case o.dropped == "-":
 		return usagef("--dropped takes the name of a file").hint("for standard output, write /dev/stdout")
-	case o.output == "-" && term.IsTerminal(int(os.Stdout.Fd())):
+	case o.output == "-" && isTerminal(os.Stdout):
 		return usagef("a capture is no text for a terminal").hint("give -o a file, or pipe it to tcpdump -n -r -")
 	}
 	return nil

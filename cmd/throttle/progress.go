@@ -4,13 +4,9 @@ import (
 	"io"
 	"os"
 
-	"golang.org/x/term"
-
 	"github.com/throttle/throttle/cmd/throttle/internal/meter"
 	"github.com/throttle/throttle/shaper"
 )
-
-func isTerminal(f *os.File) bool { return term.IsTerminal(int(f.Fd())) }
 
 func canDrawMeter() bool { return isTerminal(os.Stderr) && os.Getenv("TERM") != "dumb" }
 
@@ -61,12 +57,7 @@ func (o *options) showProgress(j *job) (stop func(), err error) {
 		config.Unit = j.noun + "s"
 	}
 	if canDrawMeter() {
-		config.Width = func() int {
-			if width, _, _ := term.GetSize(int(os.Stderr.Fd())); width > 0 {
-				return width
-			}
-			return 80 // a serial line has no size
-		}
+		config.Width = func() int { return terminalWidth(os.Stderr) }
 	}
 	m := meter.Start(config)
 	if o.screen != nil {

@@ -104,13 +104,13 @@ func (o *options) reportStore(news storeNews, j *job) error {
 	name := o.shaping.Sharing.Store.String()
 	switch {
 	case news.adopted != nil:
-		notice("%s: another process changed the limit to %s", name, joinLimits(news.adopted))
+		notice("%s: another process changed the limit to %s", name, shaper.JoinLimits(news.adopted))
 	case news.err == nil:
 		notice("the store is back: %s", name)
 	case errors.Is(news.err, store.ErrUnusable):
 		return explainStoreError(news.err, nil)
 	case len(o.fallback) > 0:
-		notice("the store is away, falling back to %s: %v", joinLimits(o.fallback), news.err)
+		notice("the store is away, falling back to %s: %v", shaper.JoinLimits(o.fallback), news.err)
 	case o.drop || j.noun == "datagram":
 		notice("the store is away, dropping what cannot wait: %v", news.err)
 	default:

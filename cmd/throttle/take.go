@@ -119,7 +119,7 @@ func (o *options) takeTurn(config shaper.Config) error {
 	case o.quiet:
 		return &failure{status: exitRefused}
 	}
-	limits := joinLimits(limiter.Limits())
+	limits := shaper.JoinLimits(limiter.Limits())
 	if next := limiter.Next(o.count); next > 0 || int64(o.count) <= limiter.Capacity() {
 		return &failure{err: fmt.Errorf("over the limit of %s: try again %s", limits, when(next)), status: exitRefused}
 	}
@@ -145,7 +145,7 @@ func (o *options) printRemaining(config shaper.Config) error {
 		_, err = fmt.Println("next now; limit unlimited")
 		return err
 	}
-	_, err = fmt.Printf("%d of %d remaining; next %s; limit %s\n", remaining, capacity, when(next), joinLimits(limiter.Limits()))
+	_, err = fmt.Printf("%d of %d remaining; next %s; limit %s\n", remaining, capacity, when(next), shaper.JoinLimits(limiter.Limits()))
 	return err
 }
 

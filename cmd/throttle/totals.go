@@ -80,9 +80,9 @@ func (a *account) describe(noun string) string {
 	if a.Dropped > 0 {
 		text += " (" + describeReasons(a.DroppedBy) + ")"
 	}
-	text += fmt.Sprintf(", queued %d; limit %s", a.Queued, joinLimits(a.Limits))
+	text += fmt.Sprintf(", queued %d; limit %s", a.Queued, shaper.JoinLimits(a.Limits))
 	if len(a.Total) > 0 {
-		text += ", total " + joinLimits(a.Total)
+		text += ", total " + shaper.JoinLimits(a.Total)
 	}
 	if a.Paused {
 		text += "; paused"
@@ -103,12 +103,4 @@ func describeReasons(counts map[shaper.Reason]int64) string {
 		parts = append(parts, fmt.Sprintf("%s %d", reason, counts[reason]))
 	}
 	return strings.Join(parts, ", ")
-}
-
-func joinLimits(limits []shaper.Limit) string {
-	texts := make([]string, len(limits))
-	for i, l := range limits {
-		texts[i] = l.String()
-	}
-	return strings.Join(texts, " and ")
 }

@@ -95,22 +95,10 @@ func (c *Comparison) hooks(l *lane) shaper.Hooks[Unit] {
 // headline is the index of the count rate with the shortest period or, if there
 // is none, of the byte rate, or else -1.
 func headline(limits []shaper.Limit) int {
-	if i := pacer(limits, shaper.Units); i >= 0 {
+	if i := shaper.Pacer(limits, shaper.Units); i >= 0 {
 		return i
 	}
-	return pacer(limits, shaper.Bytes)
-}
-
-// pacer is the index of the limit that [shaper.Config.Algorithm] applies to in
-// one measure, or -1.
-func pacer(limits []shaper.Limit, m shaper.Measure) int {
-	best := -1
-	for i, l := range limits {
-		if l.Measure == m && !l.IsUnlimited() && (best < 0 || l.Period < limits[best].Period) {
-			best = i
-		}
-	}
-	return best
+	return shaper.Pacer(limits, shaper.Bytes)
 }
 
 // withAlgorithm keeps a burst for the token bucket alone, and slots for the
@@ -118,7 +106,7 @@ func pacer(limits []shaper.Limit, m shaper.Measure) int {
 func withAlgorithm(config shaper.Config, algorithm shaper.Algorithm) (shaper.Config, error) {
 	config.Algorithm, config.CallerClock, config.Limits = algorithm, true, slices.Clone(config.Limits)
 	for _, measure := range []shaper.Measure{shaper.Units, shaper.Bytes} {
-		i := pacer(config.Limits, measure)
+		i := shaper.Pacer(config.Limits, measure)
 		if i < 0 {
 			continue
 		}
