@@ -115,3 +115,15 @@ func (l Limit) MarshalText() ([]byte, error) { return []byte(l.String()), nil }
 
 // UnmarshalText implements [encoding.TextUnmarshaler].
 func (l *Limit) UnmarshalText(text []byte) error { return l.Set(string(text)) }
+
+// Limits are several limits that apply together.
+type Limits []Limit
+
+// String spells the limits for a message: "10/s and 1000/h".
+func (list Limits) String() string { return JoinLimits(list) }
+
+// Counts reports whether any of the limits restricts m.
+func (list Limits) Counts(m Measure) bool { return list.Shortest(m) >= 0 }
+
+// Shortest is the index of the limit on m with the shortest period, or -1.
+func (list Limits) Shortest(m Measure) int { return Pacer(list, m) }

@@ -37,6 +37,7 @@ type Stats struct {
 
 // tally keeps the counts. What is queued is whatever the others leave.
 type tally struct {
+	confirms                     bool // units count as forwarded only through Driver.Sent
 	received, forwarded, dropped Cost
 	reasons                      []reasonCount // a handful, so quicker than a map
 }
@@ -62,10 +63,10 @@ func (t *tally) drop(c Cost, why Reason) {
 
 // count records a verdict: forwarded if why is empty.
 func (t *tally) count(c Cost, why Reason) {
-	if why == "" {
-		t.forwarded = t.forwarded.plus(c)
-	} else {
+	if why != "" {
 		t.drop(c, why)
+	} else if !t.confirms {
+		t.forwarded = t.forwarded.plus(c)
 	}
 }
 
