@@ -69,9 +69,9 @@ func TestCompletionInRealShells(t *testing.T) {
 		{"throttle udp --key ", "ip", "app.log"},
 		{"throttle --time a", "auto", "app.log"},
 	}
-	for _, c := range commands {
-		for _, f := range c.flags() {
-			tests = append(tests, expectation{c.title() + " --" + f.name[:len(f.name)-1], "--" + f.name, ""})
+	for _, c := range program.All() {
+		for _, f := range c.Flags() {
+			tests = append(tests, expectation{c.Title() + " --" + f.Name[:len(f.Name)-1], "--" + f.Name, ""})
 		}
 	}
 	var typed string
@@ -79,7 +79,7 @@ func TestCompletionInRealShells(t *testing.T) {
 		typed += tt.typed + "\n"
 	}
 
-	for shell, script := range map[string]string{"bash": bashCompletion(), "zsh": zshCompletion(), "fish": fishCompletion()} {
+	for shell, script := range map[string]string{"bash": program.BashCompletion(), "zsh": program.ZshCompletion(), "fish": program.FishCompletion()} {
 		t.Run(shell, func(t *testing.T) {
 			t.Parallel()
 			needs(t, shell)
@@ -114,17 +114,17 @@ func TestManPageRendersCleanlyWithEveryFlag(t *testing.T) {
 	needs(t, "groff")
 	var warnings strings.Builder
 	cmd := exec.Command("groff", "-man", "-ww", "-Tascii", "-P-cbou", "-rLL=200n")
-	cmd.Stdin, cmd.Stderr = strings.NewReader(manPage()), &warnings
+	cmd.Stdin, cmd.Stderr = strings.NewReader(program.ManPage(release, manReference)), &warnings
 	page, err := cmd.Output()
 	if err != nil || warnings.Len() > 0 {
 		t.Fatalf("%v\n%s", err, &warnings)
 	}
 	var want []string
-	for _, f := range flagTable {
-		want = append(want, f.spelling())
-	}
-	for _, c := range commands {
-		want = append(want, strings.Split(c.examples, "\n")...)
+	for _, c := range program.All() {
+		for _, f := range c.Flags() {
+			want = append(want, f.Spelling())
+		}
+		want = append(want, strings.Split(c.Examples, "\n")...)
 	}
 	for _, text := range want {
 		if !strings.Contains(string(page), strings.TrimSpace(text)) {

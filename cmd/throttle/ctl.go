@@ -5,16 +5,16 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/throttle/throttle/cmd/throttle/internal/cli"
 	"github.com/throttle/throttle/cmd/throttle/internal/control"
 	"github.com/throttle/throttle/shaper"
 )
 
-var ctlCommand = command{
-	name:     "ctl",
-	kind:     inCtl,
-	operands: "SOCKET status | set LIMIT... | reset | pause | resume",
-	summary:  "watch or change a running pipe or relay",
-	about: `Talk to a pipe or a relay that was started with --control SOCKET.
+var ctlCommand = cli.Command{
+	Name:    "ctl",
+	Usage:   "SOCKET status | set LIMIT... | reset | pause | resume",
+	Summary: "watch or change a running pipe or relay",
+	About: `Talk to a pipe or a relay that was started with --control SOCKET.
 
   status         print its totals and limits
   set LIMIT...   replace its --rate limits, at once
@@ -23,26 +23,34 @@ var ctlCommand = command{
   resume         end a pause
 
 Under --shared, set and reset act on the store, and so on every process.`,
-	examples: `  throttle --rate 1MiB/s --control backup.sock backup.tar | ssh host 'cat > backup.tar'
+	Examples: `  throttle --rate 1MiB/s --control backup.sock backup.tar | ssh host 'cat > backup.tar'
   throttle ctl backup.sock set 10MiB/s
   throttle ctl backup.sock status --json`,
-	run: runCtl,
+	Operands: cli.Offer{Words: []string{"status", "set", "reset", "pause", "resume"}, Files: true},
+	New:      func() cli.Options { return new(ctlOptions) },
 }
 
-func runCtl(o *options, operands []string) error {
+type ctlOptions struct {
+	cli.Parsed
+	json bool
+}
+
+func (o *ctlOptions) Flags() cli.Flags { return cli.Flags{jsonFlag(&o.json)} }
+
+func (o *ctlOptions) Run(operands []string) error {
 	if len(operands) < 2 {
-		return usagef("ctl needs a socket and a command").hint("throttle ctl SOCKET status | set LIMIT... | reset | pause | resume")
+		return cli.Usagef("ctl needs a socket and a command").Hint("throttle ctl SOCKET status | set LIMIT... | reset | pause | resume")
 	}
 	request := control.Request{Command: strings.ToLower(operands[1]), Args: operands[2:], JSON: o.json}
 	if _, err := checkRequest(request); err != nil {
-		return usage(err)
+		return cli.Usage(err)
 	}
 	reply, err := control.Call(operands[0], request)
 	switch {
 	case err != nil:
 		return err
 	case reply.Usage:
-		return usage(errors.New(reply.Error))
+		return cli.Usage(errors.New(reply.Error))
 	case reply.Error != "":
 		return errors.New(reply.Error)
 	}
@@ -68,18 +76,15 @@ func checkRequest(r control.Request) (limits []shaper.Limit, err error) {
 		return nil, fmt.Errorf("--json does not apply to %s, which prints nothing", r.Command)
 	}
 	for _, text := range r.Args {
-		if err := limitList(&limits)(text); err != nil {
+		if err := cli.LimitList(&limits)(text); err != nil {
 			return nil, err
 		}
 	}
 	return limits, nil
 }
 
-func (o *options) serveControl(j *job) (stop func(), err error) {
-	if o.control == "" {
-		return nil, nil
-	}
-	server, err := control.Listen(o.control)
+func serveControl(path string, j *job) (stop func(), err error) {
+	server, err := control.Listen(path)
 	if err != nil {
 		return nil, fmt.Errorf("--control: %w", err)
 	}
@@ -95,9 +100,9 @@ func (j *job) obey(r control.Request) control.Reply {
 	switch r.Command {
 	case "status":
 		if r.JSON {
-			return control.Reply{Output: j.totals().format("json", j.noun) + "\n"}
+			return control.Reply{Output: j.totals().Format("json") + "\n"}
 		}
-		return control.Reply{Output: strings.ReplaceAll(j.totals().format("text", j.noun), "throttle: ", "") + "\n"}
+		return control.Reply{Output: strings.ReplaceAll(j.totals().Format("text"), "throttle: ", "") + "\n"}
 	case "set":
 		err = j.shaper.Update(limits...)
 	case "reset":

@@ -9,7 +9,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
-	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -71,12 +70,12 @@ func checkFlags(t *testing.T, script string) {
 		ours, _, _ := strings.Cut(call[1], " -- ")
 		c := &pipeCommand
 		for i, word := range strings.Fields(ours) {
-			if named := findCommand(word); i == 0 && named != nil {
+			if named := program.Find(word); i == 0 && named != nil {
 				c = named
 			}
 			name, _, _ := strings.Cut(word, "=")
-			if len(name) > 2 && name[:2] == "--" && !slices.ContainsFunc(c.flags(), func(f flagRow) bool { return f.name == name[2:] }) {
-				t.Errorf("%s has no flag %s: %s", c.title(), name, call[0])
+			if len(name) > 2 && name[:2] == "--" && !c.Flags().Has(name[2:]) {
+				t.Errorf("%s has no flag %s: %s", c.Title(), name, call[0])
 			}
 		}
 	}

@@ -7,6 +7,8 @@ import (
 	"io/fs"
 	"iter"
 	"os"
+
+	"github.com/throttle/throttle/cmd/throttle/internal/cli"
 )
 
 // A namedFile is a file that a command reads or writes. Its info is nil if it does not exist yet.
@@ -38,11 +40,11 @@ func checkInputs(paths []string) ([]namedFile, error) {
 		info, err := os.Stat(path)
 		switch {
 		case errors.Is(err, fs.ErrNotExist):
-			return nil, failed(fmt.Errorf("%s: no such file", path)).hint("%s", missingFileHint(path))
+			return nil, cli.Failed(fmt.Errorf("%s: no such file", path)).Hint("%s", missingFileHint(path))
 		case err != nil:
 			return nil, err
 		case info.IsDir():
-			return nil, failed(fmt.Errorf("%s is a directory", path)).hint("name the files in it")
+			return nil, cli.Failed(fmt.Errorf("%s is a directory", path)).Hint("name the files in it")
 		}
 		inputs[i] = namedFile{path, info}
 	}
@@ -50,8 +52,8 @@ func checkInputs(paths []string) ([]namedFile, error) {
 }
 
 func missingFileHint(path string) string {
-	if c := findCommand(path); c != nil {
-		return fmt.Sprintf("a command comes before its flags: %s %s", c.title(), c.operands)
+	if c := program.Find(path); c != nil {
+		return fmt.Sprintf("a command comes before its flags: %s %s", c.Title(), c.Usage)
 	}
 	return "check the name; with no FILE, or -, throttle reads standard input"
 }
@@ -61,12 +63,12 @@ func refuseOverlap(inputs []namedFile, outputs ...namedFile) error {
 	for i, out := range outputs {
 		for _, in := range inputs {
 			if sameData(in, out) {
-				return usagef("%s is both an input and an output (%s)", in.name, out.name).hint("write to another file")
+				return cli.Usagef("%s is both an input and an output (%s)", in.name, out.name).Hint("write to another file")
 			}
 		}
 		for _, other := range outputs[:i] {
 			if sameData(other, out) || out.info == nil && out.name != "" && out.name == other.name {
-				return usagef("%s and %s are the same file", other.name, out.name).hint("give each output a file of its own")
+				return cli.Usagef("%s and %s are the same file", other.name, out.name).Hint("give each output a file of its own")
 			}
 		}
 	}
@@ -76,7 +78,7 @@ func refuseOverlap(inputs []namedFile, outputs ...namedFile) error {
 // refuseSharedPipe refuses two captures on one pipe. Lines can share one, but records cannot.
 func refuseSharedPipe(a, b namedFile) error {
 	if a.info != nil && b.info != nil && a.info.Mode()&fs.ModeNamedPipe != 0 && os.SameFile(a.info, b.info) {
-		return usagef("%s and %s are the same pipe", a.name, b.name).hint("give each capture a file or a pipe of its own")
+		return cli.Usagef("%s and %s are the same pipe", a.name, b.name).Hint("give each capture a file or a pipe of its own")
 	}
 	return nil
 }

@@ -3,77 +3,143 @@ package main
 import (
 	"context"
 	"errors"
-	"os"
-	"os/signal"
+	"fmt"
+	"net"
+	"slices"
 	"sync/atomic"
 
+	"github.com/throttle/throttle/cmd/throttle/internal/cli"
+	"github.com/throttle/throttle/cmd/throttle/internal/report"
+	"github.com/throttle/throttle/cmd/throttle/internal/signals"
 	"github.com/throttle/throttle/shaper"
+	"github.com/throttle/throttle/udp"
 )
 
-// A job is a pipe, a relay or a capture, as reports and operators see it.
+// A job is a pipe, a run, a relay or a capture, as reports and operators see it.
 type job struct {
-	noun   string // "line", "record", "byte" or "datagram"
+	noun   string // "line", "record", "byte", "command" or "datagram"
 	shaper shaper.Control
 	// more adds what only this kind of job has to its totals. It may be nil.
-	more func(*totals)
+	more func(*report.Totals)
 	// drops is told of each drop, by the job.
-	drops *dropNotices
+	drops *report.DropNotices
+	// savedIn is the file of --dropped, if there is one.
+	savedIn string
+	// shared says that the limit is in a store.
+	shared bool
 	// start, if there is one, comes before anything else is printed.
 	start func() error
 	// run does the work until it is done or its context ends.
 	run func(context.Context) error
 	// finishing is set once nothing can keep run from ending with its context.
-	// It then gets the time that it needs to empty its queues.
+	// It then gets all the time that it needs, unless a second signal comes.
 	finishing atomic.Bool
-
-	metricsAddr string // if the system chose its port
 }
 
-func (j *job) totals() totals {
-	t := totals{account: accountOf(j.shaper.Stats())}
+func (j *job) totals() report.Totals {
+	t := report.Totals{Noun: j.noun, Account: report.AccountOf(j.shaper.Stats())}
 	if j.more != nil {
 		j.more(&t)
 	}
 	return t
 }
 
+// reportFlags are the flags that watch or steer a job.
+type reportFlags struct {
+	quiet            bool
+	stats            string
+	progress         progressFlags
+	control, metrics string
+}
+
+func (r *reportFlags) flags() cli.Flags {
+	return slices.Concat(r.progress.flags(), cli.Flags{
+		quietFlag(&r.quiet),
+		{Name: "stats", Arg: "json", Bare: "text", Group: cli.Reports, Set: cli.Choice(&r.stats, "text", "json"), Offer: cli.Words("text", "json"),
+			Help: "totals on stderr at exit; SIGUSR1 prints them at any time"},
+		{Name: "control", Arg: "SOCKET", Group: cli.Reports, Set: cli.Text(&r.control), Offer: cli.Files,
+			Help: "take commands from throttle ctl here"},
+		{Name: "metrics", Arg: "ADDR", Group: cli.Reports, Set: cli.Text(&r.metrics),
+			Help: "serve Prometheus metrics here"},
+	})
+}
+
+func quietFlag(to *bool) cli.Flag {
+	return cli.Flag{Name: "quiet", Short: "q", Group: cli.Reports, Set: cli.Bool(to), Help: "no notices of drops"}
+}
+
+func jsonFlag(to *bool) cli.Flag {
+	return cli.Flag{Name: "json", Group: cli.Reports, Set: cli.Bool(to), Help: "print JSON"}
+}
+
 // supervise runs j, and makes the reports that the flags and signals ask for.
 // The totals come last, after any error.
-func (o *options) supervise(j *job) error {
-	j.drops.start(j)
-	stopAnswering := o.answerStatsSignal(j)
+func (r *reportFlags) supervise(j *job) error {
+	printTotals := func() { report.PrintLine(j.totals().Format(r.stats)) }
+	j.drops.Start(j.totals)
+	stopAnswering := signals.OnStatsRequest(printTotals)
 
-	err := o.operate(j)
+	err := r.runWatched(j)
 
 	stopAnswering()
-	err = explain(err)
-	switch killed, wasKilled := errors.AsType[killedBy](err); {
-	case killed.isClosedOutput():
-		j.drops.silence()
+	err = printError(err)
+	switch killed, wasKilled := errors.AsType[signals.KilledBy](err); {
+	case killed.IsClosedOutput():
+		j.drops.Silence()
 	case err != nil && !wasKilled:
-		j.drops.finish("") // it may be --dropped that failed
+		j.drops.Finish("") // it may be --dropped that failed
 	default:
-		j.drops.finish(o.dropped)
+		j.drops.Finish(j.savedIn)
 	}
-	if o.stats != "" {
-		printLine(j.totals().format(o.stats, j.noun))
+	if r.stats != "" {
+		printTotals()
 	}
 	return err
 }
 
-func (o *options) answerStatsSignal(j *job) (stop func()) {
-	asked, done := make(chan os.Signal, 1), make(chan struct{})
-	notifyStats(asked)
-	go func() {
-		defer close(done)
-		for range asked {
-			printLine(j.totals().format(o.stats, j.noun))
+// runWatched runs j with the control socket, the metrics and the meter that the
+// flags ask for. They are all gone when it returns.
+func (r *reportFlags) runWatched(j *job) error {
+	stopping := signals.Catch() // from here on a signal leaves no socket behind
+
+	if r.control != "" {
+		stop, err := serveControl(r.control, j)
+		if err != nil {
+			return err
 		}
-	}()
-	return func() {
-		notifyStats(make(chan os.Signal, 1)) // a late signal must not kill us
-		signal.Stop(asked)
-		close(asked)
-		<-done
+		defer signals.CleanUp(stop)
 	}
+	var metrics net.Listener
+	if r.metrics != "" {
+		var err error
+		if metrics, err = listenForScrapes(r.metrics); err != nil {
+			return err
+		}
+		defer signals.CleanUp(report.ServeMetrics(metrics, j.totals, j.shared))
+	}
+	if j.start != nil {
+		// Opening a FIFO waits for its reader.
+		if err := signals.UnlessStuck(stopping, nil, j.start); err != nil {
+			return err
+		}
+	}
+	if r.progress.shown {
+		defer signals.CleanUp(r.progress.show(j))
+	}
+	if addr, _ := udp.ParseAddr(r.metrics); metrics != nil && addr.Port == 0 {
+		report.Notice("metrics at http://%s/metrics", metrics.Addr())
+	}
+	return signals.UnlessStuck(stopping, &j.finishing, func() error { return j.run(stopping) })
+}
+
+func listenForScrapes(address string) (net.Listener, error) {
+	addr, err := udp.ParseAddr(address)
+	if err != nil {
+		return nil, cli.Usagef("--metrics: %w", err)
+	}
+	listener, err := net.Listen("tcp", addr.String())
+	if err != nil {
+		return nil, cli.Failed(fmt.Errorf("--metrics: %w", err)).Hint("choose a free port of this machine")
+	}
+	return listener, nil
 }

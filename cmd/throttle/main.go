@@ -1,38 +1,60 @@
-// Throttle holds lines, bytes or datagrams to a rate. Run throttle --help.
+// Throttle holds lines, bytes, commands or datagrams to a rate. Run throttle --help.
 package main
 
 import (
-	"fmt"
+	"errors"
 	"os"
+	"syscall"
 
-	_ "github.com/throttle/throttle/cmd/throttle/internal/prefault"
+	"github.com/throttle/throttle/cmd/throttle/internal/cli"
+	"github.com/throttle/throttle/cmd/throttle/internal/report"
+	"github.com/throttle/throttle/cmd/throttle/internal/signals"
 )
 
-func main() {
-	exit(run(os.Args[1:]))
+var program = cli.Program{
+	Pipe:     &pipeCommand,
+	Commands: []*cli.Command{&udpCommand, &takeCommand, &pcapCommand, &compareCommand, &ctlCommand, &completionCommand},
+	Intro: `throttle holds lines, bytes, commands or datagrams to a rate.
+
+  Pace a pipe     tail -f app.log | throttle --rate 100/s
+  Relay UDP       throttle udp --listen 5514 --to 514 --rate 200/s --key ip`,
+	Version: version,
 }
 
-func run(args []string) error {
-	if len(args) == 0 {
-		return usagef("no limit given").hint("try: seq 10 | throttle --rate 5/s; throttle --help says more")
+func main() {
+	if len(os.Args) == 1 {
+		exit(cli.Usagef("no limit given").Hint("try: seq 10 | throttle --rate 5/s; throttle --help says more"))
 	}
-	if args[0] == "help" {
-		args = append(args[1:], "--help")
-	}
-	c := &pipeCommand
-	if named := findCommand(args[0]); named != nil {
-		c, args = named, args[1:]
-	}
-	o, operands, err := parseFlags(c, args)
-	switch {
-	case err != nil:
+	exit(program.Run(os.Args[1:]))
+}
+
+// printError prints err and its hint. What it returns says only how to exit.
+func printError(err error) error {
+	if err == nil || errors.As(err, new(signals.KilledBy)) {
 		return err
-	case o.help:
-		_, err = fmt.Print(c.help())
-	case o.version:
-		_, err = fmt.Println("throttle", version())
-	default:
-		err = c.run(o, operands)
 	}
-	return err
+	failure, ok := errors.AsType[*cli.Failure](err)
+	switch {
+	case !ok && errors.Is(err, syscall.EPIPE):
+		return signals.KilledBy{Signal: syscall.SIGPIPE}
+	case !ok:
+		failure = cli.Failed(err)
+	}
+	if failure.Err != nil {
+		report.Notice("%v", err)
+	}
+	if failure.Advice != "" {
+		report.Notice("hint: %s", failure.Advice)
+	}
+	return &cli.Failure{Status: failure.Status}
+}
+
+func exit(err error) {
+	err = printError(err)
+	if killed, ok := errors.AsType[signals.KilledBy](err); ok {
+		killed.Die()
+	}
+	if failure, ok := errors.AsType[*cli.Failure](err); ok {
+		os.Exit(failure.Status)
+	}
 }

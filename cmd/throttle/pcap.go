@@ -7,26 +7,56 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 
+	"github.com/throttle/throttle/cmd/throttle/internal/cli"
+	"github.com/throttle/throttle/cmd/throttle/internal/report"
 	"github.com/throttle/throttle/shaper"
 	"github.com/throttle/throttle/udp"
 	"github.com/throttle/throttle/udp/capture"
 )
 
-var pcapCommand = command{
-	name:     "pcap",
-	kind:     inPcap,
-	operands: "FILE --rate LIMIT (-o FILE | --to ADDR) [flags]",
-	summary:  "apply a limit to a packet capture, or replay one",
-	about: `Judge the UDP datagrams of a capture as the relay would. With -o, write what
+var pcapCommand = cli.Command{
+	Name:    "pcap",
+	Usage:   "FILE --rate LIMIT (-o FILE | --to ADDR) [flags]",
+	Summary: "apply a limit to a packet capture, or replay one",
+	About: `Judge the UDP datagrams of a capture as the relay would. With -o, write what
 passes, with its departure times, on the capture's own clock and at full speed.
 With --to, send the payloads there in real time, a socket for each flow.
 FILE is pcap or pcapng, gzipped or not, or - for standard input.`,
-	examples: `  throttle pcap dns.pcap --rate 50/s --key ip -o kept.pcap --dropped lost.pcap
+	Examples: `  throttle pcap dns.pcap --rate 50/s --key ip -o kept.pcap --dropped lost.pcap
   throttle pcap call.pcapng --rate 2Mbit/s --queue 100 -o shaped.pcapng --stats
   throttle pcap syslog.pcap --rate unlimited --to 5514 --speed 10
   throttle pcap dns.pcap --rate 100000/s --to 5353 --speed max --loop 0`,
-	run: runPcap,
+	Common:   []string{"rate", "output", "to", "key", "stats"},
+	Operands: cli.Files,
+	New:      func() cli.Options { return &pcapOptions{speed: 1, loop: 1} },
+}
+
+type pcapOptions struct {
+	cli.Parsed
+	datagramFlags
+	reports reportFlags
+
+	output, dropped string
+	to              string
+	noOffload       bool
+	speed           float64
+	loop            int
+}
+
+func (o *pcapOptions) Flags() cli.Flags {
+	return slices.Concat(o.datagramFlags.flags(), o.reports.flags().Only("quiet", "stats"), cli.Flags{
+		{Name: "output", Short: "o", Arg: "FILE", Group: cli.Addresses, Set: cli.Text(&o.output), Offer: cli.Files,
+			Help: "write the shaped capture here (- for stdout)"},
+		toFlag(&o.to),
+		noOffloadFlag(&o.noOffload),
+		droppedFlag(&o.dropped),
+		{Name: "speed", Arg: "FACTOR", Group: cli.Replay, Needs: "to", Set: speed(&o.speed),
+			Help: "replay this many times as fast (1); max goes as fast as the limit allows, and drops nothing"},
+		{Name: "loop", Arg: "N", Group: cli.Replay, Needs: "to", Set: cli.Int(&o.loop, 0),
+			Help: "replay N times, or without end if N is 0 (1)"},
+	})
 }
 
 // A captureTask is what -o or --to does with the input.
@@ -35,7 +65,7 @@ type captureTask struct {
 	run func(context.Context, io.Reader) (capture.Summary, error)
 }
 
-func runPcap(o *options, paths []string) error {
+func (o *pcapOptions) Run(paths []string) error {
 	if err := o.checkPcapUsage(paths); err != nil {
 		return err
 	}
@@ -51,8 +81,8 @@ func runPcap(o *options, paths []string) error {
 	if err := cmp.Or(refuseOverlap(inputs, outputs...), refuseSharedPipe(outputs[0], outputs[1])); err != nil {
 		return err
 	}
-	j := &job{noun: "datagram", drops: o.newDropNotices()}
-	onDrop := func(d udp.Datagram, why shaper.Reason) { j.drops.noteDatagram(rules.Key, d, why) }
+	j := &job{noun: "datagram", drops: report.NewDropNotices(o.reports.quiet), savedIn: o.dropped}
+	onDrop := func(d udp.Datagram, why shaper.Reason) { noteDatagram(j.drops, rules.Key, d, why) }
 	var task captureTask
 	if o.to == "" {
 		task, err = o.filterTask(rules, onDrop, &j.finishing)
@@ -71,28 +101,28 @@ func runPcap(o *options, paths []string) error {
 		})
 		return cmp.Or(context.Cause(ctx), err)
 	}
-	return o.supervise(j)
+	return o.reports.supervise(j)
 }
 
-func (o *options) checkPcapUsage(paths []string) error {
+func (o *pcapOptions) checkPcapUsage(paths []string) error {
 	switch {
 	case len(paths) == 0:
-		return usagef("no capture given").hint("name a pcap or pcapng file, or - for standard input")
+		return cli.Usagef("no capture given").Hint("name a pcap or pcapng file, or - for standard input")
 	case len(paths) > 1:
-		return usagef("pcap takes one capture, and %q is a second", paths[1]).hint("name the output with -o; mergecap joins captures")
+		return cli.Usagef("pcap takes one capture, and %q is a second", paths[1]).Hint("name the output with -o; mergecap joins captures")
 	case o.output == "" && o.to == "":
-		return usagef("no output given").hint("write a capture with -o FILE, or replay with --to ADDR")
+		return cli.Usagef("no output given").Hint("write a capture with -o FILE, or replay with --to ADDR")
 	case o.output != "" && o.to != "":
-		return usagef("-o and --to contradict each other").hint("-o shapes offline, and --to replays in real time")
+		return cli.Usagef("-o and --to contradict each other").Hint("-o shapes offline, and --to replays in real time")
 	case o.dropped == "-":
-		return usagef("--dropped takes the name of a file").hint("for standard output, write /dev/stdout")
+		return cli.Usagef("--dropped takes the name of a file").Hint("for standard output, write /dev/stdout")
 	case o.output == "-" && isTerminal(os.Stdout):
-		return usagef("a capture is no text for a terminal").hint("give -o a file, or pipe it to tcpdump -n -r -")
+		return cli.Usagef("a capture is no text for a terminal").Hint("give -o a file, or pipe it to tcpdump -n -r -")
 	}
 	return nil
 }
 
-func (o *options) captureOutputs() []namedFile {
+func (o *pcapOptions) captureOutputs() []namedFile {
 	if o.output == "-" {
 		return []namedFile{standard("standard output", os.Stdout), fileAt(o.dropped)}
 	}
@@ -123,14 +153,14 @@ func noteOddities(s capture.Summary, replayed bool) {
 		fate = "not sent"
 	}
 	if s.UnknownLink > 0 {
-		notice("%s of an unknown link type: %s", plural(int64(s.UnknownLink), "frame"), fate)
+		report.Notice("%s of an unknown link type: %s", report.Plural(int64(s.UnknownLink), "frame"), fate)
 	} else if s.Frames > 0 && s.Datagrams == 0 {
-		notice("no UDP datagram in %s", plural(int64(s.Frames), "frame"))
+		report.Notice("no UDP datagram in %s", report.Plural(int64(s.Frames), "frame"))
 	}
 	if s.Incomplete > 0 {
-		notice("%s with a fragment missing: %s", plural(int64(s.Incomplete), "datagram"), fate)
+		report.Notice("%s with a fragment missing: %s", report.Plural(int64(s.Incomplete), "datagram"), fate)
 	}
 	if s.Restarts > 0 && !replayed {
-		notice("time jumps back in %s: the limit starts again there", plural(int64(s.Restarts), "place"))
+		report.Notice("time jumps back in %s: the limit starts again there", report.Plural(int64(s.Restarts), "place"))
 	}
 }

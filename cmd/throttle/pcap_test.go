@@ -13,6 +13,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/throttle/throttle/cmd/throttle/internal/report"
 	"github.com/throttle/throttle/udp/capture"
 )
 
@@ -35,7 +36,7 @@ func recordQueries(t *testing.T) (path string) {
 	return path
 }
 
-func pcapTotals(t *testing.T, args ...string) (got totals) {
+func pcapTotals(t *testing.T, args ...string) (got report.Totals) {
 	t.Helper()
 	out, err := exec.CommandContext(t.Context(), "throttle", append([]string{"pcap", "-q", "--stats=json"}, args...)...).CombinedOutput()
 	if err != nil || json.Unmarshal(out, &got) != nil {

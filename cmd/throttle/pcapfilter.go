@@ -11,16 +11,17 @@ import (
 	"strings"
 	"sync/atomic"
 
+	"github.com/throttle/throttle/cmd/throttle/internal/cli"
 	"github.com/throttle/throttle/shaper"
 	"github.com/throttle/throttle/udp"
 	"github.com/throttle/throttle/udp/capture"
 )
 
 // filterTask is pcap -o.
-func (o *options) filterTask(rules udp.Rules, onDrop func(udp.Datagram, shaper.Reason), finishing *atomic.Bool) (captureTask, error) {
+func (o *pcapOptions) filterTask(rules udp.Rules, onDrop func(udp.Datagram, shaper.Reason), finishing *atomic.Bool) (captureTask, error) {
 	filter, err := capture.NewFilter(rules, onDrop)
 	if err != nil {
-		return captureTask{}, usage(err)
+		return captureTask{}, cli.Usage(err)
 	}
 	return captureTask{filter, func(ctx context.Context, in io.Reader) (summary capture.Summary, err error) {
 		// The files are created last, so that a mistake leaves old ones alone.

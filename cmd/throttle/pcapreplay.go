@@ -9,16 +9,18 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/throttle/throttle/cmd/throttle/internal/cli"
+	"github.com/throttle/throttle/cmd/throttle/internal/report"
 	"github.com/throttle/throttle/shaper"
 	"github.com/throttle/throttle/udp"
 	"github.com/throttle/throttle/udp/capture"
 )
 
 // replayTask is pcap --to.
-func (o *options) replayTask(rules udp.Rules, onDrop func(udp.Datagram, shaper.Reason), finishing *atomic.Bool) (captureTask, error) {
+func (o *pcapOptions) replayTask(rules udp.Rules, onDrop func(udp.Datagram, shaper.Reason), finishing *atomic.Bool) (captureTask, error) {
 	for _, flag := range []string{"drop", "queue", "max-delay", "textbook"} {
-		if o.speed == capture.MaxSpeed && o.given(flag) {
-			return captureTask{}, usagef("--speed max and --%s contradict each other", flag).hint("at --speed max the limit sets the pace, and nothing is dropped")
+		if o.speed == capture.MaxSpeed && o.Given(flag) {
+			return captureTask{}, cli.Usagef("--speed max and --%s contradict each other", flag).Hint("at --speed max the limit sets the pace, and nothing is dropped")
 		}
 	}
 	addr, err := udpAddr("to", o.to)
@@ -27,7 +29,7 @@ func (o *options) replayTask(rules udp.Rules, onDrop func(udp.Datagram, shaper.R
 	}
 	to, err := addr.Resolve(context.Background())
 	if err != nil {
-		return captureTask{}, failed(fmt.Errorf("--to: %w", err)).hint("check the name, or give an IP address")
+		return captureTask{}, cli.Failed(fmt.Errorf("--to: %w", err)).Hint("check the name, or give an IP address")
 	}
 	dropped := recording{flag: "--dropped", path: o.dropped}
 	if err := dropped.check(); err != nil {
@@ -41,7 +43,7 @@ func (o *options) replayTask(rules udp.Rules, onDrop func(udp.Datagram, shaper.R
 			return dropped.open()
 		},
 		OnLongGap: func(wait time.Duration) {
-			notice("the next datagram is due in %v: if its time is wrong, remove that frame or the one before, or use --speed max", wait.Round(time.Second))
+			report.Notice("the next datagram is due in %v: if its time is wrong, remove that frame or the one before, or use --speed max", wait.Round(time.Second))
 		},
 		OnDrop: func(d udp.Datagram, why shaper.Reason) {
 			dropped.addDropped(time.Now(), d, why)
@@ -49,22 +51,22 @@ func (o *options) replayTask(rules udp.Rules, onDrop func(udp.Datagram, shaper.R
 		},
 	})
 	if err != nil {
-		return captureTask{}, usage(err)
+		return captureTask{}, cli.Usage(err)
 	}
 	return captureTask{replay, func(ctx context.Context, in io.Reader) (capture.Summary, error) {
-		defer queueNotices()()
+		defer report.QueueNotices()()
 		defer dropped.close()
 		return replay.Run(ctx, in)
 	}}, nil
 }
 
 // speed is a factor, or "max".
-func speed(to *float64) setter {
+func speed(to *float64) cli.Setter {
 	return func(text string) error {
 		if strings.EqualFold(text, "max") {
 			*to = capture.MaxSpeed
 			return nil
 		}
-		return factor(to)(text)
+		return cli.Factor(to)(text)
 	}
 }

@@ -4,9 +4,27 @@ import (
 	"io"
 	"os"
 
+	"github.com/throttle/throttle/cmd/throttle/internal/cli"
 	"github.com/throttle/throttle/cmd/throttle/internal/meter"
+	"github.com/throttle/throttle/cmd/throttle/internal/report"
 	"github.com/throttle/throttle/shaper"
 )
+
+// progressFlags are the flags of the meter.
+type progressFlags struct {
+	shown  bool
+	size   shaper.Cost
+	screen *screen // nil unless the data shares a terminal with the meter
+}
+
+func (o *progressFlags) flags() cli.Flags {
+	return cli.Flags{
+		{Name: "progress", Short: "p", Group: cli.Reports, Set: cli.Bool(&o.shown),
+			Help: "a live meter on stderr"},
+		{Name: "size", Arg: "N|SIZE", Group: cli.Reports, Needs: "progress", Set: cli.Size(&o.size),
+			Help: "the lines or bytes to expect, for a bar and ETA"},
+	}
+}
 
 func canDrawMeter() bool { return isTerminal(os.Stderr) && os.Getenv("TERM") != "dumb" }
 
@@ -14,8 +32,8 @@ func canDrawMeter() bool { return isTerminal(os.Stderr) && os.Getenv("TERM") != 
 type screen struct{ io.Writer }
 
 // pipeOutput is where a pipe writes: past the meter, if both are on a terminal.
-func (o *options) pipeOutput() io.Writer {
-	if !o.progress || !isTerminal(os.Stdout) || !canDrawMeter() {
+func (o *progressFlags) pipeOutput() io.Writer {
+	if !o.shown || !isTerminal(os.Stdout) || !canDrawMeter() {
 		return os.Stdout
 	}
 	o.screen = &screen{os.Stdout}
@@ -24,7 +42,7 @@ func (o *options) pipeOutput() io.Writer {
 
 // expect sets the size for the meter from the inputs, if --size has not and
 // all of them are files.
-func (o *options) expect(inputs []namedFile) {
+func (o *progressFlags) expect(inputs []namedFile) {
 	var bytes int64
 	for _, in := range inputs {
 		if in.info == nil || !in.info.Mode().IsRegular() {
@@ -36,15 +54,13 @@ func (o *options) expect(inputs []namedFile) {
 			bytes -= read
 		}
 	}
-	if !o.given("size") {
+	if o.size == (shaper.Cost{}) {
 		o.size = shaper.Cost{Bytes: bytes}
 	}
 }
 
-func (o *options) showProgress(j *job) (stop func(), err error) {
-	if !o.progress {
-		return nil, nil
-	}
+// show starts the meter.
+func (o *progressFlags) show(j *job) (stop func()) {
 	measure := shaper.Bytes
 	if o.size.Units > 0 {
 		measure = shaper.Units
@@ -63,10 +79,8 @@ func (o *options) showProgress(j *job) (stop func(), err error) {
 	if o.screen != nil {
 		o.screen.Writer = m.Above(os.Stdout)
 	}
-	stderr.Lock()
-	defer stderr.Unlock()
-	stderr.Writer = m.Above(os.Stderr)
-	return m.Close, nil
+	report.SetStderr(m.Above(os.Stderr))
+	return m.Close
 }
 
 func reading(s shaper.Stats, measure shaper.Measure) meter.Reading {

@@ -1,16 +1,21 @@
 package main
 
 import (
+	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"regexp"
 	"strings"
+	"sync"
 
 	"github.com/adrg/xdg"
 	"github.com/redis/go-redis/v9/logging"
 
+	"github.com/throttle/throttle/cmd/throttle/internal/cli"
+	"github.com/throttle/throttle/cmd/throttle/internal/report"
 	"github.com/throttle/throttle/shaper"
 	"github.com/throttle/throttle/shaper/store"
 	"github.com/throttle/throttle/shaper/store/filestore"
@@ -19,26 +24,44 @@ import (
 
 const passwordVariable = "THROTTLE_REDIS_PASSWORD"
 
+// sharingFlags put a limit in a store that processes share.
+type sharingFlags struct {
+	shared   string
+	fallback []shaper.Limit
+
+	store store.Store // nil until share has opened one
+	news  chan storeNews
+}
+
+func (o *sharingFlags) flags() cli.Flags {
+	return cli.Flags{
+		{Name: "shared", Arg: "STORE", Group: cli.Sharing, Set: cli.Text(&o.shared), Offer: cli.Files,
+			Help: "share the limit with other processes: a name, a path, or redis://HOST:PORT/DB?name=NAME"},
+		{Name: "fallback", Arg: "LIMIT", Group: cli.Sharing, Needs: "shared", Repeats: true, Set: cli.LimitList(&o.fallback),
+			Help: "a limit of our own while the store is away"},
+	}
+}
+
 // openStore reads --shared. It touches neither the file nor the server.
-func (o *options) openStore() (store.Store, error) {
+func (o *sharingFlags) openStore() (store.Store, error) {
 	const redisHint = "for Redis or Valkey, write redis://HOST:PORT/DB?name=NAME"
 	switch name := o.shared; {
 	case strings.Contains(name, "://") || strings.HasPrefix(name, "redis:"):
 		logging.Disable() // we say what is wrong, once
 		s, err := redisstore.Open(name, os.Getenv(passwordVariable))
 		if err != nil {
-			return nil, usagef("--shared: %w", err)
+			return nil, cli.Usagef("--shared: %w", err)
 		}
 		return s, nil
 	case regexp.MustCompile(`^[^/]+:\d+(/\d+)?$|\?name=|:.*@`).MatchString(name):
 		// As a file, it would quietly give each host a limit of its own. It may hold a password, too.
-		return nil, usagef("--shared looks like a server's address, but has no scheme").hint(redisHint)
+		return nil, cli.Usagef("--shared looks like a server's address, but has no scheme").Hint(redisHint)
 	case filepath.Base(name) != name:
 		return filestore.New(name), nil
 	}
 	path, err := xdg.StateFile(filepath.Join("throttle", o.shared))
 	if err != nil {
-		return nil, failed(fmt.Errorf("--shared: %w", err)).hint("set XDG_STATE_HOME, or give a path with a slash")
+		return nil, cli.Failed(fmt.Errorf("--shared: %w", err)).Hint("set XDG_STATE_HOME, or give a path with a slash")
 	}
 	return filestore.New(path), nil
 }
@@ -48,44 +71,45 @@ func (o *options) openStore() (store.Store, error) {
 func explainStoreError(err error, otherwise error) error {
 	switch {
 	case errors.As(err, new(*shaper.ConflictError)):
-		return failed(err).hint("give the same limit, or replace it: throttle take --reset --shared STORE --rate LIMIT")
+		return cli.Failed(err).Hint("give the same limit, or replace it: throttle take --reset --shared STORE --rate LIMIT")
 	case errors.Is(err, redisstore.ErrPassword):
-		return failed(err).hint("set %s", passwordVariable)
+		return cli.Failed(err).Hint("set %s", passwordVariable)
 	case errors.Is(err, store.ErrUnusable):
-		return failed(err)
+		return cli.Failed(err)
 	}
 	return otherwise
 }
 
-// share puts --shared and --fallback into o.shaping. The function that it
+// share puts --shared and --fallback into config. The function that it
 // returns closes the store.
-func (o *options) share() (release func(), err error) {
+func (o *sharingFlags) share(flags *cli.Parsed, config *shaper.Config) (release func(), err error) {
 	if o.shared == "" {
 		return func() {}, nil
 	}
-	if o.key != "" && !o.given("total") {
-		return nil, usagef("with --key, --shared shares --total, and there is none").hint("add --total LIMIT; each key's --rate stays with this process")
+	if flags.Given("key") && !flags.Given("total") {
+		return nil, cli.Usagef("with --key, --shared shares --total, and there is none").Hint("add --total LIMIT; each key's --rate stays with this process")
 	}
 	for _, flag := range []string{"time", "textbook"} {
-		if o.given(flag) {
-			return nil, usagef("--shared and --%s contradict each other", flag).hint("a shared limit runs on its store's clock, by the exact rules")
+		if flags.Given(flag) {
+			return nil, cli.Usagef("--shared and --%s contradict each other", flag).Hint("a shared limit runs on its store's clock, by the exact rules")
 		}
 	}
-	if len(o.shaping.Limits) == 0 {
-		return nil, o.checkLimits(o.shaping)
+	if len(config.Limits) == 0 {
+		return nil, checkLimits(*config)
 	}
 	s, err := o.openStore()
 	if err != nil {
 		return nil, err
 	}
-	o.storeNews = make(chan storeNews, 16)
+	o.store = s
+	o.news = make(chan storeNews, 16)
 	tell := func(news storeNews) {
 		select {
-		case o.storeNews <- news:
+		case o.news <- news:
 		default: // stderr is stalled, and must not stall the limit
 		}
 	}
-	o.shaping.Sharing = shaper.Sharing{
+	config.Sharing = shaper.Sharing{
 		Store: s, Fallback: o.fallback,
 		Notify:  func(err error) { tell(storeNews{err: err}) },
 		Adopted: func(limits []shaper.Limit) { tell(storeNews{adopted: limits}) },
@@ -99,29 +123,63 @@ type storeNews struct {
 	err     error
 }
 
-// report prints the news, or returns the error that ends the run.
-func (o *options) reportStore(news storeNews, j *job) error {
-	name := o.shaping.Sharing.Store.String()
+// watch has j report the news of its store, and end if that turns out to be
+// unusable. Dropping says what j does while the store is away.
+func (o *sharingFlags) watch(j *job, dropping bool) {
+	if o.store == nil {
+		return
+	}
+	j.shared = true
+	run := j.run
+	j.run = func(ctx context.Context) error {
+		ctx, cancel := context.WithCancelCause(ctx)
+		defer cancel(nil)
+		var unusable error
+		var watching sync.WaitGroup
+		over := make(chan struct{})
+		watching.Go(func() {
+			for unusable == nil {
+				select {
+				case news := <-o.news:
+					unusable = o.reportStore(news, dropping)
+				case <-over:
+					if len(o.news) == 0 {
+						return
+					}
+				}
+			}
+			cancel(unusable)
+		})
+		err := run(ctx)
+		close(over)
+		watching.Wait()
+		return cmp.Or(unusable, err)
+	}
+}
+
+// reportStore prints the news, or returns the error that ends the run.
+func (o *sharingFlags) reportStore(news storeNews, dropping bool) error {
+	name := o.store.String()
 	switch {
 	case news.adopted != nil:
-		notice("%s: another process changed the limit to %s", name, shaper.JoinLimits(news.adopted))
+		report.Notice("%s: another process changed the limit to %s", name, shaper.JoinLimits(news.adopted))
 	case news.err == nil:
-		notice("the store is back: %s", name)
+		report.Notice("the store is back: %s", name)
 	case errors.Is(news.err, store.ErrUnusable):
 		return explainStoreError(news.err, nil)
 	case len(o.fallback) > 0:
-		notice("the store is away, falling back to %s: %v", shaper.JoinLimits(o.fallback), news.err)
-	case o.drop || j.noun == "datagram":
-		notice("the store is away, dropping what cannot wait: %v", news.err)
+		report.Notice("the store is away, falling back to %s: %v", shaper.JoinLimits(o.fallback), news.err)
+	case dropping:
+		report.Notice("the store is away, dropping what cannot wait: %v", news.err)
 	default:
-		notice("the store is away, waiting for it: %v", news.err)
+		report.Notice("the store is away, waiting for it: %v", news.err)
 	}
 	return nil
 }
 
 // storeFile is the state file, if there is one, so that no output overwrites it.
-func (o *options) storeFile() namedFile {
-	if s, ok := o.shaping.Sharing.Store.(*filestore.Store); ok {
+func (o *sharingFlags) storeFile() namedFile {
+	if s, ok := o.store.(*filestore.Store); ok {
 		return fileAt(s.String())
 	}
 	return namedFile{}

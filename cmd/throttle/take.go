@@ -10,29 +10,68 @@ import (
 	"slices"
 	"time"
 
+	"github.com/throttle/throttle/cmd/throttle/internal/cli"
 	"github.com/throttle/throttle/shaper"
 )
 
-var takeCommand = command{
-	name:     "take",
-	kind:     inTake,
-	operands: "--shared STORE --rate LIMIT [-n N] [-- COMMAND...]",
-	summary:  "wait for a turn under a limit that processes share",
-	about: `Wait for a turn under the limit in STORE, then exit 0 or become COMMAND. With
+var takeCommand = cli.Command{
+	Name:    "take",
+	Usage:   "--shared STORE --rate LIMIT [-n N] [-- COMMAND...]",
+	Summary: "wait for a turn under a limit that processes share",
+	About: `Wait for a turn under the limit in STORE, then exit 0 or become COMMAND. With
 --drop or --timeout, exit 75 instead of waiting, and spend nothing. The default
 algorithm is rolling, which is what an API's "5 per minute" asks for; a job that
 cron starts once a period wants fixed. For Redis, the password can be in
 ` + passwordVariable + ".",
-	examples: `  throttle take --shared github --rate 5000/h -- curl https://api.github.com/zen
+	Examples: `  throttle take --shared github --rate 5000/h -- curl https://api.github.com/zen
   xargs -P 8 -n 1 throttle take --shared api --rate 5/s -- curl -sO < urls.txt
   throttle take --shared alerts --rate 3/h --drop -q -- notify-send 'disk is full'
   throttle take --shared 'redis://cache:6379/0?name=api' --rate 100/min -n 10
   throttle take --shared api --check`,
-	runsProgram: true,
-	run:         runTake,
+	RunsProgram: true,
+	Common:      []string{"shared", "rate", "drop", "timeout"},
+	New:         func() cli.Options { return &takeOptions{count: 1} },
 }
 
-func runTake(o *options, program []string) error {
+// exitRefused is EX_TEMPFAIL, of sysexits.h.
+const exitRefused = 75
+
+type takeOptions struct {
+	cli.Parsed
+	limits  limitFlags
+	sharing sharingFlags
+
+	count        int
+	timeout      time.Duration
+	check, reset bool
+	quiet, json  bool
+}
+
+func (o *takeOptions) Flags() cli.Flags {
+	return slices.Concat(o.limits.rateFlags().Without("textbook"), o.sharing.flags().Only("shared"), cli.Flags{
+		{Name: "count", Short: "n", Arg: "N", Group: cli.Taking, Set: cli.Int(&o.count, 1),
+			Help: "take N at once (1)"},
+		{Name: "drop", Short: "d", Group: cli.Taking, Set: o.setDrop,
+			Help: "exit 75 rather than wait"},
+		{Name: "timeout", Arg: "TIME", Group: cli.Taking, Set: cli.DurationOrZero(&o.timeout),
+			Help: "exit 75 rather than wait longer than this"},
+		{Name: "check", Group: cli.Taking, Set: cli.Bool(&o.check),
+			Help: "print what remains, and take nothing"},
+		{Name: "reset", Group: cli.Taking, Set: cli.Bool(&o.reset),
+			Help: "refill the store, and take nothing"},
+		quietFlag(&o.quiet),
+		jsonFlag(&o.json),
+	})
+}
+
+func (o *takeOptions) setDrop(text string) error {
+	if cli.Bool(&o.limits.drop)(text) != nil {
+		return cli.Usagef("take has no queue to drop from").Hint("write --drop, with no value")
+	}
+	return nil
+}
+
+func (o *takeOptions) Run(program []string) error {
 	if err := o.checkTake(program); err != nil {
 		return err
 	}
@@ -43,11 +82,11 @@ func runTake(o *options, program []string) error {
 			return fmt.Errorf("cannot run %s: %w", program[0], errors.Unwrap(err))
 		}
 	}
-	s, err := o.openStore()
+	s, err := o.sharing.openStore()
 	if err != nil {
 		return err
 	}
-	config := o.shaping
+	config := o.limits.config
 	config.Sharing = shaper.Sharing{Store: s, Algorithm: shaper.RollingWindow}
 	switch {
 	case o.check:
@@ -64,40 +103,38 @@ func runTake(o *options, program []string) error {
 	return become(path, program)
 }
 
-func (o *options) checkTake(program []string) error {
-	if o.shared == "" {
-		return usagef("no store given").hint("name the limit that the runs share, as in --shared api")
+func (o *takeOptions) checkTake(program []string) error {
+	if o.sharing.shared == "" {
+		return cli.Usagef("no store given").Hint("name the limit that the runs share, as in --shared api")
 	}
 	for _, pair := range [][2]string{
 		{"check", "reset"}, {"check", "drop"}, {"check", "timeout"},
 		{"reset", "drop"}, {"reset", "timeout"}, {"reset", "count"}, {"drop", "timeout"},
 	} {
-		if o.given(pair[0]) && o.given(pair[1]) {
-			return usagef("--%s and --%s contradict each other", pair[0], pair[1])
+		if o.Given(pair[0]) && o.Given(pair[1]) {
+			return cli.Usagef("--%s and --%s contradict each other", pair[0], pair[1])
 		}
 	}
 	switch takes := !o.check && !o.reset; {
-	case o.shaping.Policy != shaper.Newest:
-		return usagef("take has no queue to drop from").hint("write --drop, with no value")
-	case slices.ContainsFunc(o.shaping.Limits, func(l shaper.Limit) bool { return l.Measure != o.shaping.Limits[0].Measure }):
-		return usagef("-n is a number of calls or of bytes, so the rates cannot count both").hint("take twice, from two stores")
+	case slices.ContainsFunc(o.limits.config.Limits, func(l shaper.Limit) bool { return l.Measure != o.limits.config.Limits[0].Measure }):
+		return cli.Usagef("-n is a number of calls or of bytes, so the rates cannot count both").Hint("take twice, from two stores")
 	case o.json && !o.check:
-		return usagef("--json means nothing without --check")
+		return cli.Usagef("--json means nothing without --check")
 	case !takes && len(program) > 0:
-		return usagef("--check and --reset take no turn, so they run no command")
-	case !takes && !o.given("rate") && !o.given("algorithm") && !o.given("burst"):
+		return cli.Usagef("--check and --reset take no turn, so they run no command")
+	case !takes && !o.Given("rate") && !o.Given("algorithm") && !o.Given("burst"):
 		return nil // the store knows its limit
 	}
-	return o.checkLimits(o.shaping)
+	return checkLimits(o.limits.config)
 }
 
-func (o *options) takeTurn(config shaper.Config) error {
+func (o *takeOptions) takeTurn(config shaper.Config) error {
 	ctx, fail := context.WithCancelCause(context.Background())
 	defer fail(nil)
 	config.Sharing.Notify = fail // a script is better told than left waiting
 	limiter, err := shaper.NewLimiterFrom(config)
 	if err != nil {
-		return explainStoreError(err, usage(err))
+		return explainStoreError(err, cli.Usage(err))
 	}
 	defer limiter.Close()
 
@@ -106,7 +143,7 @@ func (o *options) takeTurn(config shaper.Config) error {
 		return nil
 	}
 	waiting := ctx
-	if o.drop || o.given("timeout") {
+	if o.limits.drop || o.Given("timeout") {
 		var cancel func()
 		waiting, cancel = context.WithTimeout(ctx, o.timeout)
 		defer cancel()
@@ -117,17 +154,17 @@ func (o *options) takeTurn(config shaper.Config) error {
 	case ctx.Err() != nil:
 		return context.Cause(ctx)
 	case o.quiet:
-		return &failure{status: exitRefused}
+		return &cli.Failure{Status: exitRefused}
 	}
 	limits := shaper.JoinLimits(limiter.Limits())
 	if next := limiter.Next(o.count); next > 0 || int64(o.count) <= limiter.Capacity() {
-		return &failure{err: fmt.Errorf("over the limit of %s: try again %s", limits, when(next)), status: exitRefused}
+		return &cli.Failure{Err: fmt.Errorf("over the limit of %s: try again %s", limits, when(next)), Status: exitRefused}
 	}
-	oversize := &failure{err: fmt.Errorf("%d is more than %s ever holds", o.count, limits), status: exitRefused}
-	return oversize.hint("let it wait, which leaves a debt, or use a token bucket with a larger --burst")
+	oversize := &cli.Failure{Err: fmt.Errorf("%d is more than %s ever holds", o.count, limits), Status: exitRefused}
+	return oversize.Hint("let it wait, which leaves a debt, or use a token bucket with a larger --burst")
 }
 
-func (o *options) printRemaining(config shaper.Config) error {
+func (o *takeOptions) printRemaining(config shaper.Config) error {
 	limiter, err := shaper.Peek(context.Background(), config)
 	if err != nil {
 		return err

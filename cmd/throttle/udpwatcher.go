@@ -7,6 +7,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/throttle/throttle/cmd/throttle/internal/cli"
+	"github.com/throttle/throttle/cmd/throttle/internal/report"
 	"github.com/throttle/throttle/shaper"
 	"github.com/throttle/throttle/udp"
 	"github.com/throttle/throttle/udp/capture"
@@ -16,14 +18,14 @@ import (
 type relayWatcher struct {
 	quiet              bool
 	keys               [2]udp.Key // by direction
-	drops              *dropNotices
+	drops              *report.DropNotices
 	forwarded, dropped recording
 }
 
 // newRelayWatcher sets the hooks of config.
-func (o *options) newRelayWatcher(config *udp.Config) (*relayWatcher, error) {
+func (o *udpOptions) newRelayWatcher(config *udp.Config) (*relayWatcher, error) {
 	w := &relayWatcher{
-		quiet: o.quiet, drops: o.newDropNotices(),
+		quiet: o.reports.quiet, drops: report.NewDropNotices(o.reports.quiet),
 		keys:      [2]udp.Key{udp.Request: config.Requests.Key, udp.Reply: config.Replies.Key},
 		forwarded: recording{flag: "--capture", path: o.capture},
 		dropped:   recording{flag: "--dropped", path: o.dropped},
@@ -40,10 +42,10 @@ func (o *options) newRelayWatcher(config *udp.Config) (*relayWatcher, error) {
 	if o.capture != "" {
 		config.Forwarded = func(at time.Time, _ udp.Direction, d udp.Datagram) { w.forwarded.add(at, d) }
 	}
-	if o.dropped != "" || !o.quiet {
+	if o.dropped != "" || !o.reports.quiet {
 		config.Dropped = w.drop
 	}
-	return w, refuseOverlap(nil, fileAt(o.capture), fileAt(o.dropped), o.storeFile())
+	return w, refuseOverlap(nil, fileAt(o.capture), fileAt(o.dropped), o.sharing.storeFile())
 }
 
 func (w *relayWatcher) drop(at time.Time, way udp.Direction, d udp.Datagram, why shaper.Reason) {
@@ -51,16 +53,16 @@ func (w *relayWatcher) drop(at time.Time, way udp.Direction, d udp.Datagram, why
 	if way == udp.Reply {
 		d.From, d.To = d.To, d.From // as its key saw it
 	}
-	w.drops.noteDatagram(w.keys[way], d, why)
+	noteDatagram(w.drops, w.keys[way], d, why)
 }
 
 func (w *relayWatcher) trouble(err error) {
 	switch {
 	case errors.Is(err, udp.ErrSend) && w.quiet:
 	case errors.Is(err, udp.ErrSessionsFull):
-		notice("%v (see --max-sessions and --idle)", err)
+		report.Notice("%v (see --max-sessions and --idle)", err)
 	default:
-		notice("%v", err)
+		report.Notice("%v", err)
 	}
 }
 
@@ -101,9 +103,9 @@ type recording struct {
 func (r *recording) check() error {
 	switch {
 	case r.path == "-":
-		return usagef("%s takes the name of a file", r.flag).hint("for standard output, write /dev/stdout")
+		return cli.Usagef("%s takes the name of a file", r.flag).Hint("for standard output, write /dev/stdout")
 	case strings.HasSuffix(strings.ToLower(r.path), ".gz"):
-		return usagef("%s records live traffic as plain pcap, and %s names gzip", r.flag, r.path).hint("leave out .gz, or write %s >(gzip > FILE)", r.flag)
+		return cli.Usagef("%s records live traffic as plain pcap, and %s names gzip", r.flag, r.path).Hint("leave out .gz, or write %s >(gzip > FILE)", r.flag)
 	}
 	return nil
 }
@@ -143,6 +145,6 @@ func (r *recording) complain(err error) {
 	defer r.complaining.Unlock()
 	if err != nil && err.Error() != r.complaint {
 		r.complaint = err.Error()
-		notice("%s: %v", r.flag, err)
+		report.Notice("%s: %v", r.flag, err)
 	}
 }

@@ -1,4 +1,4 @@
-package main
+package report
 
 import (
 	"encoding/json"
@@ -12,18 +12,20 @@ import (
 	"github.com/throttle/throttle/shaper"
 )
 
-// totals is the one report, behind --stats, SIGUSR1, ctl status and the metrics.
-type totals struct {
-	account
+// Totals is the one report, behind --stats, SIGUSR1, ctl status and the metrics.
+type Totals struct {
+	// Noun names a unit in the text form: "line", "byte", "datagram".
+	Noun string `json:"-"`
+	Account
 	// Only the relay has these.
-	Replies         *account `json:"replies,omitempty"`
+	Replies         *Account `json:"replies,omitempty"`
 	Sessions        *int64   `json:"sessions,omitempty"`
 	SessionsOpened  *int64   `json:"sessions_opened,omitempty"`
 	SessionsEvicted *int64   `json:"sessions_evicted,omitempty"`
 }
 
-// account is one direction of a job.
-type account struct {
+// An Account is one direction of a job.
+type Account struct {
 	Received        int64                   `json:"received"`
 	Forwarded       int64                   `json:"forwarded"`
 	Dropped         int64                   `json:"dropped"`
@@ -37,14 +39,16 @@ type account struct {
 	Keys            int                     `json:"keys,omitempty"`
 	Paused          bool                    `json:"paused,omitempty"`
 	StoreError      string                  `json:"store_error,omitempty"`
+	Overflowed      int64                   `json:"-"`                          // units whose key found --max-keys others busy
 	KernelOverflows *int64                  `json:"kernel_overflows,omitempty"` // only in the relay
 }
 
-func accountOf(s shaper.Stats) account {
-	a := account{
+// AccountOf converts a Shaper's counts.
+func AccountOf(s shaper.Stats) Account {
+	a := Account{
 		Received: s.Received.Units, Forwarded: s.Forwarded.Units, Dropped: s.Dropped.Units, Queued: s.Queued.Units,
 		ReceivedBytes: s.Received.Bytes, ForwardedBytes: s.Forwarded.Bytes, DroppedBytes: s.Dropped.Bytes,
-		DroppedBy: s.DroppedBy, Limits: s.Limits, Total: s.Total, Keys: s.Keys, Paused: s.Paused,
+		DroppedBy: s.DroppedBy, Limits: s.Limits, Total: s.Total, Keys: s.Keys, Paused: s.Paused, Overflowed: s.Overflowed,
 	}
 	if s.StoreErr != nil {
 		a.StoreError = s.StoreErr.Error()
@@ -52,23 +56,23 @@ func accountOf(s shaper.Stats) account {
 	return a
 }
 
-// format gives one line of JSON, or lines of text.
-func (t totals) format(format, noun string) string {
+// Format gives one line of JSON if format is "json", or else lines of text.
+func (t Totals) Format(format string) string {
 	if format == "json" {
 		line, _ := json.Marshal(t) // numbers and strings cannot fail
 		return string(line)
 	}
-	text := "throttle: " + t.describe(noun)
+	text := "throttle: " + t.describe(t.Noun)
 	if t.Replies != nil {
-		text += "\nthrottle: replies: " + t.Replies.describe(noun)
+		text += "\nthrottle: replies: " + t.Replies.describe(t.Noun)
 	}
 	if t.Sessions != nil && t.KernelOverflows != nil {
-		text += fmt.Sprintf("\nthrottle: %s, %s", plural(*t.Sessions, "session"), plural(*t.KernelOverflows, "kernel overflow"))
+		text += fmt.Sprintf("\nthrottle: %s, %s", Plural(*t.Sessions, "session"), Plural(*t.KernelOverflows, "kernel overflow"))
 	}
 	return text
 }
 
-func (a *account) describe(noun string) string {
+func (a *Account) describe(noun string) string {
 	withBytes := func(units string, bytes int64) string {
 		if noun == "byte" || bytes == 0 {
 			return units
@@ -76,7 +80,7 @@ func (a *account) describe(noun string) string {
 		return fmt.Sprintf("%s (%s)", units, humanize.Bytes(uint64(bytes)))
 	}
 	text := fmt.Sprintf("received %s, forwarded %s, dropped %d",
-		withBytes(plural(a.Received, noun), a.ReceivedBytes), withBytes(fmt.Sprint(a.Forwarded), a.ForwardedBytes), a.Dropped)
+		withBytes(Plural(a.Received, noun), a.ReceivedBytes), withBytes(fmt.Sprint(a.Forwarded), a.ForwardedBytes), a.Dropped)
 	if a.Dropped > 0 {
 		text += " (" + describeReasons(a.DroppedBy) + ")"
 	}

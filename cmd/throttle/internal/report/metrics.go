@@ -1,7 +1,6 @@
-package main
+package report
 
 import (
-	"fmt"
 	"maps"
 	"math"
 	"net"
@@ -14,25 +13,10 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/throttle/throttle/shaper"
-	"github.com/throttle/throttle/udp"
 )
 
-func (o *options) serveMetrics(j *job) (stop func(), err error) {
-	if o.metrics == "" {
-		return nil, nil
-	}
-	addr, err := udp.ParseAddr(o.metrics)
-	if err != nil {
-		return nil, usagef("--metrics: %w", err)
-	}
-	listener, err := net.Listen("tcp", addr.String())
-	if err != nil {
-		return nil, failed(fmt.Errorf("--metrics: %w", err)).hint("choose a free port of this machine")
-	}
-	if addr.Port == 0 {
-		j.metricsAddr = listener.Addr().String()
-	}
-
+// ServeMetrics answers Prometheus on listener, until stop. Shared says that the limit is in a store.
+func ServeMetrics(listener net.Listener, totals func() Totals, shared bool) (stop func()) {
 	var scraping sync.Mutex
 	highest := map[string]int64{}
 	registry := prometheus.NewRegistry()
@@ -41,7 +25,7 @@ func (o *options) serveMetrics(j *job) (stop func(), err error) {
 		prometheus.CollectorFunc(func(out chan<- prometheus.Metric) {
 			scraping.Lock()
 			defer scraping.Unlock()
-			page{out, "throttle_", highest}.job(j.totals(), o.shared != "")
+			page{out, "throttle_", highest}.job(totals(), shared)
 		}),
 	)
 	mux := http.NewServeMux()
@@ -49,7 +33,7 @@ func (o *options) serveMetrics(j *job) (stop func(), err error) {
 	const patience = 10 * time.Second
 	server := &http.Server{Handler: mux, ReadTimeout: patience, WriteTimeout: patience, IdleTimeout: 5 * time.Minute}
 	go func() { _ = server.Serve(listener) }() // until Close
-	return func() { _ = server.Close() }, nil
+	return func() { _ = server.Close() }
 }
 
 // A page turns one reading of the totals into metrics, so that they add up.
@@ -61,8 +45,8 @@ type page struct {
 	highest map[string]int64
 }
 
-func (p page) job(t totals, shared bool) {
-	p.account(&t.account)
+func (p page) job(t Totals, shared bool) {
+	p.account(&t.Account)
 	p.flag("paused", "1 during a pause.", t.Paused)
 	if shared {
 		p.flag("store_up", "1 while the shared store answers.", t.StoreError == "")
@@ -76,7 +60,7 @@ func (p page) job(t totals, shared bool) {
 	p.counter("sessions_evicted", "Sessions ended early, to make room.", *t.SessionsEvicted)
 }
 
-func (p page) account(a *account) {
+func (p page) account(a *Account) {
 	p.counter("received", "Units (lines, raw bytes or datagrams) received.", a.Received)
 	p.counter("forwarded", "Units forwarded.", a.Forwarded)
 	p.counter("received_bytes", "Bytes received.", a.ReceivedBytes)

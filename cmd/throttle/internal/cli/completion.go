@@ -1,8 +1,9 @@
-package main
+package cli
 
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 )
 
@@ -34,28 +35,29 @@ _throttle() {
 complete -F _throttle throttle
 `
 
-func bashCompletion() string {
+// BashCompletion returns the script for bash.
+func (p *Program) BashCompletion() string {
 	var cases strings.Builder
-	for _, c := range pipeLast() {
-		fmt.Fprintf(&cases, "\t%s)\n\t\tcase $prev:$cur in\n", cmp.Or(c.name, "*"))
+	for _, c := range p.pipeLast() {
+		fmt.Fprintf(&cases, "\t%s)\n\t\tcase $prev:$cur in\n", cmp.Or(c.Name, "*"))
 		var flags []string
-		for _, f := range c.flags() {
-			flags = append(flags, "--"+f.name)
-			if f.arg == "" {
+		for _, f := range c.Flags() {
+			flags = append(flags, "--"+f.Name)
+			if f.Arg == "" {
 				continue
 			}
-			before := []string{"--" + f.name + "="}
-			if f.bare == "" {
+			before := []string{"--" + f.Name + "="}
+			if f.Bare == "" {
 				before = append(before, f.names()...)
 			}
-			o := f.offer(c)
-			fmt.Fprintf(&cases, "\t\t%s:*) _throttle_offer '%s' %t ;;\n", strings.Join(before, ":* | "), strings.Join(o.words, " "), o.files)
+			o := f.Offer
+			fmt.Fprintf(&cases, "\t\t%s:*) _throttle_offer '%s' %t ;;\n", strings.Join(before, ":* | "), strings.Join(o.Words, " "), o.Files)
 		}
-		o := c.offer()
+		o := c.Operands
 		fmt.Fprintf(&cases, "\t\t*:-*) _throttle_offer '%s' false ;;\n", strings.Join(flags, " "))
-		fmt.Fprintf(&cases, "\t\t*) _throttle_offer \"%s\" %t ;;\n\t\tesac\n\t\t;;\n", strings.Join(append(o.words, "$commands"), " "), o.files)
+		fmt.Fprintf(&cases, "\t\t*) _throttle_offer \"%s\" %t ;;\n\t\tesac\n\t\t;;\n", strings.Join(append(o.Words, "$commands"), " "), o.Files)
 	}
-	return fmt.Sprintf(bashScript, strings.Join(commandNames(), " "), &cases)
+	return fmt.Sprintf(bashScript, strings.Join(p.commandNames(), " "), &cases)
 }
 
 // zshScript works both from fpath and when sourced.
@@ -90,34 +92,35 @@ _throttle() {
 if [[ $funcstack[1] == _throttle ]]; then _throttle "$@"; else compdef _throttle throttle; fi
 `
 
-func zshCompletion() string {
+// ZshCompletion returns the script for zsh.
+func (p *Program) ZshCompletion() string {
 	escape := strings.NewReplacer(`'`, `'\''`, `[`, `\[`, `]`, `\]`, `:`, `\:`).Replace
-	action := func(o offer) string {
-		return escape(fmt.Sprintf("{_throttle_offer %t %s}", o.files, strings.Join(o.words, " ")))
+	action := func(o Offer) string {
+		return escape(fmt.Sprintf("{_throttle_offer %t %s}", o.Files, strings.Join(o.Words, " ")))
 	}
 	var described, cases strings.Builder
-	for _, c := range pipeLast() {
-		if c.name != "" {
-			fmt.Fprintf(&described, "\n\t\t'%s:%s'", c.name, escape(c.summary))
+	for _, c := range p.pipeLast() {
+		if c.Name != "" {
+			fmt.Fprintf(&described, "\n\t\t'%s:%s'", c.Name, escape(c.Summary))
 		}
-		fmt.Fprintf(&cases, "\t%s)\n\t\t_arguments -s -S \\\n", cmp.Or(c.name, "*"))
-		for _, f := range c.flags() {
+		fmt.Fprintf(&cases, "\t%s)\n\t\t_arguments -s -S \\\n", cmp.Or(c.Name, "*"))
+		for _, f := range c.Flags() {
 			for _, name := range f.names() {
 				// A suffix says where the value may stand: see zshcompsys(1).
-				suffix, value := "=", ":"+f.arg+":"+action(f.offer(c))
+				suffix, value := "=", ":"+f.Arg+":"+action(f.Offer)
 				switch {
-				case f.arg == "" || f.bare != "" && name[1] != '-':
+				case f.Arg == "" || f.Bare != "" && name[1] != '-':
 					suffix, value = "", ""
-				case f.bare != "":
+				case f.Bare != "":
 					suffix, value = "=-", ":"+value
 				case name[1] != '-':
 					suffix = "+"
 				}
-				fmt.Fprintf(&cases, "\t\t\t'*%s%s[%s]%s' \\\n", name, suffix, escape(f.helpLine()), value)
+				fmt.Fprintf(&cases, "\t\t\t'*%s%s[%s]%s' \\\n", name, suffix, escape(f.Help), value)
 			}
 		}
-		operands := "*:operand:" + action(c.offer())
-		if c.runsProgram {
+		operands := "*:operand:" + action(c.Operands)
+		if c.RunsProgram {
 			operands = "*:::command:_normal"
 		}
 		fmt.Fprintf(&cases, "\t\t\t'%s'\n\t\t;;\n", operands)
@@ -136,31 +139,42 @@ end
 
 `
 
-func fishCompletion() string {
+// FishCompletion returns the script for fish.
+func (p *Program) FishCompletion() string {
 	quote := func(text string) string { return "'" + strings.NewReplacer(`\`, `\\`, `'`, `\'`).Replace(text) + "'" }
 	var b strings.Builder
-	fmt.Fprintf(&b, fishScript, strings.Join(commandNames(), " "))
-	line := func(condition, flag string, o offer, description string) {
+	fmt.Fprintf(&b, fishScript, strings.Join(p.commandNames(), " "))
+	line := func(condition, flag string, o Offer, description string) {
 		b.WriteString("complete -c throttle -n " + quote(condition) + flag)
-		b.WriteString(map[bool]string{true: " -F", false: " -f"}[o.files])
-		fmt.Fprintf(&b, " -a %s -d %s\n", quote(strings.Join(o.words, " ")), quote(description))
+		b.WriteString(map[bool]string{true: " -F", false: " -f"}[o.Files])
+		fmt.Fprintf(&b, " -a %s -d %s\n", quote(strings.Join(o.Words, " ")), quote(description))
 	}
-	for _, c := range commands {
-		if c.name != "" {
-			line("test (count (commandline -opc)) = 1", "", offer{[]string{c.name}, true}, c.summary)
+	for _, c := range p.All() {
+		if c.Name != "" {
+			line("test (count (commandline -opc)) = 1", "", Offer{[]string{c.Name}, true}, c.Summary)
 		}
-		condition := "__throttle_is " + c.name
-		line(condition, "", c.offer(), c.summary)
-		for _, f := range c.flags() {
-			flag := " -l " + f.name
-			if f.short != "" {
-				flag += " -s " + f.short
+		condition := "__throttle_is " + c.Name
+		line(condition, "", c.Operands, c.Summary)
+		for _, f := range c.Flags() {
+			flag := " -l " + f.Name
+			if f.Short != "" {
+				flag += " -s " + f.Short
 			}
-			if f.arg != "" && f.bare == "" {
+			if f.Arg != "" && f.Bare == "" {
 				flag += " -r"
 			}
-			line(condition, flag, f.offer(c), f.helpLine())
+			line(condition, flag, f.Offer, f.Help)
 		}
 	}
 	return b.String()
 }
+
+func (p *Program) commandNames() (names []string) {
+	for _, c := range p.Commands {
+		names = append(names, c.Name)
+	}
+	return names
+}
+
+// pipeLast puts the pipe after the commands that have names, as a case statement needs it.
+func (p *Program) pipeLast() []*Command { return append(slices.Clone(p.Commands), p.Pipe) }

@@ -1,4 +1,4 @@
-package main
+package report
 
 import (
 	"fmt"
@@ -10,70 +10,74 @@ import (
 	"github.com/throttle/throttle/shaper"
 )
 
-// dropNotices says what has been dropped, at most once a second. Its timer
+// DropNotices says what has been dropped, at most once a second. Its timer
 // runs only after a drop, and its counts are the Shaper's.
-type dropNotices struct {
+type DropNotices struct {
 	quiet atomic.Bool
 	armed atomic.Bool
 	keys  topKeys
 
 	mu         sync.Mutex
-	job        *job
+	totals     func() Totals
 	reported   map[shaper.Reason]int64
 	overflowed bool
 }
 
-func (o *options) newDropNotices() *dropNotices {
-	n := &dropNotices{reported: map[shaper.Reason]int64{}}
-	n.quiet.Store(o.quiet)
+// NewDropNotices returns notices that, if quiet, say only what a stop left queued.
+func NewDropNotices(quiet bool) *DropNotices {
+	n := &DropNotices{reported: map[shaper.Reason]int64{}}
+	n.quiet.Store(quiet)
 	return n
 }
 
-func (n *dropNotices) start(j *job) {
+// Start names the source of the counts. Nothing is printed before it.
+func (n *DropNotices) Start(totals func() Totals) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	n.job = j
+	n.totals = totals
 }
 
-// note is told of a drop, from any goroutine. It reports whether the dropped
-// unit's key is wanted, for noteKey: in a flood, only a sample is.
-func (n *dropNotices) note(why shaper.Reason) (wantKey bool) {
+// Note is told of a drop, from any goroutine. It reports whether the dropped
+// unit's key is wanted, for NoteKey: in a flood, only a sample is.
+func (n *DropNotices) Note(why shaper.Reason) (wantKey bool) {
 	if n.quiet.Load() || why == shaper.ReasonClosed {
 		return false
 	}
-	n.arm()
+	n.Arm()
 	return n.keys.wantsNext()
 }
 
-func (n *dropNotices) noteKey(key []byte) { n.keys.add(key) }
+// NoteKey is told the key of a dropped unit.
+func (n *DropNotices) NoteKey(key []byte) { n.keys.add(key) }
 
-func (n *dropNotices) arm() {
+// Arm has the counts looked at in a second, if that is not due already.
+func (n *DropNotices) Arm() {
 	if !n.armed.Load() && !n.armed.Swap(true) {
 		time.AfterFunc(time.Second, n.report)
 	}
 }
 
-// silence ends the notices, after any that is being printed.
-func (n *dropNotices) silence() {
+// Silence ends the notices, after any that is being printed.
+func (n *DropNotices) Silence() {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	n.quiet.Store(true)
 }
 
-func (n *dropNotices) report() {
+func (n *DropNotices) report() {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	n.armed.Store(false)
-	if n.quiet.Load() || n.job == nil {
+	if n.quiet.Load() || n.totals == nil {
 		return
 	}
-	if !n.overflowed && n.job.shaper.Stats().Overflowed > 0 {
+	t := n.totals()
+	if !n.overflowed && t.Overflowed > 0 {
 		n.overflowed = true
-		notice("more keys are busy than --max-keys allows: new ones share one limit")
+		Notice("more keys are busy than --max-keys allows: new ones share one limit")
 	}
 	var sum int64
 	fresh := map[shaper.Reason]int64{}
-	t := n.job.totals()
 	for reason, count := range dropCounts(t) {
 		if news := count - n.reported[reason]; news > 0 && reason != shaper.ReasonClosed {
 			sum, fresh[reason], n.reported[reason] = sum+news, news, count
@@ -82,7 +86,7 @@ func (n *dropNotices) report() {
 	if sum == 0 {
 		return
 	}
-	text := fmt.Sprintf("dropped %s (%s)", plural(sum, n.job.noun), describeReasons(fresh))
+	text := fmt.Sprintf("dropped %s (%s)", Plural(sum, t.Noun), describeReasons(fresh))
 	if top := n.keys.take(); top != "" {
 		text += "; top keys: " + top
 	}
@@ -94,11 +98,11 @@ func (n *dropNotices) report() {
 			text += "; to pass oversize replies, use a token bucket with a larger burst= in --reply-rate"
 		}
 	}
-	notice("%s", text)
+	Notice("%s", text)
 }
 
 // dropCounts adds up both directions.
-func dropCounts(t totals) map[shaper.Reason]int64 {
+func dropCounts(t Totals) map[shaper.Reason]int64 {
 	counts := maps.Clone(t.DroppedBy)
 	if t.Replies != nil {
 		for reason, count := range t.Replies.DroppedBy {
@@ -108,17 +112,17 @@ func dropCounts(t totals) map[shaper.Reason]int64 {
 	return counts
 }
 
-// finish makes the last notice, and says what was still held when the job was cut short.
-func (n *dropNotices) finish(savedIn string) {
+// Finish makes the last notice, and says what was still held when the job was cut short.
+func (n *DropNotices) Finish(savedIn string) {
 	n.report()
-	n.silence()
-	t := n.job.totals()
+	n.Silence()
+	t := n.totals()
 	closed, stuck := dropCounts(t)[shaper.ReasonClosed], t.Queued
-	switch held := plural(closed+stuck, n.job.noun); {
+	switch held := Plural(closed+stuck, t.Noun); {
 	case closed+stuck == 0:
 	case savedIn != "" && stuck == 0:
-		notice("stopped with %s still queued, saved in %s", held, savedIn)
+		Notice("stopped with %s still queued, saved in %s", held, savedIn)
 	default:
-		notice("stopped with %s still queued", held)
+		Notice("stopped with %s still queued", held)
 	}
 }

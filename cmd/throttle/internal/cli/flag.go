@@ -1,0 +1,115 @@
+package cli
+
+import (
+	"fmt"
+	"slices"
+)
+
+// A Flag is all there is to know of a flag. Parsing, help, the man page and
+// completions are made from it.
+type Flag struct {
+	Name, Short string
+	Arg         string // the value's name in the help; empty for a switch
+	Bare        string // the value it has without "=", if that may be left out
+	Group       Group
+	Help        string // one sentence, in lower case, with no full stop
+	Set         Setter
+
+	Repeats bool   // it may be given again, with another value
+	Needs   string // a flag without which it means nothing
+	Offer   Offer  // for its value
+}
+
+// An Offer is what a shell suggests for a value or an operand.
+type Offer struct {
+	Words []string // one that ends in a colon is only the start of a value
+	Files bool
+}
+
+// Files offers the names of files.
+var Files = Offer{Files: true}
+
+// Words offers the given words.
+func Words(words ...string) Offer { return Offer{Words: words} }
+
+// A Group is a heading in the help. Groups are shown in the order of their values.
+type Group int
+
+// The groups.
+const (
+	Addresses Group = iota
+	Running
+	Taking
+	Comparing
+	Limits
+	Excess
+	Keys
+	Lines
+	Times
+	Link
+	Sessions
+	Replay
+	Sharing
+	Reports
+	About
+)
+
+func (g Group) String() string {
+	return [...]string{
+		Addresses: "Addresses", Running: "Running", Taking: "Taking", Comparing: "Comparing",
+		Limits: "Limits", Excess: "Excess", Keys: "Keys", Lines: "Lines", Times: "Timestamps", Link: "Link",
+		Sessions: "Sessions", Replay: "Replay", Sharing: "Sharing", Reports: "Reports", About: "About",
+	}[g]
+}
+
+// Spelling is the flag as the help shows it: "-r, --rate LIMIT".
+func (f Flag) Spelling() string {
+	text := "    --" + f.Name
+	if f.Short != "" {
+		text = fmt.Sprintf("-%s, --%s", f.Short, f.Name)
+	}
+	switch {
+	case f.Bare != "":
+		return text + "[=" + f.Arg + "]"
+	case f.Arg != "":
+		return text + " " + f.Arg
+	}
+	return text
+}
+
+// names are the ways to type the flag.
+func (f Flag) names() []string {
+	if f.Short == "" {
+		return []string{"--" + f.Name}
+	}
+	return []string{"-" + f.Short, "--" + f.Name}
+}
+
+// Flags is a table of flags.
+type Flags []Flag
+
+// Has reports whether the table has the named flag.
+func (table Flags) Has(name string) bool {
+	return slices.ContainsFunc(table, func(f Flag) bool { return f.Name == name })
+}
+
+// Only returns the named flags, for a command that takes part of a shared table.
+func (table Flags) Only(names ...string) Flags {
+	return slices.DeleteFunc(slices.Clone(table), func(f Flag) bool { return !slices.Contains(names, f.Name) })
+}
+
+// Without returns all but the named flags.
+func (table Flags) Without(names ...string) Flags {
+	return slices.DeleteFunc(slices.Clone(table), func(f Flag) bool { return slices.Contains(names, f.Name) })
+}
+
+// Edit returns the table with one flag changed, for a command that describes it in its own words.
+func (table Flags) Edit(name string, edit func(*Flag)) Flags {
+	table = slices.Clone(table)
+	for i := range table {
+		if table[i].Name == name {
+			edit(&table[i])
+		}
+	}
+	return table
+}

@@ -1,0 +1,143 @@
+package cli
+
+import (
+	"cmp"
+	"errors"
+	"io"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/spf13/pflag"
+)
+
+// Parsed records which flags were on the command line.
+type Parsed struct {
+	values        map[string][]string // by flag, as typed
+	help, version bool
+}
+
+func (p *Parsed) parsed() *Parsed { return p }
+
+// Given reports whether the named flag was on the command line.
+func (p *Parsed) Given(name string) bool { return len(p.values[name]) > 0 }
+
+// Parse reads c's flags from args into new options.
+func (p *Program) Parse(c *Command, args []string) (o Options, operands []string, err error) {
+	o = c.New()
+	table := tableOf(o)
+	parsed := o.parsed()
+	parsed.values = map[string][]string{}
+
+	set := pflag.NewFlagSet(c.Title(), pflag.ContinueOnError)
+	set.SetOutput(io.Discard)
+	set.SetInterspersed(!c.RunsProgram)
+	for _, f := range table {
+		set.FuncP(f.Name, f.Short, "", func(value string) error { return parsed.set(f, value) })
+		set.Lookup(f.Name).NoOptDefVal = f.Bare
+		if f.Arg == "" {
+			set.Lookup(f.Name).NoOptDefVal = "true"
+		}
+	}
+	if err := set.Parse(args); err != nil {
+		return nil, nil, p.explainFlagError(c, err)
+	}
+	if parsed.help || parsed.version {
+		return o, nil, nil
+	}
+	ours := args
+	if c.RunsProgram {
+		ours = args[:min(len(args), len(args)-set.NArg()+1)]
+	}
+	return o, set.Args(), parsed.check(table, ours)
+}
+
+func (p *Parsed) set(f Flag, value string) error {
+	earlier := p.values[f.Name]
+	switch {
+	case slices.Contains(earlier, value):
+		return nil // saying it twice changes nothing
+	case len(earlier) > 0 && !f.Repeats:
+		return Usagef("given twice, with different values").Hint("keep one; only %s repeat", repeatingFlags)
+	}
+	p.values[f.Name] = append(earlier, value)
+	return f.Set(value)
+}
+
+const repeatingFlags = "limits, --key and --pass"
+
+// check refuses flags that would be ignored.
+func (p *Parsed) check(table Flags, args []string) error {
+	for _, f := range table {
+		if !p.Given(f.Name) {
+			continue
+		}
+		if f.Needs != "" && !p.Given(f.Needs) {
+			return Usagef("--%s means nothing without --%s", f.Name, f.Needs)
+		}
+		if value := strandedValue(f, args); value != "" {
+			return Usagef("%q after --%s is not taken as its value", value, f.Name).Hint("write --%s=%s", f.Name, value)
+		}
+	}
+	return nil
+}
+
+// strandedValue finds the "oldest" of "--drop oldest", unless it is a file.
+func strandedValue(f Flag, args []string) string {
+	if f.Bare == "" {
+		return ""
+	}
+	for i, arg := range args[1:] {
+		if slices.Contains(f.names(), args[i]) && slices.Contains(f.Offer.Words, arg) {
+			if _, err := os.Stat(arg); err != nil {
+				return arg
+			}
+		}
+	}
+	return ""
+}
+
+func (p *Program) explainFlagError(c *Command, err error) error {
+	if invalid, ok := errors.AsType[*pflag.InvalidValueError](err); ok {
+		failure := Usagef("--%s: %w", invalid.GetFlag().Name, invalid.Unwrap())
+		if inner, ok := errors.AsType[*Failure](invalid.Unwrap()); ok {
+			failure.Advice = inner.Advice
+		}
+		return failure
+	}
+	unknown, ok := errors.AsType[*pflag.NotExistError](err)
+	if !ok {
+		return Usage(err).Hint("see %s --help", c.Title())
+	}
+	typed := unknown.GetSpecifiedName()
+	var titles []string
+	for _, other := range p.commandsWith(typed) {
+		titles = append(titles, "'"+other.Title()+" ...'")
+	}
+	if len(titles) > 0 {
+		dashes := "--"[:min(len(typed), 2)]
+		return Usagef("%s%s does not apply to %s", dashes, typed, cmp.Or(c.Name, "a pipe")).Hint("it is for %s", strings.Join(titles, ", "))
+	}
+	if meant := likelyFlag(c.Flags(), typed); meant != "" {
+		return Usage(err).Hint("did you mean --%s?", meant)
+	}
+	return Usage(err).Hint("see %s --help", c.Title())
+}
+
+// likelyFlag guesses which flag an unknown name stands for.
+func likelyFlag(table Flags, typed string) string {
+	// What users of pv, xargs and GNU parallel type.
+	borrowed := map[string]string{
+		"L": "rate", "rate-limit": "rate", "limit": "rate", "line-mode": "lines", "0": "null", "s": "size",
+		"P": "jobs", "max-procs": "jobs", "joblog": "resume",
+	}
+	if table.Has(borrowed[typed]) {
+		return borrowed[typed]
+	}
+	for _, f := range table {
+		if len(typed) > 2 && strings.HasPrefix(f.Name, typed[:min(len(typed), 4)]) {
+			return f.Name
+		}
+	}
+	return ""
+}

@@ -1,0 +1,127 @@
+// Package signals turns the signals that stop a process into an orderly end.
+//
+// The first signal ends a context, and the work winds down. A step that may be
+// stuck on an input or an output is given a second for that. One that is known
+// to be finishing, such as saving a queue, is given as long as it takes, unless
+// a second signal comes.
+package signals
+
+import (
+	"context"
+	"os"
+	"os/signal"
+	"sync/atomic"
+	"syscall"
+	"time"
+)
+
+// KilledBy is the end of a run that is to die of a signal, as the shell expects.
+type KilledBy struct{ Signal syscall.Signal }
+
+func (k KilledBy) Error() string { return k.Signal.String() }
+
+// IsClosedOutput reports whether the reader of our output has gone.
+func (k KilledBy) IsClosedOutput() bool { return k.Signal == syscall.SIGPIPE }
+
+// Die ends the process with the signal.
+func (k KilledBy) Die() {
+	signal.Reset(k.Signal)
+	raise(k.Signal)
+	os.Exit(128 + int(k.Signal)) // the signal is ignored, or this system has none
+}
+
+// grace is how long a step that may be stuck gets to wind down.
+const grace = time.Second
+
+// repeatWindow is how soon after the first signal another is taken for the same
+// request: timeout(1) signals its child, and then the whole process group.
+const repeatWindow = 200 * time.Millisecond
+
+var (
+	first, noteFirst   = context.WithCancelCause(context.Background())
+	second, noteSecond = context.WithCancelCause(context.Background())
+)
+
+// First ends with the first signal that is caught. Its cause is a [KilledBy].
+func First() context.Context { return first }
+
+// Second ends when the user insists, with a further signal. Its cause is a [KilledBy].
+func Second() context.Context { return second }
+
+// Catch has SIGINT, SIGTERM and SIGHUP end the context that it returns, which
+// is [First], and not the process. One that was inherited as ignored stays so,
+// as after nohup or a script's "&".
+func Catch() context.Context {
+	caught := make(chan os.Signal, 1)
+	for _, s := range []os.Signal{syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP} {
+		if !signal.Ignored(s) {
+			signal.Notify(caught, s)
+		}
+	}
+	// A closed stderr must not end a run.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+
+	next := func() KilledBy {
+		number, _ := (<-caught).(syscall.Signal)
+		return KilledBy{number}
+	}
+	go func() {
+		killed := next()
+		noteFirst(killed)
+		for start := time.Now(); time.Since(start) < repeatWindow; {
+			killed = next()
+		}
+		noteSecond(killed)
+	}()
+	return first
+}
+
+// UnlessStuck runs step. If it outlasts the grace after ctx ends, it is left
+// behind and the cause is returned; but while finishing, which may be nil, is
+// true, that takes a second signal.
+func UnlessStuck(ctx context.Context, finishing *atomic.Bool, step func() error) error {
+	done := make(chan error, 1)
+	go func() { done <- step() }()
+	select {
+	case err := <-done:
+		return err
+	case <-ctx.Done():
+	}
+	for {
+		select {
+		case err := <-done:
+			return err
+		case <-time.After(grace):
+		}
+		if finishing == nil || !finishing.Load() || second.Err() != nil {
+			return context.Cause(ctx)
+		}
+	}
+}
+
+// CleanUp runs step, but after a signal waits no longer than the grace for it.
+func CleanUp(step func()) {
+	_ = UnlessStuck(first, nil, func() error {
+		step()
+		return nil
+	})
+}
+
+// OnStatsRequest calls answer for each SIGUSR1, until stop.
+func OnStatsRequest(answer func()) (stop func()) {
+	asked := make(chan os.Signal, 1)
+	done := make(chan struct{})
+	notifyStats(asked)
+	go func() {
+		defer close(done)
+		for range asked {
+			answer()
+		}
+	}()
+	return func() {
+		notifyStats(make(chan os.Signal, 1)) // a late signal must not kill us
+		signal.Stop(asked)
+		close(asked)
+		<-done
+	}
+}

@@ -1,0 +1,105 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/throttle/throttle/cmd/throttle/internal/cli"
+	"github.com/throttle/throttle/cmd/throttle/internal/report"
+	"github.com/throttle/throttle/linerate"
+)
+
+// lineFlags are the flags that make a linerate.Config, for a pipe or for compare.
+type lineFlags struct {
+	cli.Parsed
+	limits    limitFlags
+	selectors selectorFlags
+	times     timeFlags
+
+	lines, bytes, null bool
+	recordStart        string
+	maxLine            int64
+}
+
+// framingFlags say where a unit ends.
+func (o *lineFlags) framingFlags() cli.Flags {
+	return cli.Flags{
+		{Name: "lines", Short: "l", Group: cli.Lines, Set: cli.Bool(&o.lines),
+			Help: "keep lines whole under a byte rate"},
+		{Name: "bytes", Group: cli.Lines, Set: cli.Bool(&o.bytes),
+			Help: "cut anywhere, even when dropping"},
+		nullFlag(&o.null),
+		{Name: "record-start", Arg: "REGEX", Group: cli.Lines, Set: cli.Text(&o.recordStart),
+			Help: "a unit runs from one matching line to the next"},
+		{Name: "max-line", Arg: "SIZE", Group: cli.Lines, Set: cli.ByteCount(&o.maxLine),
+			Help: "the longest line or record to hold (64MiB)"},
+	}
+}
+
+func nullFlag(to *bool) cli.Flag {
+	return cli.Flag{Name: "null", Short: "z", Group: cli.Lines, Set: cli.Bool(to), Help: "lines end in NUL"}
+}
+
+func (o *lineFlags) pipeConfig() (linerate.Config, error) {
+	c := linerate.Config{Shaping: o.limits.config, Drop: o.limits.drop, Null: o.null, MaxLine: o.maxLine, TimeSlack: cmp.Or(o.times.slack, linerate.DefaultTimeSlack)}
+	for _, flag := range []string{"queue", "max-delay", "textbook", "time"} {
+		if o.Given(flag) && !o.limits.drop {
+			return c, cli.Usagef("--%s needs --drop", flag).Hint("without --drop a pipe waits, and loses nothing")
+		}
+	}
+	for _, flag := range []string{"lines", "null", "key", "pass", "record-start", "max-line", "time"} {
+		if o.Given(flag) && o.bytes {
+			return c, cli.Usagef("--bytes and --%s contradict each other", flag).Hint("--bytes cuts the stream anywhere, and knows no lines")
+		}
+	}
+	switch {
+	case o.lines:
+		c.Unit = linerate.Lines
+	case o.bytes:
+		c.Unit = linerate.Bytes
+	}
+	c.OnTimeRestart = func(from, to time.Time) {
+		report.Notice("time jumps back from %s to %s: the limit starts again", from.UTC().Format(time.RFC3339), to.UTC().Format(time.RFC3339))
+	}
+	c.Shaping.Block = !o.limits.drop
+	return c, checkLimits(c.Shaping)
+}
+
+func (o *lineFlags) addSelectors(c *linerate.Config) (trials []*trial, err error) {
+	var keyTrial *trial
+	if c.Key, keyTrial, err = o.selectors.keySelector(); err != nil {
+		return nil, err
+	}
+	if c.Time, err = o.selectors.timeSelector(o.times); err != nil {
+		return nil, err
+	}
+	if c.Pass, err = matcher("pass", o.selectors.passes...); err != nil {
+		return nil, err
+	}
+	starts, err := matcher("record-start", o.recordStart)
+	if starts == nil {
+		return []*trial{keyTrial}, cmp.Or(err, o.selectors.checkSeparator())
+	}
+	recordTrial := &trial{complaint: "--record-start matches no line so far: they all count as one record"}
+	c.RecordStart = func(line []byte) bool {
+		found := starts(line)
+		recordTrial.record(found)
+		return found
+	}
+	return []*trial{keyTrial, recordTrial}, o.selectors.checkSeparator()
+}
+
+func (o *lineFlags) explainPipeError(err error) error {
+	switch {
+	case errors.As(err, new(*linerate.TooLongError)) && o.recordStart != "":
+		return cli.Failed(fmt.Errorf("the record at %w", err)).Hint("check --record-start, or raise --max-line")
+	case errors.As(err, new(*linerate.TooLongError)):
+		return cli.Failed(err).Hint("raise --max-line, or check that the input is lines (-z if they end in NUL)")
+	case errors.Is(err, linerate.ErrNoTimes):
+		return cli.Failed(fmt.Errorf("--time %s: %w in the first lines", o.times.selector, err)).
+			Hint("point --time at it with a selector such as field:2 or json:ts, or describe it with --time-format")
+	}
+	return err
+}
