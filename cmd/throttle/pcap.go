@@ -152,8 +152,8 @@ func noteOddities(s capture.Summary, replayed bool) {
 	if replayed {
 		fate = "not sent"
 	}
-	if s.UnknownLink > 0 {
-		report.Notice("%s of an unknown link type: %s", report.Plural(int64(s.UnknownLink), "frame"), fate)
+	if s.Unopened > 0 {
+		report.Notice("cannot look inside %s (unknown, encrypted, tunnelled or damaged): %s", report.Plural(int64(s.Unopened), "frame"), fate)
 	} else if s.Frames > 0 && s.Datagrams == 0 {
 		report.Notice("no UDP datagram in %s", report.Plural(int64(s.Frames), "frame"))
 	}

@@ -57,13 +57,13 @@ func TestASnappedDatagramKeepsItsSize(t *testing.T) {
 }
 
 func TestOtherFramesAreOnlyCounted(t *testing.T) {
-	const arp, tcp, wifi = 0x0806, 6, 105
+	const arp, tcp, usb = 0x0806, 6, 220
 	segment := bytes.Clone(hello)
 	segment[9] = tcp
 	if _, got := mustScan(t, pcapOf(LinkEthernet, ethernet(arp, hello), ethernet(0x0800, segment))); got != (Summary{Frames: 2}) {
 		t.Errorf("got %+v", got)
 	}
-	if _, got := mustScan(t, pcapOf(wifi, hello)); got != (Summary{Frames: 1, UnknownLink: 1}) {
+	if _, got := mustScan(t, pcapOf(usb, hello)); got != (Summary{Frames: 1, Unopened: 1}) {
 		t.Errorf("got %+v", got)
 	}
 }

@@ -18,7 +18,8 @@ import (
 // time. A fragmented datagram arrives with the fragment that completes it.
 type Filter struct {
 	shaper.Control
-	shaper *shaper.Shaper[*entry]
+	shaper *shaper.Driver[*entry]
+	rules  udp.Rules
 	onDrop func(udp.Datagram, shaper.Reason)
 
 	forwarded, dropped *Writer
@@ -27,16 +28,15 @@ type Filter struct {
 	waiting            int      // in the queue
 	departed           []*entry // from the queue
 	written            int      // how many of those
-	copies             copies
 	err                error
 }
 
 // NewFilter returns a Filter that tells onDrop, unless it is nil, of each drop.
 func NewFilter(rules udp.Rules, onDrop func(udp.Datagram, shaper.Reason)) (*Filter, error) {
-	f := &Filter{onDrop: onDrop}
+	f := &Filter{rules: rules, onDrop: onDrop}
 	rules.CallerClock = true
 	describe := func(e *entry) (udp.Datagram, int) { return e.datagram.Datagram, e.datagram.Size }
-	s, err := udp.NewShaper(rules, describe, shaper.Hooks[*entry]{Forward: f.forward, Drop: f.drop, Keep: f.keep, Size: (*entry).size})
+	s, err := newDriver(rules, describe, shaper.Hooks[*entry]{Forward: f.forward, Drop: f.drop, Keep: f.keep, Size: (*entry).size}, shaper.DriverOptions[*entry]{})
 	if err != nil {
 		return nil, err
 	}
@@ -72,6 +72,7 @@ func (f *Filter) restart() {
 }
 
 func (f *Filter) forward(e *entry) {
+	f.shaper.Sent(f.rules.Cost(e.datagram.Size))
 	if e == f.arriving {
 		e.passed = true
 		return
@@ -84,7 +85,7 @@ func (f *Filter) forward(e *entry) {
 func (f *Filter) drop(e *entry, why shaper.Reason) {
 	if e != f.arriving {
 		f.waiting--
-		defer f.copies.release(e)
+		defer e.release()
 	}
 	if f.onDrop != nil {
 		f.onDrop(e.datagram.Datagram, why)
@@ -117,15 +118,15 @@ func (f *Filter) writeDeparted(turn uint64) {
 			f.check(f.forwarded.Write(&earlier.frame))
 		}
 		f.check(f.forwarded.Write(&e.frame))
-		f.copies.release(e)
+		e.release()
 	}
 	if f.written > len(f.departed)/2 {
 		f.departed, f.written = slices.Delete(f.departed, 0, f.written), 0
 	}
 }
 
-// quiet does not hurry, as the result would then depend on the input's pace.
-func (f *Filter) quiet() bool {
+// idle does not hurry, as the result would then depend on the input's pace.
+func (f *Filter) idle() bool {
 	f.eachWriter((*Writer).Flush)
 	return false
 }
@@ -147,5 +148,5 @@ func (f *Filter) check(err error) {
 
 func (f *Filter) keep(e *entry) *entry {
 	f.waiting++
-	return f.copies.of(e)
+	return e.clone()
 }

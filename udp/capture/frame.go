@@ -18,7 +18,7 @@ const (
 // assigns, of which gopacket's own type holds only eight bits.
 type LinkType uint16
 
-// The link types whose datagrams can be found.
+// The common link types. Datagrams are also found in PPP, PPPoE, MPLS and Wi-Fi.
 const (
 	LinkNull     LinkType = 0 // BSD loopback
 	LinkEthernet LinkType = 1
@@ -28,6 +28,13 @@ const (
 	LinkIPv4     LinkType = 228
 	LinkIPv6     LinkType = 229
 	LinkSLL2     LinkType = 276
+
+	linkPPP       LinkType = 9
+	linkPPPSerial LinkType = 50
+	linkPPPoE     LinkType = 51
+	linkWiFi      LinkType = 105
+	linkRadiotap  LinkType = 127 // Wi-Fi behind a header from the radio
+	linkMPLS      LinkType = 219
 
 	// Older files give raw IP the number that it has on their own system.
 	linkRawLinux   LinkType = 12

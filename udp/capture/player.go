@@ -22,7 +22,7 @@ const (
 // distance from the very first, so lateness never adds up.
 type player struct {
 	ctx    context.Context
-	shaper *shaper.Shaper[Datagram]
+	shaper *shaper.Driver[Datagram]
 	speed  float64
 
 	onStart   func() error // nil once called
@@ -33,12 +33,12 @@ type player struct {
 	previous time.Time  // in the capture; zero after a restart
 	pending  []Datagram // due, and not yet offered
 	payloads []byte     // theirs
-	tape     *tape      // of the first loop, while it fits
+	cache    *loopCache // of the first loop, while it fits
 }
 
 func (p *player) playLoops(capture io.Reader, loops int) (Summary, error) {
 	if loops > 1 {
-		p.tape = newTape()
+		p.cache = newLoopCache()
 	}
 	summary, err := p.playFile(capture)
 	if summary.Datagrams == summary.Snapped {
@@ -50,8 +50,8 @@ func (p *player) playLoops(capture io.Reader, loops int) (Summary, error) {
 	}
 	for ; loops > 1 && err == nil; loops-- {
 		p.position += float64(pause)
-		if p.tape != nil {
-			for gap, d := range p.tape.all() {
+		if p.cache != nil {
+			for gap, d := range p.cache.all() {
 				p.play(gap, d)
 			}
 			err = p.ctx.Err()
@@ -69,7 +69,7 @@ func rewind(capture io.Reader) error {
 		_, err = file.Seek(0, io.SeekStart)
 	}
 	if err != nil {
-		return fmt.Errorf("a capture of over %d MiB or %d datagrams can be looped only from a file: %w", tapeBytes>>20, tapeDatagrams, err)
+		return fmt.Errorf("a capture of over %d MiB or %d datagrams can be looped only from a file: %w", maxCachedBytes>>20, maxCachedDatagrams, err)
 	}
 	return nil
 }
@@ -95,8 +95,8 @@ func (p *player) arrive(at time.Time, e *entry) {
 		gap = at.Sub(p.previous)
 	}
 	p.previous = at
-	if p.tape != nil && !p.tape.add(gap, &e.datagram) {
-		p.tape = nil
+	if p.cache != nil && !p.cache.add(gap, &e.datagram) {
+		p.cache = nil
 	}
 	p.play(gap, e.datagram)
 }
@@ -146,7 +146,7 @@ func (p *player) offer() {
 
 func (p *player) restart()    { p.previous = time.Time{} }
 func (*player) retire(*entry) {}
-func (*player) quiet() bool   { return true }
+func (*player) idle() bool    { return true }
 
 func (p *player) checkpoint() error {
 	p.offer()

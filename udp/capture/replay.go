@@ -57,7 +57,7 @@ type ReplayConfig struct {
 // flow in the capture gets a socket of its own. Replies are discarded.
 type Replay struct {
 	shaper.Control
-	shaper *shaper.Shaper[Datagram]
+	shaper *shaper.Driver[Datagram]
 	config ReplayConfig
 	sender *sender
 }
@@ -74,18 +74,18 @@ func NewReplay(config ReplayConfig) (*Replay, error) {
 	rules := config.Rules
 	var size func(Datagram) int64
 	if config.Speed >= MaxSpeed {
-		rules.Block, rules.InSteps = true, true
+		rules.Block = true
 		size = func(Datagram) int64 { return readAheadShare }
 	}
 	p := &Replay{config: config}
 	describe := func(d Datagram) (udp.Datagram, int) { return d.Datagram, d.Size }
-	s, err := udp.NewShaper(rules, describe, shaper.Hooks[Datagram]{
+	s, err := newDriver(rules, describe, shaper.Hooks[Datagram]{
 		Forward: func(d Datagram) { p.sender.add(d) },
-		Flush:   func() { p.sender.flush(p.lose) },
+		Flush:   func() { p.sender.flush(p.sent, p.lose) },
 		Drop:    p.drop,
 		Keep:    Datagram.clone,
 		Size:    size,
-	})
+	}, shaper.DriverOptions[Datagram]{InSteps: rules.Block})
 	if err != nil {
 		return nil, err
 	}
@@ -113,6 +113,8 @@ func (p *Replay) Run(ctx context.Context, capture io.Reader) (Summary, error) {
 	}
 	return summary, err
 }
+
+func (p *Replay) sent(d Datagram) { p.shaper.Sent(p.config.Rules.Cost(d.Size)) }
 
 func (p *Replay) lose(d Datagram) {
 	p.shaper.Lost(p.config.Rules.Cost(d.Size), shaper.ReasonSend)

@@ -21,11 +21,11 @@ func schedule(t *testing.T, file []byte, speed float64, loops int, stall time.Du
 	synctest.Test(t, func(t *testing.T) {
 		var frames []Frame
 		start := time.Now()
-		s, err := shaper.New(rules(t, "unlimited").Config, shaper.Hooks[Datagram]{Forward: func(d Datagram) {
+		s, err := shaper.NewDriver(rules(t, "unlimited").Config, shaper.Hooks[Datagram]{Forward: func(d Datagram) {
 			if frames = append(frames, Frame{Time: epoch.Add(time.Since(start)), Data: bytes.Clone(d.Payload)}); len(frames) == 1 {
 				time.Sleep(stall)
 			}
-		}})
+		}}, shaper.DriverOptions[Datagram]{})
 		must(t, err)
 		defer s.Close()
 		_, err = (&player{ctx: t.Context(), shaper: s, speed: speed}).playLoops(bytes.NewReader(file), loops)
@@ -127,14 +127,14 @@ func TestAWaitingReplayEndsWithItsContext(t *testing.T) {
 	}
 }
 
-func TestACaptureTooLargeForTheTapeIsReadAgain(t *testing.T) {
-	frames := slices.Repeat([][]byte{ipPacket(client4, server4, strings.Repeat("x", maxIPv4Payload))}, tapeBytes/maxIPv4Payload+1)
+func TestACaptureTooLargeForTheLoopCacheIsReadAgain(t *testing.T) {
+	frames := slices.Repeat([][]byte{ipPacket(client4, server4, strings.Repeat("x", maxIPv4Payload))}, maxCachedBytes/maxIPv4Payload+1)
 	file := pcapOf(LinkRaw, frames...)
-	s, err := shaper.New(rules(t, "unlimited").Config, shaper.Hooks[Datagram]{Forward: func(Datagram) {}})
+	s, err := shaper.NewDriver(rules(t, "unlimited").Config, shaper.Hooks[Datagram]{Forward: func(Datagram) {}}, shaper.DriverOptions[Datagram]{})
 	must(t, err)
 	defer s.Close()
 	_, err = (&player{ctx: t.Context(), shaper: s, speed: MaxSpeed}).playLoops(bytes.NewReader(file), 2)
-	if got := s.Stats().Forwarded.Units; err != nil || got != 2*int64(len(frames)) {
+	if got := s.Stats().Received.Units; err != nil || got != 2*int64(len(frames)) {
 		t.Errorf("%d datagrams, %v", got, err)
 	}
 	if _, err = (&player{ctx: t.Context(), shaper: s, speed: MaxSpeed}).playLoops(bytes.NewBuffer(file), 2); !errors.Is(err, errors.ErrUnsupported) {
@@ -144,7 +144,7 @@ func TestACaptureTooLargeForTheTapeIsReadAgain(t *testing.T) {
 
 func TestALongGapIsAnnouncedBeforeItIsWaitedFor(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		s, err := shaper.New(rules(t, "unlimited").Config, shaper.Hooks[Datagram]{Forward: func(Datagram) {}})
+		s, err := shaper.NewDriver(rules(t, "unlimited").Config, shaper.Hooks[Datagram]{Forward: func(Datagram) {}}, shaper.DriverOptions[Datagram]{})
 		must(t, err)
 		defer s.Close()
 		var told string

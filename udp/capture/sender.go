@@ -89,12 +89,14 @@ func (s *sender) send() {
 }
 
 // flush sends what was added, and passes what could not be sent to lose.
-func (s *sender) flush(lose func(Datagram)) {
+func (s *sender) flush(sent, lose func(Datagram)) {
 	s.send()
 	for i := range s.messages {
 		if err := s.messages[i].Err; err != nil {
 			s.firstErr = cmp.Or(s.firstErr, err)
 			lose(s.outbox[i])
+		} else {
+			sent(s.outbox[i])
 		}
 	}
 	s.outbox, s.messages, s.sent = s.outbox[:0], s.messages[:0], 0

@@ -22,12 +22,12 @@ const (
 
 // A Summary says what a capture held, besides what a limit made of it.
 type Summary struct {
-	Frames      int
-	Datagrams   int // a fragmented one counts once
-	Snapped     int // datagrams whose payload was not all captured
-	Incomplete  int // sets of fragments with one missing; they are not in Datagrams
-	UnknownLink int // frames of a link type that cannot be searched for UDP
-	Restarts    int // lasting jumps back in time, as where captures were joined
+	Frames     int
+	Datagrams  int // a fragmented one counts once
+	Snapped    int // datagrams whose payload was not all captured
+	Incomplete int // sets of fragments with one missing; they are not in Datagrams
+	Unopened   int // frames that may hide UDP: of an unknown kind, encrypted, tunnelled or damaged
+	Restarts   int // lasting jumps back in time, as where captures were joined
 }
 
 // An entry is a frame on its way through a walk.
@@ -50,9 +50,9 @@ type visitor interface {
 	// retire takes each frame in file order, once it and the datagram that it is
 	// part of have arrived. The entry is reused afterwards.
 	retire(e *entry)
-	// quiet says that the input has paused. It returns true to have the frames
+	// idle says that the input has paused. It returns true to have the frames
 	// that are held for sorting arrive now.
-	quiet() (hurry bool)
+	idle() (hurry bool)
 	// checkpoint comes before each wait for input, and last of all. An error
 	// ends the walk.
 	checkpoint() error
@@ -83,7 +83,7 @@ func walk(ctx context.Context, r *Reader, v visitor) (Summary, error) {
 	w := &walker{visitor: v, in: r.in, held: make([]entry, maxHeldFrames), fragments: reassembler{open: map[assemblyKey]*assembly{}}}
 	w.sorter = timeline.NewSorter(timeSlack, w.arrive, w.restart)
 	r.in.exchange = w.exchange
-	r.in.source = &watchedReader{ctx: ctx, source: r.in.source, before: v.checkpoint, quiet: w.quiet}
+	r.in.source = &readAheadReader{ctx: ctx, source: r.in.source, before: v.checkpoint, idle: w.idle}
 	err := w.readAll(r)
 	w.holdAtMost(0)
 	w.summary.Incomplete = w.fragments.incomplete
@@ -106,7 +106,7 @@ func (w *walker) readAll(r *Reader) error {
 		case e.content == contentFragment:
 			w.fragments.add(e, &p)
 		case e.content == contentDatagram && !w.decoder.datagram(&p, &e.datagram):
-			e.content = contentOther
+			e.content = contentUnopened
 		}
 		w.sorter.Add(e.frame.Time, e)
 		w.holdAtMost(maxHeldFrames - 1)
@@ -117,8 +117,8 @@ func (w *walker) arrive(at time.Time, e *entry) {
 	w.summary.Frames++
 	e.turn = uint64(w.summary.Frames)
 	switch e.content {
-	case contentUnknownLink:
-		w.summary.UnknownLink++
+	case contentUnopened:
+		w.summary.Unopened++
 	case contentDatagram:
 		w.fragments.arrived(e)
 		w.summary.Datagrams++
@@ -137,8 +137,8 @@ func (w *walker) restart(_, _ time.Time) {
 	w.visitor.restart()
 }
 
-func (w *walker) quiet() {
-	if w.visitor.quiet() {
+func (w *walker) idle() {
+	if w.visitor.idle() {
 		w.sorter.Flush()
 	}
 }

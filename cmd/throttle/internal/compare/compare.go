@@ -95,10 +95,10 @@ func (c *Comparison) hooks(l *lane) shaper.Hooks[Unit] {
 // headline is the index of the count rate with the shortest period or, if there
 // is none, of the byte rate, or else -1.
 func headline(limits []shaper.Limit) int {
-	if i := shaper.Pacer(limits, shaper.Units); i >= 0 {
+	if i := shaper.Limits(limits).Shortest(shaper.Units); i >= 0 {
 		return i
 	}
-	return shaper.Pacer(limits, shaper.Bytes)
+	return shaper.Limits(limits).Shortest(shaper.Bytes)
 }
 
 // withAlgorithm keeps a burst for the token bucket alone, and slots for the
@@ -106,7 +106,7 @@ func headline(limits []shaper.Limit) int {
 func withAlgorithm(config shaper.Config, algorithm shaper.Algorithm) (shaper.Config, error) {
 	config.Algorithm, config.CallerClock, config.Limits = algorithm, true, slices.Clone(config.Limits)
 	for _, measure := range []shaper.Measure{shaper.Units, shaper.Bytes} {
-		i := shaper.Pacer(config.Limits, measure)
+		i := shaper.Limits(config.Limits).Shortest(measure)
 		if i < 0 {
 			continue
 		}

@@ -7,15 +7,15 @@ import (
 	"time"
 )
 
-const quietAfter = 200 * time.Millisecond
+const idleAfter = 200 * time.Millisecond
 
-// A watchedReader reads one buffer ahead, on another goroutine. That uses a
+// A readAheadReader reads one buffer ahead, on another goroutine. That uses a
 // second core, and lets its caller act, or give up, while a read is blocked.
-type watchedReader struct {
+type readAheadReader struct {
 	ctx    context.Context
 	source io.Reader
 	before func() error // comes before each wait; an error ends the reading
-	quiet  func()       // comes once in a read that takes long
+	idle   func()       // comes once in a read that takes long
 
 	current, ahead chunk
 	done           chan struct{} // closed once ahead has been read
@@ -26,7 +26,7 @@ type chunk struct {
 	err            error
 }
 
-func (r *watchedReader) Read(p []byte) (int, error) {
+func (r *readAheadReader) Read(p []byte) (int, error) {
 	if len(r.current.unread) == 0 && r.current.err == nil {
 		if err := r.await(); err != nil {
 			return 0, err
@@ -42,7 +42,7 @@ func (r *watchedReader) Read(p []byte) (int, error) {
 	return n, r.current.err
 }
 
-func (r *watchedReader) readAhead() {
+func (r *readAheadReader) readAhead() {
 	c, done := &r.ahead, make(chan struct{})
 	if r.done = done; c.buffer == nil {
 		c.buffer = make([]byte, bufferSize)
@@ -54,21 +54,21 @@ func (r *watchedReader) readAhead() {
 	}()
 }
 
-func (r *watchedReader) await() error {
+func (r *readAheadReader) await() error {
 	if err := cmp.Or(r.before(), r.ctx.Err()); err != nil {
 		return err
 	}
 	if r.done == nil {
 		r.readAhead()
 	}
-	for silence := time.After(quietAfter); ; {
+	for silence := time.After(idleAfter); ; {
 		select {
 		case <-r.done:
 			return nil
 		case <-r.ctx.Done():
 			return r.ctx.Err()
 		case <-silence:
-			r.quiet()
+			r.idle()
 			if err := r.before(); err != nil {
 				return err
 			}

@@ -36,5 +36,5 @@ func (s scanner) arrive(at time.Time, e *entry) {
 
 func (s scanner) restart()        { s.restarted() }
 func (scanner) retire(*entry)     {}
-func (scanner) quiet() bool       { return false }
+func (scanner) idle() bool        { return false }
 func (scanner) checkpoint() error { return nil }

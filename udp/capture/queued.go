@@ -1,0 +1,57 @@
+package capture
+
+import (
+	"sync"
+
+	"github.com/throttle/throttle/shaper/bytepool"
+)
+
+var spareEntries = sync.Pool{New: func() any { return new(entry) }}
+
+// clone copies a datagram and all its frames out of the input's buffers, to
+// wait in a queue. Call release on the copy when it has been written.
+func (e *entry) clone() *entry {
+	kept := spareEntries.Get().(*entry)
+	*kept = *e
+	kept.frame.Data = bytepool.Copy(e.frame.Data)
+	kept.frame.options = bytepool.Copy(e.frame.options)
+	if start, ok := e.payloadOffset(); ok {
+		kept.datagram.Payload = kept.frame.Data[start : start+len(e.datagram.Payload)]
+	}
+	if e.assembly != nil {
+		kept.assembly = &assembly{}
+		for _, member := range e.assembly.members {
+			kept.assembly.members = append(kept.assembly.members, &entry{frame: member.frame.clone()})
+		}
+	}
+	return kept
+}
+
+func (e *entry) release() {
+	bytepool.Release(e.frame.Data)
+	bytepool.Release(e.frame.options)
+	*e = entry{}
+	spareEntries.Put(e)
+}
+
+// payloadOffset finds the payload in the frame. One that was joined from
+// fragments or decoded from Wi-Fi is not there: it has memory of its own.
+func (e *entry) payloadOffset() (start int, ok bool) {
+	data, payload := e.frame.Data, e.datagram.Payload
+	if len(payload) == 0 {
+		return 0, true
+	}
+	start = cap(data) - cap(payload)
+	return start, start >= 0 && start < len(data) && &data[start] == &payload[0]
+}
+
+// size is the memory that a clone holds. The usual headers are left out, so
+// that ordinary traffic fills a queue just as it fills a relay's.
+func (e *entry) size() int64 {
+	const usualHeaders, entrySize = 128, 256
+	size := len(e.frame.Data) + len(e.frame.options) - usualHeaders
+	for _, earlier := range e.earlierFragments() {
+		size += len(earlier.frame.Data) + len(earlier.frame.options) + entrySize
+	}
+	return int64(size)
+}
