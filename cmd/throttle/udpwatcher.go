@@ -129,7 +129,7 @@ func (r *recording) add(at time.Time, d udp.Datagram) {
 // addDropped waits for the disk once a queue is being emptied, as no traffic is left to hold up.
 func (r *recording) addDropped(at time.Time, d udp.Datagram, why shaper.Reason) {
 	if r.recorder != nil && why == shaper.ReasonClosed {
-		r.recorder.Linger()
+		r.recorder.BlockWhenFull()
 	}
 	r.add(at, d)
 }

@@ -17,6 +17,28 @@ func withExtensions(packet []byte) []byte {
 	return slices.Concat(header, []byte{60, 0, 1, 4, 0, 0, 0, 0, 17, 0, 1, 4, 0, 0, 0, 0}, packet[ipv6HeaderSize:])
 }
 
+func pppoe(protocol uint16, data []byte) []byte {
+	return fields(big, uint16(0x1100), uint16(7), uint16(len(data)+2), protocol, data)
+}
+
+func mpls(data []byte) []byte {
+	const label, last = 16 << 12, 1 << 8
+	return fields(big, uint32(label), uint32(label|last), data)
+}
+
+func snap(kind uint16, data []byte) []byte {
+	return fields(big, []byte{0xaa, 0xaa, 3, 0, 0, 0}, kind, data)
+}
+
+// Types and flags of Wi-Fi frames.
+const wifiData, wifiQoSData, wifiBeacon, wifiNull, wifiProtected = 0x0800, 0x8800, 0x8000, 0x4800, 0x40
+
+func wifi(control uint16, body []byte) []byte { return fields(big, control, [22]byte{}, body) }
+
+func radiotap(flags byte, frame []byte) []byte {
+	return fields(little, uint16(0), uint16(9), uint32(2), flags, frame)
+}
+
 var linkCases = []struct {
 	name  string
 	link  LinkType
@@ -29,6 +51,16 @@ var linkCases = []struct {
 	{"SLL2", LinkSLL2, fields(big, uint16(0x86dd), [18]byte{}, hello6)},
 	{"macOS loopback", LinkNull, fields(little, uint32(30), hello6)},
 	{"OpenBSD loopback", LinkLoop, fields(big, uint32(2), hello)},
+	{"loopback with an EtherType", LinkNull, fields(big, uint32(0x0800), hello)},
+	{"loopback with a little-endian EtherType", LinkNull, fields(little, uint32(0x86dd), hello6)},
+	{"SNAP", LinkEthernet, ethernet(uint16(8+len(hello)), snap(0x0800, hello))},
+	{"PPPoE in a VLAN", LinkEthernet, ethernet(0x8100, fields(big, uint16(7), uint16(0x8864), pppoe(0x57, hello6)))},
+	{"bare PPPoE", linkPPPoE, pppoe(0x21, hello)},
+	{"PPP with a short protocol number", linkPPP, fields(big, byte(0x21), hello)},
+	{"MPLS in serial PPP", linkPPPSerial, fields(big, uint16(0xff03), uint16(0x0281), mpls(hello))},
+	{"MPLS", LinkEthernet, ethernet(0x8847, mpls(hello6))},
+	{"Wi-Fi", linkWiFi, wifi(wifiData, snap(0x0800, hello))},
+	{"radiotap with padding", linkRadiotap, radiotap(0x20, wifi(wifiQoSData, fields(big, uint32(0), snap(0x0800, hello))))},
 	{"raw", LinkRaw, hello},
 	{"raw IPv4", LinkIPv4, hello},
 	{"raw IPv6 with extensions", LinkIPv6, withExtensions(hello6)},
@@ -36,6 +68,10 @@ var linkCases = []struct {
 
 func TestDatagramsAreFoundOnEveryLink(t *testing.T) {
 	for _, c := range linkCases {
+		file := pcapOf(c.link, c.frame, c.frame)
+		if queued := filter(t, rules(t, "1/s,leaky"), file); !slices.EqualFunc(queued.forwarded, mustRead(t, file), sameBytes) {
+			t.Errorf("%s: the frames were changed", c.name)
+		}
 		got, _ := mustScan(t, pcapOf(c.link, c.frame))
 		if len(got) != 1 || string(got[0].Payload) != "hello" || got[0].Snapped() ||
 			got[0].From != client4 && got[0].From != client6 || got[0].To != server4 && got[0].To != server6 {
@@ -49,23 +85,60 @@ func TestASnappedDatagramKeepsItsSize(t *testing.T) {
 		start := bytes.Index(c.frame, []byte("hello"))
 		for size := range start + len("hello") {
 			got, summary := mustScan(t, pcapOf(c.link, c.frame[:size]))
-			if size < start && len(got) > 0 || size >= start && (summary.Snapped != 1 || got[0].Size != len("hello")) {
+			if size < start && (len(got) > 0 || summary.Unopened != 1) || size >= start && (summary.Snapped != 1 || got[0].Size != len("hello")) {
 				t.Errorf("%s cut at %d: %+v", c.name, size, got)
 			}
 		}
 	}
 }
 
-func TestOtherFramesAreOnlyCounted(t *testing.T) {
-	const arp, tcp, usb = 0x0806, 6, 220
-	segment := bytes.Clone(hello)
-	segment[9] = tcp
-	if _, got := mustScan(t, pcapOf(LinkEthernet, ethernet(arp, hello), ethernet(0x0800, segment))); got != (Summary{Frames: 2}) {
-		t.Errorf("got %+v", got)
+func TestFramesThatMayHideUDPAreCounted(t *testing.T) {
+	const usb = 220
+	protocol := func(number byte) []byte { return slices.Concat(hello[:9], []byte{number}, hello[10:]) }
+	for _, c := range []struct {
+		name     string
+		link     LinkType
+		frame    []byte
+		unopened int
+	}{
+		{"ARP", LinkEthernet, ethernet(0x0806, hello), 0},
+		{"spanning tree", LinkEthernet, ethernet(3, []byte{0x42, 0x42, 3}), 0},
+		{"TCP", LinkRaw, protocol(6), 0},
+		{"PPP's link control", linkPPPoE, pppoe(0xc021, hello), 0},
+		{"a beacon", linkWiFi, wifi(wifiBeacon, hello), 0},
+		{"Wi-Fi with no body", linkWiFi, wifi(wifiNull, nil), 0},
+		{"an unknown link", usb, hello, 1},
+		{"MACsec", LinkEthernet, ethernet(0x88e5, hello), 1},
+		{"GRE", LinkRaw, protocol(47), 1},
+		{"IPsec", LinkRaw, protocol(50), 1},
+		{"compressed PPP", linkPPPoE, pppoe(0xfd, hello), 1},
+		{"a pseudowire", linkMPLS, mpls(ethernet(0x0800, hello)), 1},
+		{"encrypted Wi-Fi", linkWiFi, wifi(wifiData|wifiProtected, snap(0x0800, hello)), 1},
+		{"several packets in a Wi-Fi frame", linkWiFi, wifi(wifiQoSData, fields(big, uint16(0x8000), ethernet(40, snap(0x0800, hello)))), 1},
+		{"VLAN tags without end", LinkEthernet, ethernet(0x8100, bytes.Repeat([]byte{0x81, 0}, 100_000)), 1},
+	} {
+		if _, got := mustScan(t, pcapOf(c.link, c.frame)); got != (Summary{Frames: 1, Unopened: c.unopened}) {
+			t.Errorf("%s: %+v", c.name, got)
+		}
 	}
-	if _, got := mustScan(t, pcapOf(usb, hello)); got != (Summary{Frames: 1, Unopened: 1}) {
-		t.Errorf("got %+v", got)
+}
+
+func FuzzDecoder(f *testing.F) {
+	for _, c := range linkCases {
+		f.Add(uint16(c.link), c.frame)
 	}
+	f.Fuzz(func(t *testing.T, link uint16, data []byte) {
+		e := entry{frame: Frame{Data: bytes.Clone(data), Interface: &Interface{Link: LinkType(link)}}}
+		var d decoder
+		var p packet
+		found := d.frame(&e.frame, &p) == contentDatagram && d.datagram(&p, &e.datagram)
+		if !bytes.Equal(e.frame.Data, data) {
+			t.Fatal("decoding changed the frame")
+		}
+		if found && (len(e.datagram.Payload) > e.datagram.Size || !bytes.Equal(e.clone().datagram.Payload, e.datagram.Payload)) {
+			t.Fatalf("got %+v", e.datagram)
+		}
+	})
 }
 
 func TestFragmentsAreJoined(t *testing.T) {

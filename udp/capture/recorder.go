@@ -9,7 +9,7 @@ import (
 )
 
 const (
-	flushDelay     = 250 * time.Millisecond // the longest a datagram waits for company
+	flushDelay     = 250 * time.Millisecond // the longest a datagram waits to be written
 	flushSize      = 256 << 10              // a backlog worth writing at once
 	maxBacklog     = 16 << 20               // more than this is lost; as much again may be on its way to disk
 	recordOverhead = 128                    // what a datagram counts besides its payload
@@ -54,21 +54,22 @@ type record struct {
 
 func (b *backlog) size() int { return len(b.payloads) + len(b.records)*recordOverhead }
 
-// NewRecorder starts a capture in the file at path, which it opens with
-// [Create]. While datagrams are being lost, notify hears of it about once a
-// second, on another goroutine; it may be nil.
+// NewRecorder records to the file at path. It creates one that only its owner
+// can read, or adds to an earlier recording; any other content is refused with
+// [ErrForeignFile]. While datagrams are being lost, notify hears of it about
+// once a second, on another goroutine; it may be nil.
 func NewRecorder(path string, notify func(error)) (*Recorder, error) {
-	file, err := Create(path)
+	file, hasHeader, err := openRecording(path)
 	if err != nil {
 		return nil, err
 	}
-	return newRecorder(path, file, notify), nil
+	return newRecorder(path, newRecordFile(file, hasHeader), notify), nil
 }
 
-func newRecorder(path string, file disk, notify func(error)) *Recorder {
+func newRecorder(path string, file *recordFile, notify func(error)) *Recorder {
 	r := &Recorder{
 		path:   path,
-		file:   newRecordFile(file),
+		file:   file,
 		notify: notify,
 		begun:  make(chan struct{}, 1),
 		urgent: make(chan struct{}, 1),
@@ -84,11 +85,11 @@ func newRecorder(path string, file disk, notify func(error)) *Recorder {
 }
 
 // Record adds a datagram to the capture. It copies payload and does not wait
-// for the disk, until Linger. After Close it does nothing.
+// for the disk, until BlockWhenFull. After Close it does nothing.
 func (r *Recorder) Record(at time.Time, from, to netip.AddrPort, payload []byte) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	for r.backlog.size() >= maxBacklog && r.file.lingering.Load() {
+	for r.backlog.size() >= maxBacklog && r.file.awaited.Load() {
 		r.room.Wait()
 	}
 	before := r.backlog.size()
@@ -108,9 +109,9 @@ func (r *Recorder) Record(at time.Time, from, to netip.AddrPort, payload []byte)
 	}
 }
 
-// Linger makes Record wait for the disk from now on, where it would have lost
-// datagrams. A pipe that stalls for five seconds is given up on.
-func (r *Recorder) Linger() { r.file.linger() }
+// BlockWhenFull makes Record wait for the disk from now on, where it would
+// have lost datagrams. A pipe that stalls for five seconds is given up on.
+func (r *Recorder) BlockWhenFull() { r.file.setAwaited() }
 
 // Close writes what remains and closes the file. Its error says how many
 // datagrams the capture lacks, if any.
@@ -122,7 +123,7 @@ func (r *Recorder) Close() error {
 	if already {
 		return nil
 	}
-	r.Linger()
+	r.BlockWhenFull()
 	close(r.stop)
 	r.done.Wait()
 	return errors.Join(r.losses(), r.file.Close())

@@ -56,9 +56,9 @@ func (d *fakeDisk) Truncate(size int64) error {
 	return nil
 }
 
-func (*fakeDisk) Seek(offset int64, _ int) (int64, error) { return offset, nil }
-func (*fakeDisk) SetWriteDeadline(time.Time) error        { return nil }
-func (*fakeDisk) Close() error                            { return nil }
+func (d *fakeDisk) Seek(offset int64, _ int) (int64, error) { return int64(len(d.data)) + offset, nil }
+func (*fakeDisk) SetWriteDeadline(time.Time) error          { return nil }
+func (*fakeDisk) Close() error                              { return nil }
 
 func (d *fakeDisk) records(t *testing.T) int {
 	t.Helper()
@@ -113,7 +113,7 @@ func TestEveryChecksumIsValidAndNoneIsZero(t *testing.T) {
 
 func TestRecorderWritesAPrivateFileWithNanosecondTimes(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "out.pcap")
-	if err := os.WriteFile(path, []byte("an older file that all could read"), 0o644); err != nil {
+	if err := os.WriteFile(path, nil, 0o644); err != nil {
 		t.Fatal(err)
 	}
 	recorder, err := NewRecorder(path, nil)
@@ -147,7 +147,7 @@ func TestRecorderWritesAPrivateFileWithNanosecondTimes(t *testing.T) {
 func TestRecorderFlushesWithinASecond(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		d := &fakeDisk{room: 1 << 20}
-		recorder := newRecorder("out", d, nil)
+		recorder := newRecorder("out", newRecordFile(d, false), nil)
 		for want := range 3 {
 			time.Sleep(time.Second)
 			if got := d.records(t); got != want {
@@ -165,7 +165,7 @@ func TestRecorderReportsAFullDiskAndResumes(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		d := &fakeDisk{room: 1000}
 		notices := make(chan error, 10)
-		recorder := newRecorder("out", d, func(err error) { notices <- err })
+		recorder := newRecorder("out", newRecordFile(d, false), func(err error) { notices <- err })
 		for _, size := range []int{10, 2000, 10} {
 			recorder.Record(epoch, client4, server4, make([]byte, size))
 			time.Sleep(time.Second)
@@ -183,7 +183,7 @@ func TestRecorderNeverWaitsForASlowDisk(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		d := &fakeDisk{room: 1 << 30, stall: make(chan struct{})}
 		notices := make(chan error, 10)
-		recorder := newRecorder("out", d, func(err error) { notices <- err })
+		recorder := newRecorder("out", newRecordFile(d, false), func(err error) { notices <- err })
 		const sent = 400
 		payload := make([]byte, 60_000)
 		synctest.Wait()
@@ -200,11 +200,11 @@ func TestRecorderNeverWaitsForASlowDisk(t *testing.T) {
 	})
 }
 
-func TestALingeringRecorderLosesNothingToASlowDisk(t *testing.T) {
+func TestABlockingRecorderLosesNothingToASlowDisk(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		d := &fakeDisk{room: 1 << 30, stall: make(chan struct{})}
-		recorder := newRecorder("out", d, nil)
-		recorder.Linger()
+		recorder := newRecorder("out", newRecordFile(d, false), nil)
+		recorder.BlockWhenFull()
 		time.AfterFunc(time.Second, func() { close(d.stall) })
 		const sent = 600
 		payload := make([]byte, 60_000)
@@ -215,4 +215,50 @@ func TestALingeringRecorderLosesNothingToASlowDisk(t *testing.T) {
 			t.Errorf("%d records of %d, %v", d.records(t), sent, err)
 		}
 	})
+}
+
+func recordTo(t *testing.T, path, payloads string) {
+	t.Helper()
+	recorder, err := NewRecorder(path, nil)
+	must(t, err)
+	for _, payload := range []byte(payloads) {
+		recorder.Record(epoch, client4, server4, []byte{payload})
+	}
+	must(t, recorder.Close())
+}
+
+func TestRecorderAddsToARecordingWhereverItWasCut(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "out.pcap")
+	const recordSize = pcapRecordSize + ipv4HeaderSize + udpHeaderSize + 1
+	for size := pcapHeaderSize; size <= pcapHeaderSize+2*recordSize; size++ {
+		must(t, os.WriteFile(path, nil, 0o600))
+		recordTo(t, path, "ab")
+		must(t, os.Truncate(path, int64(size)))
+		recordTo(t, path, "")
+		recordTo(t, path, "c")
+		file, err := os.ReadFile(path)
+		must(t, err)
+		want := []string{"c@0", "a@0 c@0", "a@0 b@0 c@0"}[(size-pcapHeaderSize)/recordSize]
+		if got := story(mustRead(t, file)); got != want {
+			t.Errorf("cut at %d: got %s, want %s", size, got, want)
+		}
+	}
+}
+
+func TestRecorderLeavesOtherFilesAlone(t *testing.T) {
+	for name, content := range map[string][]byte{
+		"text":              []byte("x\n"),
+		"tcpdump's":         pcapOf(LinkEthernet, ethernet(0x0800, hello)),
+		"pcapng":            sectionBlock(little),
+		"gzipped":           zipped(timed(0)),
+		"ours, but damaged": append(timed(0), bytes.Repeat([]byte{0xff}, 100)...),
+	} {
+		path := filepath.Join(t.TempDir(), "precious")
+		must(t, os.WriteFile(path, content, 0o644))
+		_, err := NewRecorder(path, nil)
+		after, _ := os.ReadFile(path)
+		if !errors.Is(err, ErrForeignFile) && !errors.As(err, new(*ReadError)) || !bytes.Equal(after, content) {
+			t.Errorf("%s: %v, and the file is now %q", name, err, after)
+		}
+	}
 }

@@ -1,19 +1,18 @@
 package capture
 
 import (
-	"bytes"
 	"errors"
 	"io"
 	"os"
 	"sync/atomic"
 	"time"
-
-	"github.com/google/gopacket"
-	"github.com/google/gopacket/layers"
-	"github.com/google/gopacket/pcapgo"
 )
 
+// stallTimeout is how long a pipe may hold up a caller before it is given up on.
 const stallTimeout = 5 * time.Second
+
+// recordedInterface gives a recording its header: a socket sees no link layer.
+var recordedInterface = &Interface{Link: LinkRaw}
 
 // A disk is what a recordFile needs of an [os.File].
 type disk interface {
@@ -26,20 +25,18 @@ type disk interface {
 // A recordFile is a pcap file of raw IP packets that ends in a whole record even
 // after a failed write, so it stays readable and resumes when there is room.
 type recordFile struct {
-	disk
-	size    int64
-	broken  error // a failed write that could not be undone
-	encoder *encoder
-	chunk   bytes.Buffer
-	pcap    *pcapgo.Writer // into chunk
+	disk      // opened to append
+	hasHeader bool
+	broken    error // a failed write that could not be undone
+	packets   *encoder
+	pcap      pcapEncoder
+	chunk     []byte
 
-	lingering atomic.Bool // somebody waits for the writes, so each has a deadline
+	awaited atomic.Bool // somebody waits for the writes, so each has a deadline
 }
 
-func newRecordFile(d disk) *recordFile {
-	f := &recordFile{disk: d, encoder: newEncoder()}
-	f.pcap = pcapgo.NewWriterNanos(&f.chunk)
-	return f
+func newRecordFile(d disk, hasHeader bool) *recordFile {
+	return &recordFile{disk: d, hasHeader: hasHeader, packets: newEncoder(), pcap: pcapEncoder{link: recordedInterface.Link}}
 }
 
 // write appends b, and returns how many of its records reached the file.
@@ -47,18 +44,16 @@ func (f *recordFile) write(b backlog) (written int, err error) {
 	if f.broken != nil {
 		return 0, f.broken
 	}
-	f.chunk.Reset()
-	if f.size == 0 {
-		if err := f.pcap.WriteFileHeader(usualSnapLength, layers.LinkTypeRaw); err != nil {
-			return 0, err
-		}
+	f.chunk = f.chunk[:0]
+	if !f.hasHeader {
+		f.chunk = f.pcap.appendHeader(f.chunk, recordedInterface)
 	}
 	for i, r := range b.records {
 		if err := f.add(r, b.payloads[:r.size]); err != nil {
 			return written, err
 		}
 		b.payloads = b.payloads[r.size:]
-		if f.chunk.Len() >= flushSize {
+		if len(f.chunk) >= flushSize {
 			if err := f.flush(); err != nil {
 				return written, err
 			}
@@ -72,16 +67,17 @@ func (f *recordFile) write(b backlog) (written int, err error) {
 }
 
 func (f *recordFile) add(r record, payload []byte) error {
-	packet, err := f.encoder.encode(r.from, r.to, payload)
+	packet, err := f.packets.encode(r.from, r.to, payload)
 	if err != nil {
 		return err
 	}
-	return f.pcap.WritePacket(gopacket.CaptureInfo{Timestamp: r.at, CaptureLength: len(packet), Length: len(packet)}, packet)
+	f.chunk, err = f.pcap.appendFrame(f.chunk, &Frame{Data: packet, Length: len(packet), Interface: recordedInterface}, r.at)
+	return err
 }
 
-// linger may be called during a write.
-func (f *recordFile) linger() {
-	if !f.lingering.Swap(true) {
+// setAwaited may be called during a write.
+func (f *recordFile) setAwaited() {
+	if !f.awaited.Swap(true) {
 		f.renewDeadline()
 	}
 }
@@ -91,22 +87,28 @@ func (f *recordFile) renewDeadline() {
 }
 
 func (f *recordFile) flush() error {
-	if f.lingering.Load() {
+	if len(f.chunk) == 0 {
+		return nil
+	}
+	if f.awaited.Load() {
 		f.renewDeadline()
 	}
-	n, err := f.chunk.WriteTo(f.disk)
+	n, err := f.Write(f.chunk)
+	f.chunk = f.chunk[:0]
 	switch {
 	case err == nil:
-		f.size += n
-	case errors.Is(err, os.ErrDeadlineExceeded), n > 0 && f.rewind() != nil:
+		f.hasHeader = true
+	case errors.Is(err, os.ErrDeadlineExceeded), n > 0 && f.undoWrite(n) != nil:
 		f.broken = err
 	}
 	return err
 }
 
-func (f *recordFile) rewind() error {
-	if _, err := f.Seek(f.size, io.SeekStart); err != nil {
+// undoWrite removes the last n bytes written.
+func (f *recordFile) undoWrite(n int) error {
+	start, err := f.Seek(-int64(n), io.SeekCurrent)
+	if err != nil {
 		return err
 	}
-	return f.Truncate(f.size)
+	return f.Truncate(start)
 }
