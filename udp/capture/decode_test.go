@@ -51,7 +51,7 @@ var linkCases = []struct {
 	{"SLL2", LinkSLL2, fields(big, uint16(0x86dd), [18]byte{}, hello6)},
 	{"macOS loopback", LinkNull, fields(little, uint32(30), hello6)},
 	{"OpenBSD loopback", LinkLoop, fields(big, uint32(2), hello)},
-	{"loopback with an EtherType", LinkNull, fields(big, uint32(0x0800), hello)},
+	{"loopback with an EtherType", LinkNull, fields(big, uint32(0x0f000800), hello)},
 	{"loopback with a little-endian EtherType", LinkNull, fields(little, uint32(0x86dd), hello6)},
 	{"SNAP", LinkEthernet, ethernet(uint16(8+len(hello)), snap(0x0800, hello))},
 	{"PPPoE in a VLAN", LinkEthernet, ethernet(0x8100, fields(big, uint16(7), uint16(0x8864), pppoe(0x57, hello6)))},

@@ -2,6 +2,7 @@ package capture
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/binary"
 	"slices"
 
@@ -61,8 +62,9 @@ func (d *decoder) stripLink(link LinkType, data []byte) ([]byte, content) {
 	case linkMPLS:
 		return stripMPLS(data)
 	case linkWiFi:
-		// gopacket always cuts off a checksum, which this link type may lack.
-		return d.stripWiFi(slices.Concat(data, make([]byte, 4)))
+		if len(data) > 0 { // gopacket always cuts off a checksum, which this link type may lack
+			return d.stripWiFi(slices.Concat(data, make([]byte, 4)))
+		}
 	case linkRadiotap:
 		// gopacket removes a driver's padding in place, so it gets a copy.
 		if radio, ok := firstLayer[*layers.RadioTap](layers.LayerTypeRadioTap, bytes.Clone(data)); ok {
@@ -114,10 +116,8 @@ func (d *decoder) stripLoopback(data []byte) ([]byte, content) {
 			return d.loopback.Payload, contentIP
 		}
 	} else if len(data) >= headerSize {
-		// Read in the wrong order, a 16-bit number comes out larger.
-		if kind := min(bigEndian.Uint32(data), littleEndian.Uint32(data)); kind < 1<<16 {
-			return d.stripByEtherType(layers.EthernetType(kind), data[headerSize:])
-		}
+		kind := cmp.Or(bigEndian.Uint16(data[2:]), littleEndian.Uint16(data))
+		return d.stripByEtherType(layers.EthernetType(kind), data[headerSize:])
 	}
 	return nil, contentUnopened
 }
