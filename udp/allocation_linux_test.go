@@ -11,7 +11,7 @@ func TestDatagramsCostNoAllocation(t *testing.T) {
 	server, client := newPeer(t, anyPort), newPeer(t, anyPort)
 	config := between(server)
 	config.Listen.Host = "0.0.0.0"
-	config.Requests = rules(t, "1000000/s", "1GB/s")
+	config.Requests = limited(t, "1000000/s", "1GB/s")
 	config.Requests.Key = ByFlow
 	config.Replies = config.Requests
 	relay := netip.AddrPortFrom(client.addr().Addr(), start(t, config).Addr().Port())

@@ -3,25 +3,34 @@ package udp
 import (
 	"cmp"
 	"errors"
+	"io"
 	"net"
+	"reflect"
 	"time"
 
 	"github.com/throttle/throttle/shaper"
+	"github.com/throttle/throttle/udp/internal/session"
 )
 
 // The defaults of a [Config].
 const (
 	DefaultIdle         = time.Minute
-	DefaultMaxSessions  = 16384
+	DefaultMaxSessions  = session.DefaultMax
 	DefaultResolveEvery = 5 * time.Second
 )
 
-// Config describes a [Relay]. Only Listen and To are required.
+// Config describes a [Relay]. Only Listen, and To or Output, are required.
 type Config struct {
 	// Listen is where clients send. With port 0, the system picks one.
 	Listen Addr
 	// To is the upstream server.
 	To Addr
+	// Output, in place of To, gets each request as a line: a newline is added if
+	// the payload does not end in one. While a Write has been blocked for 250 ms,
+	// requests are dropped; Close does not wait for that Write. An error ends Serve.
+	Output io.Writer
+	// Null has lines of the Output end in NUL.
+	Null bool
 
 	// Requests limits what clients send, and Replies what comes back. A Key
 	// sees a reply with its addresses swapped, so that it names the client.
@@ -30,7 +39,8 @@ type Config struct {
 	// Idle ends a session that has carried nothing, either way, for this long.
 	Idle time.Duration
 	// MaxSessions is how many may be open; one more ends the one that has been
-	// idle longest. It is lowered to what the descriptor limit allows.
+	// idle longest. It is lowered to what the descriptor limit allows, and
+	// for a minute when the host runs out of ports.
 	MaxSessions int
 
 	// Resolver looks up names, and is asked about To again every ResolveEvery.
@@ -38,7 +48,7 @@ type Config struct {
 	Resolver     Resolver
 	ResolveEvery time.Duration
 
-	// NoOffload turns off GRO and GSO, with which Linux moves datagrams in trains.
+	// NoOffload turns off GRO and GSO, with which Linux moves many datagrams as one buffer.
 	NoOffload bool
 
 	Hooks
@@ -53,23 +63,28 @@ type Hooks struct {
 	// Dropped gets each datagram that was not.
 	Dropped func(at time.Time, way Direction, d Datagram, why shaper.Reason)
 	// Notice gets trouble that the relay lives through: upstream has moved or
-	// no longer resolves, sends fail ([ErrSend], at most every few seconds), or
-	// sessions have run out ([ErrSessionsFull], once).
+	// no longer resolves, its refusals begin or end, sends fail ([ErrSend], at
+	// most every few seconds), or sessions or ports have run out.
 	Notice func(error)
 }
 
-// A Direction is one of the two ways through a relay.
-type Direction uint8
-
-// The directions.
-const (
-	Request Direction = iota // from a client to upstream
-	Reply                    // and back
+// Errors that [Hooks.Notice] may get, wrapped.
+var (
+	// ErrSessionsFull comes once, when the first session is ended to make room.
+	ErrSessionsFull = session.ErrFull
+	// ErrNoPorts comes when the cap on sessions is lowered for want of ports.
+	ErrNoPorts = session.ErrNoPorts
+	// ErrRefused comes when upstream's host begins to answer that nothing listens.
+	ErrRefused = session.ErrRefused
 )
 
 func (c Config) withDefaults() (Config, error) {
 	switch {
-	case c.To.Port == 0:
+	case c.Output != nil && (c.To != Addr{} || c.Idle != 0 || c.MaxSessions != 0 || !reflect.ValueOf(c.Replies).IsZero()):
+		return c, errors.New("a relay with an output has no upstream, sessions or replies")
+	case c.Output == nil && c.Null:
+		return c, errors.New("only an output has line endings")
+	case c.Output == nil && c.To.Port == 0:
 		return c, errors.New("the upstream address needs a port other than 0")
 	case c.Idle < 0 || c.MaxSessions < 0 || c.ResolveEvery < 0:
 		return c, errors.New("the idle time, the number of sessions or the time between look-ups is negative")
@@ -77,7 +92,6 @@ func (c Config) withDefaults() (Config, error) {
 		return c, errors.New("a relay runs on the real clock and cannot block its senders: give it a queue")
 	}
 	c.Idle = cmp.Or(c.Idle, DefaultIdle)
-	c.MaxSessions = min(cmp.Or(c.MaxSessions, DefaultMaxSessions), mostSessions())
 	c.ResolveEvery = cmp.Or(c.ResolveEvery, DefaultResolveEvery)
 	if c.Resolver == nil {
 		c.Resolver = net.DefaultResolver

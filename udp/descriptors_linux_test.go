@@ -52,7 +52,7 @@ func TestNoDescriptorOutlivesCloseOrAFailedListen(t *testing.T) {
 	server, client := newPeer(t, anyPort), newPeer(t, anyPort)
 	before := openDescriptors(t)
 	config := between(server)
-	config.Requests = rules(t, "500/s,leaky")
+	config.Requests = limited(t, "500/s,leaky")
 	relay := listen(t, config)
 	for range 100 {
 		client.send(relay.Addr(), "hello")

@@ -8,10 +8,6 @@ import (
 	"strings"
 )
 
-// A Key says which limit a datagram is charged to. It may build its result in
-// scratch, which is empty, or return part of the payload.
-type Key func(scratch []byte, d Datagram) []byte
-
 // ErrUnknownKey is what [ParseKey] returns for text that is not meant as an
 // address key at all.
 var ErrUnknownKey = errors.New("not an address key: ip, flow or prefix:V4BITS,V6BITS")
@@ -76,3 +72,6 @@ func appendPrefix(dst []byte, addr netip.Addr, v4Bits, v6Bits int) []byte {
 func ByPayload(find func(payload []byte) []byte) Key {
 	return func(_ []byte, d Datagram) []byte { return find(d.Payload) }
 }
+
+// A KeyScratch has room for any [Key] made of addresses.
+type KeyScratch [128]byte

@@ -6,9 +6,10 @@ import (
 	"fmt"
 	"net/netip"
 	"sync"
-	"time"
 
 	"github.com/throttle/throttle/shaper"
+	"github.com/throttle/throttle/udp/internal/pipeline"
+	"github.com/throttle/throttle/udp/internal/session"
 	"github.com/throttle/throttle/udp/internal/socket"
 )
 
@@ -17,19 +18,21 @@ import (
 // for concurrent use.
 type Relay struct {
 	config            Config
-	requests, replies *lane
+	requests, replies *forwarder
 	upstream          upstream
-	sessions          sessionTable
+	sessions          *session.Table
 
-	front, back *socket.Group // the listener; the sessions' sockets
-	listener    *socket.Conn
-	replyWriter socket.Writer
+	listenerGroup *socket.Group
+	listener      *socket.Conn
+	replyWriter   socket.Writer
 
-	closing   context.Context
-	stop      context.CancelFunc
+	closing   context.Context // its cause is errClosed, or the output's error
+	stop      context.CancelCauseFunc
 	serveOnce sync.Once // Close spends it too, and so waits for Serve
 	closeOnce sync.Once
 }
+
+var errClosed = errors.New("the relay is closed, or has been served before")
 
 // Listen binds the relay's socket and resolves upstream, within ctx. Datagrams
 // wait in the kernel until Serve.
@@ -39,8 +42,7 @@ func Listen(ctx context.Context, config Config) (*Relay, error) {
 		return nil, err
 	}
 	r := &Relay{config: config}
-	socket.Reserve(config.MaxSessions)
-	r.closing, r.stop = context.WithCancel(context.Background())
+	r.closing, r.stop = context.WithCancelCause(context.Background())
 	if err := r.open(ctx); err != nil {
 		r.Close()
 		return nil, err
@@ -50,27 +52,43 @@ func Listen(ctx context.Context, config Config) (*Relay, error) {
 
 func (r *Relay) open(ctx context.Context) (err error) {
 	c := &r.config
-	if r.requests, err = newLane(Request, c.Requests, c.Hooks, r.sessions.send); err != nil {
+	r.sessions, err = session.NewTable(session.Config{
+		Upstream: r.upstream.addr,
+		Reply:    r.receiveReply,
+		Notice:   c.Notice,
+		Idle:     c.Idle,
+		Max:      c.MaxSessions,
+		Offload:  !c.NoOffload,
+	})
+	if err != nil {
 		return err
 	}
-	if r.replies, err = newLane(Reply, c.Replies, c.Hooks, r.sendReplies); err != nil {
+	if r.requests, err = newForwarder(Request, r.requestPipeline(), c.Hooks); err != nil {
+		return err
+	}
+	if r.replies, err = newForwarder(Reply, pipeline.Config{Rules: c.Replies, Send: r.sendReplies}, c.Hooks); err != nil {
 		return fmt.Errorf("replies: %w", err)
 	}
-	if r.front, err = socket.NewGroup(!c.NoOffload); err != nil {
+	if r.listenerGroup, err = socket.NewGroup(!c.NoOffload); err != nil {
 		return err
 	}
-	if r.back, err = socket.NewGroup(!c.NoOffload); err != nil {
-		return err
-	}
-	if err := r.bind(ctx); err != nil {
+	if err := r.bind(ctx); err != nil || c.Output != nil {
 		return err
 	}
 	r.upstream = upstream{name: c.To, resolver: c.Resolver, listener: r.Addr()}
-	r.sessions = sessionTable{
-		group: r.back, upstream: &r.upstream, reply: r.replies.receive, notify: c.Notice,
-		idle: c.Idle, capacity: c.MaxSessions, epoch: time.Now(), byFlow: map[flow]*session{},
-	}
 	return r.upstream.resolve(ctx)
+}
+
+func (r *Relay) requestPipeline() pipeline.Config {
+	c := &r.config
+	if c.Output == nil {
+		return pipeline.Config{Rules: c.Requests, Send: r.sessions.Send}
+	}
+	out := &output{writer: c.Output, ending: '\n', failed: r.stop}
+	if c.Null {
+		out.ending = 0
+	}
+	return pipeline.Config{Rules: c.Requests, Send: out.send, StreamBatch: out.batchSize()}
 }
 
 func (r *Relay) bind(ctx context.Context) error {
@@ -81,13 +99,19 @@ func (r *Relay) bind(ctx context.Context) error {
 	if addrs[0].Addr().IsMulticast() {
 		return fmt.Errorf("cannot listen on %s: the relay does not join multicast groups", r.config.Listen)
 	}
-	r.listener, err = r.front.Listen(addrs[0], func(payload []byte, client, local netip.AddrPort) {
-		r.requests.receive(Datagram{From: client, To: local, Payload: payload})
-	})
+	r.listener, err = r.listenerGroup.Listen(addrs[0], r.receiveRequest)
 	if err != nil {
 		return fmt.Errorf("cannot listen on %s: %w", r.config.Listen, rootCause(err))
 	}
 	return nil
+}
+
+func (r *Relay) receiveRequest(payload []byte, client, local netip.AddrPort) {
+	r.requests.receive(Datagram{From: client, To: local, Payload: payload})
+}
+
+func (r *Relay) receiveReply(payload []byte, client, local netip.AddrPort) {
+	r.replies.receive(Datagram{From: local, To: client, Payload: payload})
 }
 
 func (r *Relay) sendReplies(batch []socket.Message) {
@@ -101,53 +125,66 @@ func (r *Relay) sendReplies(batch []socket.Message) {
 func (r *Relay) Addr() netip.AddrPort { return r.listener.LocalAddr() }
 
 // Serve relays until ctx ends or Close is called, and then returns nil. Nothing
-// that a client or upstream does ends it. It can be called once.
+// that a client or upstream does ends it; an error of the Output does. It can be
+// called once.
 //
 // Queued datagrams go on leaving until Close. To see them all out, call Drain
 // on the Shapers in between.
 func (r *Relay) Serve(ctx context.Context) error {
-	err := errors.New("the relay is closed, or has been served before")
-	r.serveOnce.Do(func() {
-		var resolving sync.WaitGroup
-		defer resolving.Wait()
-		ctx, cancel := context.WithCancel(ctx)
-		defer cancel()
-		defer context.AfterFunc(r.closing, cancel)()
-		resolving.Go(func() { r.upstream.follow(ctx, r.config.ResolveEvery, r.config.Notice) })
-		err = socket.ServeBoth(ctx, r.front, r.requests.endBatch, r.back, r.replies.endBatch)
-	})
+	err := errClosed
+	r.serveOnce.Do(func() { err = r.serve(ctx) })
 	return err
 }
 
-// Close ends Serve, drops what is queued with [shaper.ReasonClosed], and closes
-// every socket. No hook is called after it returns. Its error is always nil.
+func (r *Relay) serve(ctx context.Context) error {
+	var resolving sync.WaitGroup
+	defer resolving.Wait()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(r.closing, cancel)()
+	resolving.Go(func() { r.upstream.follow(ctx, r.config.ResolveEvery, r.config.Notice) })
+	err := socket.ServeBoth(ctx, r.listenerGroup, r.requests.endBatch, r.sessions.Group(), r.replies.endBatch)
+	if cause := context.Cause(r.closing); cause != nil && !errors.Is(cause, errClosed) {
+		return cause
+	}
+	return err
+}
+
+// Close ends Serve, drops what is queued or on a [Link] with [shaper.ReasonClosed],
+// and closes every socket. No hook is called after it returns. Its error is always nil.
 func (r *Relay) Close() error {
 	r.closeOnce.Do(func() {
-		r.stop()
+		r.stop(errClosed)
 		r.serveOnce.Do(func() {})
-		for _, l := range []*lane{r.requests, r.replies} {
-			if l != nil {
-				l.close()
+		for _, f := range []*forwarder{r.requests, r.replies} {
+			if f != nil {
+				f.Close()
 			}
 		}
-		r.sessions.close()
+		if r.sessions != nil {
+			r.sessions.Close()
+		}
 		if r.listener != nil {
 			r.listener.Close()
 		}
-		for _, g := range []*socket.Group{r.front, r.back} {
-			if g != nil {
-				g.Close()
-			}
+		if r.listenerGroup != nil {
+			r.listenerGroup.Close()
 		}
 	})
 	return nil
 }
 
-// Shaper returns the Shaper of one direction, to update, pause, reset or drain
-// it. Only the relay may hand it datagrams.
-func (r *Relay) Shaper(way Direction) *shaper.Shaper[Datagram] {
+// A Shaper controls the limits and the queue of one direction while it runs.
+type Shaper interface {
+	shaper.Control
+	// Drain returns once nothing is queued or on the link, or with the error of ctx.
+	Drain(ctx context.Context) error
+}
+
+// Shaper returns the Shaper of one direction, to update, pause, reset or drain it.
+func (r *Relay) Shaper(way Direction) Shaper {
 	if way == Reply {
-		return r.replies.shaper
+		return r.replies.Pipeline
 	}
-	return r.requests.shaper
+	return r.requests.Pipeline
 }

@@ -142,7 +142,7 @@ func TestUpstreamGoesDownAndReturns(t *testing.T) {
 func TestMixedSizesLeaveAQueueUnchangedAndInOrder(t *testing.T) {
 	server, client := newPeer(t, anyPort), newPeer(t, anyPort)
 	config := between(server)
-	config.Requests = rules(t, "1000000/s")
+	config.Requests = limited(t, "1000000/s")
 	config.Requests.Queue.Units = 100
 	config.Replies = config.Requests
 	relay := start(t, config)
@@ -176,7 +176,7 @@ func TestCloseReportsWhatWasQueued(t *testing.T) {
 	server, client := newPeer(t, anyPort), newPeer(t, anyPort)
 	dropped := make(chan string, 10)
 	config := between(server)
-	config.Requests = rules(t, "1/h")
+	config.Requests = limited(t, "1/h")
 	config.Requests.Queue.Units = 2
 	config.Dropped = func(_ time.Time, _ Direction, d Datagram, why shaper.Reason) {
 		dropped <- fmt.Sprintf("%s from %s to %s: %s", d.Payload, d.From, d.To, why)

@@ -16,8 +16,8 @@ import (
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
-// patience is how long a test waits for what must happen. It matters only to a failing test.
-const patience = 20 * time.Second
+// testTimeout is how long a test waits for what must happen. It matters only to a failing test.
+const testTimeout = 20 * time.Second
 
 // A peer is a client or a server on loopback.
 type peer struct {
@@ -52,7 +52,7 @@ func (p *peer) send(to netip.AddrPort, payload string) {
 
 func (p *peer) receive() (payload string, from netip.AddrPort) {
 	p.t.Helper()
-	must(p.t, p.SetReadDeadline(time.Now().Add(patience)))
+	must(p.t, p.SetReadDeadline(time.Now().Add(testTimeout)))
 	n, from, err := p.ReadFromUDPAddrPort(p.buffer)
 	must(p.t, err)
 	return string(p.buffer[:n]), socket.Unmap(from)
@@ -123,7 +123,7 @@ func finish(t *testing.T, relay *Relay, sent int64) Stats {
 // await returns the first Stats that satisfy done, and checks that they all add up.
 func await(t *testing.T, relay *Relay, done func(Stats) bool) Stats {
 	t.Helper()
-	for deadline := time.Now().Add(patience); ; time.Sleep(time.Millisecond) {
+	for deadline := time.Now().Add(testTimeout); ; time.Sleep(time.Millisecond) {
 		stats := relay.Stats()
 		for _, way := range []Traffic{stats.Requests, stats.Replies} {
 			var byReason int64
@@ -143,7 +143,7 @@ func await(t *testing.T, relay *Relay, done func(Stats) bool) Stats {
 	}
 }
 
-func rules(t *testing.T, limits ...string) (r Rules) {
+func limited(t *testing.T, limits ...string) (r Rules) {
 	t.Helper()
 	for _, text := range limits {
 		limit, err := shaper.ParseLimit(text)

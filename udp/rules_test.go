@@ -11,13 +11,15 @@ import (
 	"time"
 
 	"github.com/throttle/throttle/shaper"
+	"github.com/throttle/throttle/udp/internal/pipeline"
+	"github.com/throttle/throttle/udp/internal/rules"
 	"github.com/throttle/throttle/udp/internal/socket"
 )
 
 func TestPacketAndByteLimitsApplyTogetherWithOverhead(t *testing.T) {
 	server, client := newPeer(t, anyPort), newPeer(t, anyPort)
 	config := between(server)
-	config.Requests = rules(t, "3/day", "1000B/day")
+	config.Requests = limited(t, "3/day", "1000B/day")
 	config.Requests.Overhead = 28
 	relay := listen(t, config)
 	for _, size := range []int{472, 473, 1000, 0, 0, 0} { // 500, then 501 too many, then more than ever fits
@@ -32,7 +34,7 @@ func TestPacketAndByteLimitsApplyTogetherWithOverhead(t *testing.T) {
 func TestRepliesAreLimitedForEachClient(t *testing.T) {
 	server := newPeer(t, anyPort)
 	config := between(server)
-	config.Replies = rules(t, "2/day")
+	config.Replies = limited(t, "2/day")
 	config.Replies.Key = ByPrefix(32, 128)
 	relay := start(t, config)
 	for _, client := range []*peer{newPeer(t, anyPort), newPeer(t, "127.0.0.2:0")} {
@@ -48,7 +50,7 @@ func TestRepliesAreLimitedForEachClient(t *testing.T) {
 func TestPayloadKeysAndExemptions(t *testing.T) {
 	server, client := newPeer(t, anyPort), newPeer(t, anyPort)
 	config := between(server)
-	config.Requests = rules(t, "1/day")
+	config.Requests = limited(t, "1/day")
 	config.Requests.Key = ByPayload(func(payload []byte) []byte { return payload[:1] })
 	config.Requests.Pass = func(payload []byte) bool { return bytes.HasSuffix(payload, []byte("!")) }
 	relay := start(t, config)
@@ -60,12 +62,12 @@ func TestPayloadKeysAndExemptions(t *testing.T) {
 	}
 }
 
-// A capture is judged by NewShaper on its own clock. The relay, on a simulated
+// A capture is judged by rules.NewDriver on its own clock. The relay, on a simulated
 // one, must let the same datagrams out at the same times.
 func TestRelayDecidesAsACaptureIsJudged(t *testing.T) {
 	for _, policy := range []shaper.Policy{shaper.Newest, shaper.Oldest, shaper.CoDel} {
 		synctest.Test(t, func(t *testing.T) {
-			r := rules(t, "20/s", "10kB/s")
+			r := limited(t, "20/s", "10kB/s")
 			r.Key, r.Overhead, r.Queue.Units, r.Policy = ByIP, 28, 5, policy
 			start := time.Now()
 			note := func(log *[]string, at time.Time, d Datagram) {
@@ -74,13 +76,13 @@ func TestRelayDecidesAsACaptureIsJudged(t *testing.T) {
 
 			var live, offline []string
 			hooks := Hooks{Forwarded: func(at time.Time, _ Direction, d Datagram) { note(&live, at, d) }}
-			relay, err := newLane(Request, r, hooks, func([]socket.Message) {})
+			relay, err := newForwarder(Request, pipeline.Config{Rules: r, Send: func([]socket.Message) {}}, hooks)
 			must(t, err)
-			defer relay.close()
+			defer relay.Close()
 			r.CallerClock = true
-			var judge *shaper.Shaper[Datagram]
-			judge, err = NewShaper(r, func(d Datagram) (Datagram, int) { return d, len(d.Payload) },
-				shaper.Hooks[Datagram]{Forward: func(d Datagram) { note(&offline, judge.Now(), d) }})
+			var judge *shaper.Driver[Datagram]
+			judge, err = rules.NewDriver(r, func(d Datagram) (Datagram, int) { return d, len(d.Payload) },
+				shaper.Hooks[Datagram]{Forward: func(d Datagram) { note(&offline, judge.Now(), d) }}, shaper.DriverOptions[Datagram]{})
 			must(t, err)
 			defer judge.Close()
 
@@ -95,7 +97,7 @@ func TestRelayDecidesAsACaptureIsJudged(t *testing.T) {
 				relay.receive(d)
 				relay.endBatch()
 			}
-			must(t, relay.shaper.Drain(t.Context()))
+			must(t, relay.Drain(t.Context()))
 			must(t, judge.Drain(t.Context()))
 			if !slices.Equal(live, offline) || len(live) < 100 || len(live) > 400 {
 				t.Errorf("policy %d: the relay forwarded\n%q\nand the capture\n%q", policy, live, offline)

@@ -8,7 +8,7 @@ import (
 
 func TestDroppedDatagramOpensNoSession(t *testing.T) {
 	config := between(newPeer(t, anyPort))
-	config.Requests = rules(t, "2/day")
+	config.Requests = limited(t, "2/day")
 	relay := listen(t, config)
 	for range 10 {
 		newPeer(t, anyPort).send(relay.Addr(), "hello")
@@ -53,7 +53,7 @@ func TestEvictionWithinABatchLosesNothing(t *testing.T) {
 	equal(t, "sessions", relay.Stats().Sessions, Sessions{Open: 1, Max: 1, Opened: 15, Evicted: 14})
 }
 
-func TestIdleSessionsEndAndLeaveNoTimer(t *testing.T) {
+func TestIdleSessionsEnd(t *testing.T) {
 	server, client := newPeer(t, anyPort), newPeer(t, anyPort)
 	config := between(server)
 	config.Idle = 30 * time.Millisecond
@@ -62,11 +62,7 @@ func TestIdleSessionsEndAndLeaveNoTimer(t *testing.T) {
 		sent := time.Now()
 		client.send(relay.Addr(), "hello")
 		server.expect("hello")
-		stats := await(t, relay, func(s Stats) bool {
-			relay.sessions.mu.Lock()
-			defer relay.sessions.mu.Unlock()
-			return s.Sessions.Open == 0 && relay.sessions.expiry == nil
-		})
+		stats := await(t, relay, func(s Stats) bool { return s.Sessions.Open == 0 })
 		if lived := time.Since(sent); lived < config.Idle {
 			t.Errorf("the session ended after %v", lived)
 		}

@@ -6,14 +6,18 @@ import "github.com/throttle/throttle/shaper"
 type Stats struct {
 	Requests, Replies Traffic
 	Sessions          Sessions
+	// Refusals is how often upstream's host has answered that nothing listens.
+	// Those datagrams count as forwarded. One answer can stand for many of them.
+	Refusals int64
 }
 
-// Traffic is the account of one direction. Its bytes include [Rules.Overhead].
+// Traffic is the account of one direction. Its bytes include the Overhead of
+// its [Rules], and what is on a [Link] counts as queued.
 type Traffic struct {
 	shaper.Stats
 	// KernelOverflows counts what the kernel dropped before the relay could read
-	// it, which is in no other count. A train that came by GRO counts once. It
-	// stays zero except on Linux.
+	// it, which is in no other count. Datagrams that GRO had joined count once.
+	// It stays zero except on Linux.
 	KernelOverflows int64
 }
 
@@ -27,10 +31,11 @@ type Sessions struct {
 
 // Stats returns the counts so far.
 func (r *Relay) Stats() Stats {
-	t := &r.sessions
+	s := r.sessions.Stats()
 	return Stats{
-		Requests: Traffic{r.requests.shaper.Stats(), r.front.Overflows()},
-		Replies:  Traffic{r.replies.shaper.Stats(), r.back.Overflows()},
-		Sessions: Sessions{Open: t.open.Load(), Max: int64(t.capacity), Opened: t.opened.Load(), Evicted: t.evicted.Load()},
+		Requests: Traffic{r.requests.Stats(), r.listenerGroup.Overflows()},
+		Replies:  Traffic{r.replies.Stats(), r.sessions.Group().Overflows()},
+		Sessions: Sessions{Open: s.Open, Max: s.Max, Opened: s.Opened, Evicted: s.Evicted},
+		Refusals: s.Refusals,
 	}
 }

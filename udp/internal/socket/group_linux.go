@@ -18,6 +18,10 @@ import (
 // They are in an epoll instance of their own, and that is in Go's poller. So an
 // idle Group holds no thread, and no call that it makes has to block.
 type Group struct {
+	// OnRefusal, unless nil, is called when a dialed socket hears that nothing
+	// listens at its peer. Set it before the first Dial.
+	OnRefusal func()
+
 	offload  bool
 	listener *Conn
 	epoll    *os.File

@@ -13,6 +13,10 @@ import (
 
 // A Group is a set of sockets, each read by a goroutine of its own.
 type Group struct {
+	// OnRefusal, unless nil, is called when a dialed socket hears that nothing
+	// listens at its peer. Set it before the first Dial.
+	OnRefusal func()
+
 	readers sync.WaitGroup
 	serving chan struct{} // closed by Serve or Close, whichever is first
 	begin   func()
@@ -30,6 +34,7 @@ func NewGroup(bool) (*Group, error) {
 
 // A Conn is a socket in a Group.
 type Conn struct {
+	group  *Group
 	udp    *net.UDPConn
 	local  netip.AddrPort
 	dialed bool
@@ -60,6 +65,7 @@ func (g *Group) Dial(addr netip.AddrPort, receive Receiver) (*Conn, error) {
 }
 
 func (g *Group) add(c *Conn) *Conn {
+	c.group = g
 	c.local = boundTo(c.udp)
 	// The BSDs refuse a size above their limit, where Linux grants what it can.
 	for size := receiveBuffer; size > maxRead && c.udp.SetReadBuffer(size) != nil; size /= 2 {
@@ -67,7 +73,9 @@ func (g *Group) add(c *Conn) *Conn {
 	makeRoomToSend(c.udp)
 	g.readers.Go(func() {
 		<-g.serving
-		for !errors.Is(g.read(c), net.ErrClosed) { // any other error is about one datagram
+		for err := error(nil); !errors.Is(err, net.ErrClosed); { // any other error is about one datagram
+			err = g.read(c)
+			g.noteError(err)
 		}
 	})
 	return c
@@ -121,7 +129,7 @@ func (g *Group) Serve(ctx context.Context, endBatch func()) error {
 	defer g.setEndBatch(nil)
 	g.begin()
 	<-ctx.Done()
-	time.Sleep(lastCall)
+	time.Sleep(finalReadTime)
 	return nil
 }
 

@@ -100,15 +100,23 @@ func (r *reader) finishBatch() {
 
 // read fills free slots from one socket, and returns how many.
 func (r *reader) read(fd int) int {
+	n, errno := r.readLocked(fd)
+	if errno != 0 && errno != unix.EAGAIN {
+		r.group.noteError(errno) // an ICMP error, now cleared; any datagram behind it raises a new event
+	}
+	return n
+}
+
+func (r *reader) readLocked(fd int) (int, unix.Errno) {
 	r.group.mu.Lock()
 	defer r.group.mu.Unlock()
 	c := r.group.conns[fd]
 	if c == nil {
-		return 0
+		return 0, 0
 	}
 	n, _, errno := unix.RawSyscall6(unix.SYS_RECVMMSG, uintptr(fd), uintptr(unsafe.Pointer(&r.headers[r.used])), uintptr(readSlots-r.used), 0, 0, 0)
 	if errno != 0 {
-		return 0 // an ICMP error, now cleared; any datagram behind it raises a new event
+		return 0, errno
 	}
 	c.backedUp = c.backedUp || n > 1
 	for range n {
@@ -116,7 +124,7 @@ func (r *reader) read(fd int) int {
 		r.reset(r.used)
 		r.used++
 	}
-	return int(n)
+	return int(n), 0
 }
 
 // deliver hands over the datagram in a slot, or each one of a train.

@@ -45,7 +45,7 @@ func (r *reader) serve(ctx context.Context) error {
 	if ctx.Err() == nil {
 		return err
 	}
-	for start := time.Now(); r.lockedRound() > 0 && time.Since(start) < lastCall; {
+	for start := time.Now(); r.lockedRound() > 0 && time.Since(start) < finalReadTime; {
 	}
 	return nil
 }

@@ -7,9 +7,11 @@
 package socket
 
 import (
+	"errors"
 	"net"
 	"net/netip"
 	"runtime"
+	"syscall"
 	"time"
 )
 
@@ -24,15 +26,15 @@ const (
 	// the link stay in it, about 200 KiB of them, until the search for it fails.
 	listenerSendBuffer = 4 << 20
 
-	// sendPatience is the longest that one batch waits for room in a socket.
-	sendPatience = 250 * time.Millisecond
+	// SendTimeout is the longest that one batch waits for room in a socket.
+	SendTimeout = 250 * time.Millisecond
 
 	// sendAttempts is above one because a connected socket reports an ICMP
 	// error about an earlier datagram by failing the next send.
 	sendAttempts = 4
 
-	// lastCall is the longest that Serve, told to stop, goes on reading what has arrived.
-	lastCall = 50 * time.Millisecond
+	// finalReadTime is the longest that Serve, told to stop, goes on reading what has arrived.
+	finalReadTime = 50 * time.Millisecond
 )
 
 // A Receiver is handed each datagram of a socket. The payload is valid until
@@ -50,6 +52,13 @@ type Message struct {
 
 // LocalAddr returns the address that the socket is bound to.
 func (c *Conn) LocalAddr() netip.AddrPort { return c.local }
+
+// noteError passes on a refusal, which may fail a socket's next read or write.
+func (g *Group) noteError(err error) {
+	if g.OnRefusal != nil && errors.Is(err, syscall.ECONNREFUSED) {
+		g.OnRefusal()
+	}
+}
 
 // listen binds a socket. With no IP address it takes every address of both families.
 func listen(addr netip.AddrPort) (*net.UDPConn, error) {

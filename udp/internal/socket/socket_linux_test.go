@@ -115,7 +115,7 @@ func TestTrainsKeepTheKernelsRules(t *testing.T) {
 		{[]int{40000, 25507, 40000, 25508}, []int{2, 1, 1}},
 	} {
 		var p planner
-		p.plan((&link{from: conn}).batch(c.sizes...))
+		p.plan((&link{from: conn}).batch(c.sizes...), false)
 		var lengths []int
 		for _, train := range p.trains {
 			lengths = append(lengths, train.length)
@@ -147,7 +147,7 @@ func TestInterleavedDestinationsEachKeepTheirOrder(t *testing.T) {
 	}
 }
 
-func TestRefusedTrainIsSentAgainUncoupled(t *testing.T) {
+func TestRefusedTrainIsSentAgainSingly(t *testing.T) {
 	t.Run("EINVAL", func(t *testing.T) {
 		l := newLink(t, "127.0.0.1", false)
 		must(t, unix.SetsockoptInt(l.from.fd, unix.SOL_SOCKET, unix.SO_NO_CHECK, 1)) // GSO needs checksums
@@ -223,7 +223,7 @@ func TestFullSendBufferIsWaitedForButNotForEver(t *testing.T) {
 	refusals = -1
 	batch, start := l.batch(10, 20), time.Now()
 	new(Writer).Send(batch)
-	if waited := time.Since(start); waited < sendPatience || !errors.Is(batch[0].Err, unix.EAGAIN) || !errors.Is(batch[1].Err, unix.EAGAIN) {
+	if waited := time.Since(start); waited < SendTimeout || !errors.Is(batch[0].Err, unix.EAGAIN) || !errors.Is(batch[1].Err, unix.EAGAIN) {
 		t.Errorf("after %v: %v and %v", waited, batch[0].Err, batch[1].Err)
 	}
 }

@@ -8,8 +8,8 @@ const (
 	maxTrainLength = 64    // newer kernels take 128
 	maxTrainBytes  = 65507 // the largest IPv4 payload
 
-	// lookBack is how many of the latest trains a datagram tries to join.
-	lookBack = 32
+	// maxLookBack is how many of the latest trains a datagram tries to join.
+	maxLookBack = 32
 )
 
 // A train is datagrams to one destination that the kernel takes as a single
@@ -33,13 +33,17 @@ type planner struct {
 	next   []int // for each message, the one after it in its train
 }
 
-func (p *planner) plan(batch []Message) {
+func (p *planner) plan(batch []Message, inOrder bool) {
+	lookBack := maxLookBack
+	if inOrder {
+		lookBack = 1
+	}
 	p.trains, p.next = p.trains[:0], p.next[:0]
 	for i := range batch {
 		m := &batch[i]
 		size := len(m.Payload)
 		p.next = append(p.next, 0)
-		if t := p.latestTrain(batch, m); t != nil && t.takes(size, m.Conn.maxSegment) {
+		if t := p.latestTrain(batch, m, lookBack); t != nil && t.takes(size, m.Conn.maxSegment) {
 			p.next[t.last], t.last = i, i
 			t.length++
 			t.bytes += size
@@ -49,7 +53,7 @@ func (p *planner) plan(batch []Message) {
 	}
 }
 
-func (p *planner) latestTrain(batch []Message, m *Message) *train {
+func (p *planner) latestTrain(batch []Message, m *Message, lookBack int) *train {
 	for i := len(p.trains) - 1; i >= max(0, len(p.trains)-lookBack); i-- {
 		t := &p.trains[i]
 		if head := &batch[t.first]; head.Conn == m.Conn && (m.Conn.dialed || head.Peer == m.Peer && head.Local == m.Local) {
@@ -59,8 +63,8 @@ func (p *planner) latestTrain(batch []Message, m *Message) *train {
 	return nil
 }
 
-// uncouple makes a train of each datagram in trains[i].
-func (p *planner) uncouple(batch []Message, i int) {
+// split makes a train of each datagram in trains[i].
+func (p *planner) split(batch []Message, i int) {
 	t := p.trains[i]
 	p.trains = slices.Insert(p.trains, i, make([]train, t.length-1)...)
 	for m := t.first; t.length > 0; m, i, t.length = p.next[m], i+1, t.length-1 {

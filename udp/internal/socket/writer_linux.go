@@ -14,6 +14,9 @@ const writeSlots = 64
 // A Writer sends batches. The zero value is ready. Each socket must be written
 // by only one Writer, and that by one goroutine at a time.
 type Writer struct {
+	// InOrder keeps the order across destinations too, which makes for shorter trains.
+	InOrder bool
+
 	planner
 	headers  [writeSlots]header
 	names    [writeSlots]sockaddr
@@ -23,7 +26,7 @@ type Writer struct {
 
 // Send sends every message, or sets its Err. Those to one destination stay in order.
 func (w *Writer) Send(batch []Message) {
-	w.plan(batch)
+	w.plan(batch, w.InOrder)
 	var deadline time.Time
 	for done, attempts := 0, 0; done < len(w.trains); {
 		t := w.trains[done]
@@ -31,6 +34,9 @@ func (w *Writer) Send(batch []Message) {
 		// A failure after the first train shows only as a short count. If it is
 		// that train's own, it comes again when the train is first.
 		sent, errno := w.sendRun(c, batch, w.trains[done:])
+		if errno != 0 {
+			c.group.noteError(errno)
+		}
 		switch {
 		case errno == 0:
 			done, attempts = done+sent, 0
@@ -42,7 +48,7 @@ func (w *Writer) Send(batch []Message) {
 			if errno == unix.EIO {
 				c.maxSegment = 0
 			}
-			w.uncouple(batch, done)
+			w.split(batch, done)
 		case attempts+1 < sendAttempts:
 			attempts++
 		default:
@@ -113,7 +119,7 @@ func appendIovec(iovecs []unix.Iovec, payload []byte) []unix.Iovec {
 // again. Its first call for a batch sets the deadline.
 func (c *Conn) awaitRoom(deadline *time.Time) bool {
 	if deadline.IsZero() {
-		*deadline = time.Now().Add(sendPatience)
+		*deadline = time.Now().Add(SendTimeout)
 	}
 	left := time.Until(*deadline)
 	if left > 0 {

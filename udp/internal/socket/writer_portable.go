@@ -13,17 +13,21 @@ import (
 )
 
 // A Writer sends batches. The zero value is ready.
-type Writer struct{}
+type Writer struct {
+	// InOrder keeps the order across destinations too, as this path always does.
+	InOrder bool
+}
 
 // Send sends every message in order, or sets its Err.
 func (*Writer) Send(batch []Message) {
 	for i := range batch {
 		m := &batch[i]
-		_ = m.Conn.udp.SetWriteDeadline(time.Now().Add(sendPatience)) // a closed socket fails below too
+		_ = m.Conn.udp.SetWriteDeadline(time.Now().Add(SendTimeout)) // a closed socket fails below too
 		for range sendAttempts {
 			if m.Err = send(m); m.Err == nil {
 				break
 			}
+			m.Conn.group.noteError(m.Err)
 		}
 	}
 }

@@ -1,6 +1,6 @@
 //go:build unix
 
-package udp
+package session
 
 import (
 	"math"

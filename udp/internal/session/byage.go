@@ -1,4 +1,4 @@
-package udp
+package session
 
 import (
 	"container/heap"
@@ -15,17 +15,17 @@ func (h *byAge) idlest() *session {
 	for range len(*h) {
 		top := (*h)[0]
 		used := time.Duration(top.used.Load())
-		if used <= top.filed {
+		if used <= top.sortedAt {
 			break
 		}
-		top.filed = used
+		top.sortedAt = used
 		heap.Fix(h, 0)
 	}
 	return (*h)[0]
 }
 
 func (h *byAge) Len() int           { return len(*h) }
-func (h *byAge) Less(i, j int) bool { return (*h)[i].filed < (*h)[j].filed }
+func (h *byAge) Less(i, j int) bool { return (*h)[i].sortedAt < (*h)[j].sortedAt }
 func (h *byAge) Swap(i, j int)      { (*h)[i], (*h)[j] = (*h)[j], (*h)[i] }
 func (h *byAge) Push(s any)         { *h = append(*h, s.(*session)) }
 

@@ -1,0 +1,203 @@
+// Package pipeline takes datagrams one way in real time: through the limits,
+// over the link, and out. It accounts for each as forwarded or dropped.
+package pipeline
+
+import (
+	"context"
+	"time"
+
+	"github.com/throttle/throttle/shaper"
+	"github.com/throttle/throttle/shaper/bytepool"
+	"github.com/throttle/throttle/udp/internal/link"
+	"github.com/throttle/throttle/udp/internal/rules"
+	"github.com/throttle/throttle/udp/internal/socket"
+)
+
+// A Unit is a datagram in a Pipeline.
+type Unit struct {
+	rules.Datagram
+	Size int // of the whole payload, of which a capture may have only a part
+
+	pooled bool // Payload is a copy from bytepool
+}
+
+// keep returns u with a payload that outlives the caller's buffer.
+func (u Unit) keep() Unit {
+	if !u.pooled {
+		u.Payload = bytepool.Copy(u.Payload)
+		u.pooled = true
+	}
+	return u
+}
+
+func (u *Unit) release() {
+	if u.pooled {
+		bytepool.Release(u.Payload)
+	}
+}
+
+// Config describes a Pipeline. Only Send is required.
+type Config struct {
+	Rules rules.Rules
+	// IsReply says that the client is a datagram's To. Keys then see the
+	// addresses swapped, so that they name the client.
+	IsReply bool
+	// InSteps is that of [shaper.DriverOptions].
+	InSteps bool
+	// MinSize is the least that a waiting unit takes of the queues' memory.
+	MinSize int64
+
+	// Send sends each message or sets its Err. A message's Peer is the client.
+	Send func([]socket.Message)
+	// StreamBatch, unless zero, says that Send writes to a stream, which may
+	// block for ever. It then has a goroutine of its own, and gets one datagram
+	// or at most this many bytes at a time, counting one extra for each datagram.
+	StreamBatch int
+
+	// These must not keep a payload. Failed comes before a drop for [shaper.ReasonSend].
+	Forwarded func(at time.Time, d rules.Datagram)
+	Dropped   func(d rules.Datagram, why shaper.Reason)
+	Failed    func(d rules.Datagram, err error)
+}
+
+// A Pipeline is safe for concurrent use, but for Handle and Discard, which one
+// goroutine at a time may call.
+type Pipeline struct {
+	shaper.Control
+	config Config
+	driver *shaper.Driver[Unit]
+	link   *link.Link[Unit]
+	delay  *delayLine // nil if what passes is sent at once
+
+	passed   []Unit           // belongs to the Driver's Forward and Flush, which run one at a time
+	messages []socket.Message // belongs to whoever sends: Flush, or the delay line
+}
+
+// New returns a Pipeline, which must be closed.
+func New(config Config) (*Pipeline, error) {
+	p := &Pipeline{config: config, link: link.New[Unit](config.Rules.Link, config.IsReply)}
+	describe := func(u Unit) (rules.Datagram, int) {
+		if config.IsReply {
+			u.From, u.To = u.To, u.From
+		}
+		return u.Datagram, u.Size
+	}
+	hooks := shaper.Hooks[Unit]{
+		Forward: p.forward,
+		Flush:   p.flush,
+		Drop:    p.drop,
+		Keep:    Unit.keep,
+		Size:    func(u Unit) int64 { return max(bytepool.Size(len(u.Payload)), config.MinSize) },
+	}
+	driver, err := rules.NewDriver(config.Rules, describe, hooks, shaper.DriverOptions[Unit]{InSteps: config.InSteps})
+	if err != nil {
+		return nil, err
+	}
+	p.Control = driver
+	p.driver = driver
+	if config.Rules.Link.Delays() || config.StreamBatch > 0 {
+		p.delay = startDelayLine(p)
+	}
+	return p, nil
+}
+
+// Handle judges units in order. It copies the payloads of those that wait.
+func (p *Pipeline) Handle(units []Unit) { p.driver.HandleBatch(units) }
+
+// Discard counts and drops a unit that the caller has judged itself.
+func (p *Pipeline) Discard(u Unit, why shaper.Reason) { p.driver.Discard(u, why) }
+
+// Drain returns once nothing is queued or in flight, or with the error of ctx.
+func (p *Pipeline) Drain(ctx context.Context) error {
+	if err := p.driver.Drain(ctx); err != nil || p.delay == nil {
+		return err
+	}
+	return p.delay.drain(ctx)
+}
+
+// Close drops what is queued or in flight, with [shaper.ReasonClosed]. When it
+// returns, every unit handled so far has been reported. It may be called again.
+func (p *Pipeline) Close() {
+	p.driver.Close()
+	_ = p.driver.Drain(context.Background()) // waits for a send under way, and fails only with its context
+	if p.delay != nil {
+		p.delay.close()
+	}
+}
+
+func (p *Pipeline) forward(u Unit) {
+	if p.link.Lose() {
+		p.lose(u, link.ReasonLoss)
+		return
+	}
+	p.passed = append(p.passed, u)
+}
+
+func (p *Pipeline) flush() {
+	if p.delay != nil {
+		p.delay.put(p.passed)
+	} else {
+		p.report(p.passed, p.send(p.passed))
+	}
+	clear(p.passed)
+	p.passed = p.passed[:0]
+}
+
+// send leaves the outcomes in p.messages. It returns the time from before the
+// sending, or a reply could be stamped ahead of its request.
+func (p *Pipeline) send(units []Unit) (at time.Time) {
+	if p.config.Forwarded != nil {
+		at = time.Now()
+	}
+	p.messages = p.messages[:0]
+	for i := range units {
+		u := &units[i]
+		m := socket.Message{Payload: u.Payload, Peer: u.From, Local: u.To}
+		if p.config.IsReply {
+			m.Peer, m.Local = u.To, u.From
+		}
+		p.messages = append(p.messages, m)
+	}
+	p.config.Send(p.messages)
+	return at
+}
+
+// report accounts for the units of the last send.
+func (p *Pipeline) report(units []Unit, at time.Time) {
+	var sent shaper.Cost
+	for i := range units {
+		u := &units[i]
+		if err := p.messages[i].Err; err != nil {
+			p.fail(*u, err)
+			continue
+		}
+		sent.Units++
+		sent.Bytes += p.config.Rules.Cost(u.Size).Bytes
+		if p.config.Forwarded != nil {
+			p.config.Forwarded(at, u.Datagram)
+		}
+		u.release()
+	}
+	clear(p.messages)
+	p.driver.Sent(sent)
+}
+
+func (p *Pipeline) fail(u Unit, err error) {
+	if p.config.Failed != nil {
+		p.config.Failed(u.Datagram, err)
+	}
+	p.lose(u, shaper.ReasonSend)
+}
+
+// lose drops a unit that has passed the limits.
+func (p *Pipeline) lose(u Unit, why shaper.Reason) {
+	p.driver.Lost(p.config.Rules.Cost(u.Size), why)
+	p.drop(u, why)
+}
+
+func (p *Pipeline) drop(u Unit, why shaper.Reason) {
+	if p.config.Dropped != nil {
+		p.config.Dropped(u.Datagram, why)
+	}
+	u.release()
+}

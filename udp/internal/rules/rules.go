@@ -1,0 +1,93 @@
+// Package rules connects datagrams to the engine, so that a relay and a capture
+// judge them alike. Package udp exports its types.
+package rules
+
+import (
+	"errors"
+	"net/netip"
+
+	"github.com/throttle/throttle/shaper"
+	"github.com/throttle/throttle/udp/internal/link"
+)
+
+// A Datagram is a UDP payload and its addresses. In a relay, one address is
+// the client's and the other is the one that the client wrote to.
+type Datagram struct {
+	From, To netip.AddrPort
+	Payload  []byte
+}
+
+// A Key says which limit a datagram is charged to. It may build its result in
+// scratch, which is empty, or return part of the payload.
+type Key func(scratch []byte, d Datagram) []byte
+
+// Rules say how the datagrams that go one way are treated. The zero value lets all pass.
+type Rules struct {
+	// Config has the limits, the queue and the drop policy.
+	shaper.Config
+	// Key makes the limits apply to each key.
+	Key Key
+	// Networks gives each key of a client in a network these limits, in place of
+	// Limits. The longest prefix wins, and an empty list is no limit. It needs a
+	// Key, and cannot be used with LimitsFor.
+	Networks map[netip.Prefix][]shaper.Limit
+	// Pass exempts a datagram: it overtakes those that wait, and is not charged.
+	Pass func(payload []byte) bool
+	// Overhead is added to each payload's size, to count headers: 28 for IPv4
+	// and UDP, 48 for IPv6 and UDP.
+	Overhead int
+	// Link delays or loses what has passed the limits.
+	Link link.Config
+}
+
+// MaxOverhead is the largest [Rules.Overhead].
+const MaxOverhead = 1<<16 - 1
+
+// Cost is what a datagram is charged for a payload of the given size.
+func (r *Rules) Cost(size int) shaper.Cost {
+	return shaper.Cost{Units: 1, Bytes: int64(size + r.Overhead)}
+}
+
+func (r *Rules) check() error {
+	switch {
+	case r.Overhead < 0 || r.Overhead > MaxOverhead:
+		return errors.New("the overhead must be from 0 to 65535 bytes")
+	case len(r.Networks) > 0 && r.Key == nil:
+		return errors.New("limits for networks apply to each key, and there is no key")
+	}
+	return link.Check(r.Link)
+}
+
+// scratchSize holds any key made of addresses: two of IPv6, with ports and zones.
+const scratchSize = 128
+
+// NewDriver returns a Driver that judges units by the rules; the link is left to
+// the caller. It fills in the hooks for costs, keys and exemptions from describe,
+// which gives a unit's datagram and the size of its payload. That may be more than
+// is at hand, as in a capture. Hand the Driver units from one goroutine at a time.
+func NewDriver[T any](r Rules, describe func(T) (d Datagram, size int), hooks shaper.Hooks[T], options shaper.DriverOptions[T]) (*shaper.Driver[T], error) {
+	if err := r.check(); err != nil {
+		return nil, err
+	}
+	if len(r.Limits) == 0 {
+		r.Limits = []shaper.Limit{shaper.Unlimited()}
+	}
+	hooks.Cost = func(unit T) shaper.Cost {
+		_, size := describe(unit)
+		return r.Cost(size)
+	}
+	if r.Key != nil {
+		scratch := make([]byte, 0, scratchSize)
+		hooks.Key = func(unit T) []byte {
+			d, _ := describe(unit)
+			return r.Key(scratch, d)
+		}
+	}
+	if r.Pass != nil {
+		hooks.Pass = func(unit T) bool {
+			d, _ := describe(unit)
+			return r.Pass(d.Payload)
+		}
+	}
+	return shaper.NewDriver(r.Config, hooks, options)
+}
