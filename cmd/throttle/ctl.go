@@ -13,8 +13,8 @@ import (
 var ctlCommand = cli.Command{
 	Name:    "ctl",
 	Usage:   "SOCKET status | set LIMIT... | reset | pause | resume",
-	Summary: "watch or change a running pipe or relay",
-	About: `Talk to a pipe or a relay that was started with --control SOCKET.
+	Summary: "watch or change a running pipe, run or relay",
+	About: `Talk to a pipe, a run or a relay that was started with --control SOCKET.
 
   status         print its totals and limits
   set LIMIT...   replace its --rate limits, at once
@@ -25,23 +25,32 @@ var ctlCommand = cli.Command{
 Under --shared, set and reset act on the store, and so on every process.`,
 	Examples: `  throttle --rate 1MiB/s --control backup.sock backup.tar | ssh host 'cat > backup.tar'
   throttle ctl backup.sock set 10MiB/s
-  throttle ctl backup.sock status --json`,
+  throttle ctl backup.sock status --json
+  throttle ctl relay.sock set --reply --total 50Mbit/s`,
 	Operands: cli.Offer{Words: []string{"status", "set", "reset", "pause", "resume"}, Files: true},
 	New:      func() cli.Options { return new(ctlOptions) },
 }
 
 type ctlOptions struct {
 	cli.Parsed
-	json bool
+	json, reply, total bool
 }
 
-func (o *ctlOptions) Flags() cli.Flags { return cli.Flags{jsonFlag(&o.json)} }
+func (o *ctlOptions) Flags() cli.Flags {
+	return cli.Flags{
+		{Name: "total", Group: cli.Limits, Set: cli.Bool(&o.total),
+			Help: "set replaces --total, the cap on all keys"},
+		{Name: "reply", Group: cli.Limits, Set: cli.Bool(&o.reply),
+			Help: "set replaces the relay's --reply-rate or, with --total, its --reply-total"},
+		jsonFlag(&o.json),
+	}
+}
 
 func (o *ctlOptions) Run(operands []string) error {
 	if len(operands) < 2 {
 		return cli.Usagef("ctl needs a socket and a command").Hint("throttle ctl SOCKET status | set LIMIT... | reset | pause | resume")
 	}
-	request := control.Request{Command: strings.ToLower(operands[1]), Args: operands[2:], JSON: o.json}
+	request := control.Request{Command: strings.ToLower(operands[1]), Args: operands[2:], JSON: o.json, Reply: o.reply, Total: o.total}
 	if _, err := checkRequest(request); err != nil {
 		return cli.Usage(err)
 	}
@@ -75,6 +84,9 @@ func checkRequest(r control.Request) (limits []shaper.Limit, err error) {
 	if r.JSON && r.Command != "status" {
 		return nil, fmt.Errorf("--json does not apply to %s, which prints nothing", r.Command)
 	}
+	if (r.Reply || r.Total) && r.Command != "set" {
+		return nil, fmt.Errorf("--reply and --total say which limits set replaces, and do not apply to %s", r.Command)
+	}
 	for _, text := range r.Args {
 		if err := cli.LimitList(&limits)(text); err != nil {
 			return nil, err
@@ -104,7 +116,7 @@ func (j *job) obey(r control.Request) control.Reply {
 		}
 		return control.Reply{Output: strings.ReplaceAll(j.totals().Format("text"), "throttle: ", "") + "\n"}
 	case "set":
-		err = j.shaper.Update(limits...)
+		err = j.set(r, limits)
 	case "reset":
 		j.shaper.Reset()
 		err = j.shaper.Stats().StoreErr
@@ -117,4 +129,21 @@ func (j *job) obey(r control.Request) control.Reply {
 		return control.Reply{Error: err.Error(), Usage: j.shaper.Stats().StoreErr == nil}
 	}
 	return control.Reply{}
+}
+
+// set replaces the limits that r names.
+func (j *job) set(r control.Request, limits []shaper.Limit) error {
+	target := j.shaper
+	switch {
+	case r.Reply && j.replies == nil:
+		return errors.New("--reply is for a relay, and this is none")
+	case r.Reply:
+		target = j.replies
+	case j.limitsOnlyReplies:
+		return errors.New("this relay was started with limits on replies only: write set --reply, or start it with a --rate, which may be unlimited")
+	}
+	if r.Total {
+		return target.UpdateTotal(limits...)
+	}
+	return target.Update(limits...)
 }

@@ -19,12 +19,19 @@ import (
 type job struct {
 	noun   string // "line", "record", "byte", "command" or "datagram"
 	shaper shaper.Control
+	// replies is the limit on a relay's replies, and nil for other jobs.
+	replies shaper.Control
+	// limitsOnlyReplies says that a bare "ctl set" would not change the limit that the user gave.
+	limitsOnlyReplies bool
 	// more adds what only this kind of job has to its totals. It may be nil.
 	more func(*report.Totals)
 	// drops is told of each drop, by the job.
 	drops *report.DropNotices
 	// savedIn is the file of --dropped, if there is one.
 	savedIn string
+	// stopped, if there is one, says what became of the input when run has ended,
+	// in place of the notice of what was still queued.
+	stopped func()
 	// shared says that the limit is in a store.
 	shared bool
 	// start, if there is one, comes before anything else is printed.
@@ -86,6 +93,9 @@ func (r *reportFlags) supervise(j *job) error {
 	switch killed, wasKilled := errors.AsType[signals.KilledBy](err); {
 	case killed.IsClosedOutput():
 		j.drops.Silence()
+	case j.stopped != nil:
+		j.drops.Flush()
+		j.stopped()
 	case err != nil && !wasKilled:
 		j.drops.Finish("") // it may be --dropped that failed
 	default:

@@ -84,6 +84,8 @@ func (o *udpOptions) Run(operands []string) error {
 	defer relay.Close()
 
 	j := &job{noun: "datagram", shaper: relay.Shaper(udp.Request), drops: watcher.drops, savedIn: o.dropped}
+	j.replies = relay.Shaper(udp.Reply)
+	j.limitsOnlyReplies = !o.Given("rate") && !o.Given("total") && (o.Given("reply-rate") || o.Given("reply-total"))
 	j.more = func(t *report.Totals) {
 		stats := relay.Stats()
 		t.Replies, t.Sessions, t.KernelOverflows = new(report.AccountOf(stats.Replies.Stats)), &stats.Sessions.Open, &stats.Requests.KernelOverflows

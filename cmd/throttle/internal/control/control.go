@@ -17,7 +17,7 @@ import (
 )
 
 const (
-	patience   = 10 * time.Second // for a whole exchange
+	timeout    = 10 * time.Second // for a whole exchange
 	maxMessage = 1 << 20
 	maxPath    = 103 // the shortest sun_path among the systems we build for
 )
@@ -26,7 +26,9 @@ const (
 type Request struct {
 	Command string   `json:"command"`
 	Args    []string `json:"args,omitempty"`
-	JSON    bool     `json:"json,omitempty"` // answer in JSON
+	Reply   bool     `json:"reply,omitempty"` // set the limits on replies
+	Total   bool     `json:"total,omitempty"` // set the cap on all keys
+	JSON    bool     `json:"json,omitempty"`  // answer in JSON
 }
 
 // A Reply is what the client prints.
@@ -116,7 +118,7 @@ func (s *Server) Serve(answer func(Request) Reply) {
 
 func exchange(ctx context.Context, conn net.Conn, answer func(Request) Reply) {
 	defer func() { _ = conn.Close() }()
-	_ = conn.SetDeadline(time.Now().Add(patience))
+	_ = conn.SetDeadline(time.Now().Add(timeout))
 	// Closing sends silent clients away, but lets a reply finish: `set` may be
 	// the very thing that let the process end.
 	defer context.AfterFunc(ctx, func() { _ = conn.SetReadDeadline(time.Now()) })()
@@ -153,7 +155,7 @@ func Call(path string, request Request) (Reply, error) {
 		return Reply{}, fmt.Errorf("cannot reach %s: %w; is a throttle running with --control there?", path, cause(err))
 	}
 	defer func() { _ = conn.Close() }()
-	_ = conn.SetDeadline(time.Now().Add(patience))
+	_ = conn.SetDeadline(time.Now().Add(timeout))
 
 	var reply Reply
 	if err = json.NewEncoder(conn).Encode(request); err == nil {

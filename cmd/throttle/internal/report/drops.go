@@ -112,10 +112,15 @@ func dropCounts(t Totals) map[shaper.Reason]int64 {
 	return counts
 }
 
-// Finish makes the last notice, and says what was still held when the job was cut short.
-func (n *DropNotices) Finish(savedIn string) {
+// Flush makes the last notice of drops.
+func (n *DropNotices) Flush() {
 	n.report()
 	n.Silence()
+}
+
+// Finish is Flush, and also says what was still held when the job was cut short.
+func (n *DropNotices) Finish(savedIn string) {
+	n.Flush()
 	t := n.totals()
 	closed, stuck := dropCounts(t)[shaper.ReasonClosed], t.Queued
 	switch held := Plural(closed+stuck, t.Noun); {

@@ -1,93 +1,100 @@
 package report
 
 import (
+	"bytes"
+	"cmp"
+	"fmt"
+	"io"
 	"maps"
 	"math"
 	"net"
 	"net/http"
-	"sync"
+	"slices"
+	"strings"
 	"time"
 
-	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/collectors"
-	"github.com/prometheus/client_golang/prometheus/promhttp"
+	"github.com/VictoriaMetrics/metrics"
 
 	"github.com/throttle/throttle/shaper"
 )
 
 // ServeMetrics answers Prometheus on listener, until stop. Shared says that the limit is in a store.
 func ServeMetrics(listener net.Listener, totals func() Totals, shared bool) (stop func()) {
-	var scraping sync.Mutex
-	highest := map[string]int64{}
-	registry := prometheus.NewRegistry()
-	registry.MustRegister(
-		collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
-		prometheus.CollectorFunc(func(out chan<- prometheus.Metric) {
-			scraping.Lock()
-			defer scraping.Unlock()
-			page{out, "throttle_", highest}.job(totals(), shared)
-		}),
-	)
 	mux := http.NewServeMux()
-	mux.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{}))
-	const patience = 10 * time.Second
-	server := &http.Server{Handler: mux, ReadTimeout: patience, WriteTimeout: patience, IdleTimeout: 5 * time.Minute}
+	mux.HandleFunc("GET /metrics", func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Content-Type", "text/plain; version=0.0.4; charset=utf-8")
+		writeMetrics(w, totals(), shared)
+	})
+	const timeout = 10 * time.Second
+	server := &http.Server{Handler: mux, ReadTimeout: timeout, WriteTimeout: timeout, IdleTimeout: 5 * time.Minute}
 	go func() { _ = server.Serve(listener) }() // until Close
 	return func() { _ = server.Close() }
 }
 
-// A page turns one reading of the totals into metrics, so that they add up.
-type page struct {
-	out    chan<- prometheus.Metric
-	prefix string
-	// highest keeps a counter from falling when a failed send is recounted,
-	// which Prometheus would take for a restart.
-	highest map[string]int64
-}
-
-func (p page) job(t Totals, shared bool) {
-	p.account(&t.Account)
-	p.flag("paused", "1 during a pause.", t.Paused)
+// writeMetrics writes one reading of the totals, so that the metrics add up.
+func writeMetrics(w io.Writer, t Totals, shared bool) {
+	var p page
+	p.account("throttle_", &t.Account)
+	p.flag("throttle_paused", "1 during a pause.", t.Paused)
 	if shared {
-		p.flag("store_up", "1 while the shared store answers.", t.StoreError == "")
+		p.flag("throttle_store_up", "1 while the shared store answers.", t.StoreError == "")
 	}
-	if t.Replies == nil {
-		return
+	if t.Replies != nil {
+		p.account("throttle_reply_", t.Replies)
+		p.add("throttle_sessions", "Clients that have a socket to upstream.", *t.Sessions)
+		p.add("throttle_sessions_opened_total", "Sessions begun.", *t.SessionsOpened)
+		p.add("throttle_sessions_evicted_total", "Sessions ended early, to make room.", *t.SessionsEvicted)
 	}
-	page{p.out, p.prefix + "reply_", p.highest}.account(t.Replies)
-	p.gauge("sessions", "Clients that have a socket to upstream.", *t.Sessions)
-	p.counter("sessions_opened", "Sessions begun.", *t.SessionsOpened)
-	p.counter("sessions_evicted", "Sessions ended early, to make room.", *t.SessionsEvicted)
+	p.process()
+	p.write(w)
 }
 
-func (p page) account(a *Account) {
-	p.counter("received", "Units (lines, raw bytes or datagrams) received.", a.Received)
-	p.counter("forwarded", "Units forwarded.", a.Forwarded)
-	p.counter("received_bytes", "Bytes received.", a.ReceivedBytes)
-	p.counter("forwarded_bytes", "Bytes forwarded.", a.ForwardedBytes)
-	p.counter("dropped_bytes", "Bytes dropped.", a.DroppedBytes)
-	p.gauge("queued", "Units waiting.", a.Queued)
-	p.gauge("queued_bytes", "Bytes waiting.", a.ReceivedBytes-a.ForwardedBytes-a.DroppedBytes)
-	p.gauge("keys", "Keys remembered.", int64(a.Keys))
-	if a.KernelOverflows != nil {
-		p.counter("kernel_overflows", "Datagrams that the kernel dropped before they could be read.", *a.KernelOverflows)
-	}
+// A page collects metrics, to write them in order of their names.
+type page []metric
 
+// A metric is a counter if its name ends in _total, and otherwise a gauge.
+type metric struct {
+	name, help string
+	samples    []byte // lines of the text format
+}
+
+func (p *page) account(prefix string, a *Account) {
+	p.add(prefix+"received_total", "Units (lines, raw bytes or datagrams) received.", a.Received)
+	p.add(prefix+"forwarded_total", "Units forwarded.", a.Forwarded)
+	p.add(prefix+"received_bytes_total", "Bytes received.", a.ReceivedBytes)
+	p.add(prefix+"forwarded_bytes_total", "Bytes forwarded.", a.ForwardedBytes)
+	p.add(prefix+"dropped_bytes_total", "Bytes dropped.", a.DroppedBytes)
+	p.add(prefix+"queued", "Units waiting.", a.Queued)
+	p.add(prefix+"queued_bytes", "Bytes waiting.", a.ReceivedBytes-a.ForwardedBytes-a.DroppedBytes)
+	p.add(prefix+"keys", "Keys remembered.", int64(a.Keys))
+	if a.KernelOverflows != nil {
+		p.add(prefix+"kernel_overflows_total", "Datagrams that the kernel dropped before they could be read.", *a.KernelOverflows)
+	}
+	p.drops(prefix, a.DroppedBy)
+	p.limits(prefix, a, shaper.Units, "units")
+	p.limits(prefix, a, shaper.Bytes, "bytes")
+}
+
+func (p *page) drops(prefix string, counts map[shaper.Reason]int64) {
 	// A series that starts at zero lets rate() see the first drop.
-	dropped := map[shaper.Reason]int64{
+	all := map[shaper.Reason]int64{
 		shaper.ReasonRate: 0, shaper.ReasonOversize: 0, shaper.ReasonQueue: 0, shaper.ReasonDelay: 0,
 		shaper.ReasonCoDel: 0, shaper.ReasonPaused: 0, shaper.ReasonStore: 0, shaper.ReasonSend: 0,
 	}
-	maps.Copy(dropped, a.DroppedBy)
-	for reason, n := range dropped {
-		p.add("dropped_total", "Units dropped, by reason.", prometheus.CounterValue, float64(n), prometheus.Labels{"reason": string(reason)})
+	maps.Copy(all, counts)
+	name := prefix + "dropped_total"
+	var samples bytes.Buffer
+	for _, reason := range slices.Sorted(maps.Keys(all)) {
+		metrics.WriteCounterUint64(&samples, fmt.Sprintf("%s{reason=%q}", name, reason), uint64(all[reason]))
 	}
-	p.limits("rate", a.Limits)
-	p.limits("total", a.Total)
+	*p = append(*p, metric{name, "Units dropped, by reason.", samples.Bytes()})
 }
 
-func (p page) limits(flag string, limits []shaper.Limit) {
-	for measure, name := range map[shaper.Measure]string{shaper.Units: "units", shaper.Bytes: "bytes"} {
+// limits adds the lowest rate of a measure, for --rate and for --total.
+func (p *page) limits(prefix string, a *Account, measure shaper.Measure, noun string) {
+	name := prefix + "limit_" + noun + "_per_second"
+	var samples bytes.Buffer
+	add := func(flag string, limits []shaper.Limit) {
 		lowest := math.Inf(1)
 		for _, l := range limits {
 			if l.Measure == measure && !l.IsUnlimited() {
@@ -95,29 +102,59 @@ func (p page) limits(flag string, limits []shaper.Limit) {
 			}
 		}
 		if !math.IsInf(lowest, 1) {
-			p.add("limit_"+name+"_per_second", "The lowest limit in force, in "+name+".", prometheus.GaugeValue, lowest, prometheus.Labels{"flag": flag})
+			metrics.WriteGaugeFloat64(&samples, fmt.Sprintf("%s{flag=%q}", name, flag), lowest)
+		}
+	}
+	add("rate", a.Limits)
+	add("total", a.Total)
+	if samples.Len() > 0 {
+		*p = append(*p, metric{name, "The lowest limit in force, in " + noun + ".", samples.Bytes()})
+	}
+}
+
+// process adds the process metrics that every Prometheus client has. The
+// library knows more, but describes none, and promtool wants a description.
+func (p *page) process() {
+	help := map[string]string{
+		"process_cpu_seconds_total":     "CPU time used, user and system.",
+		"process_resident_memory_bytes": "Memory in use.",
+		"process_virtual_memory_bytes":  "Address space in use.",
+		"process_start_time_seconds":    "When the process started, in Unix time.",
+		"process_open_fds":              "Open file descriptors.",
+		"process_max_fds":               "The limit on open file descriptors.",
+	}
+	var all bytes.Buffer
+	metrics.WriteProcMetrics(&all)
+	metrics.WriteFDMetrics(&all)
+	for sample := range strings.Lines(all.String()) {
+		if name, _, _ := strings.Cut(sample, " "); help[name] != "" {
+			*p = append(*p, metric{name, help[name], []byte(sample)})
 		}
 	}
 }
 
-func (p page) counter(name, help string, n int64) {
-	n = max(n, p.highest[p.prefix+name])
-	p.highest[p.prefix+name] = n
-	p.add(name+"_total", help, prometheus.CounterValue, float64(n), nil)
+func (p *page) add(name, help string, n int64) {
+	var sample bytes.Buffer
+	metrics.WriteGaugeUint64(&sample, name, uint64(n))
+	*p = append(*p, metric{name, help, sample.Bytes()})
 }
 
-func (p page) gauge(name, help string, n int64) {
-	p.add(name, help, prometheus.GaugeValue, float64(n), nil)
-}
-
-func (p page) flag(name, help string, set bool) {
+func (p *page) flag(name, help string, set bool) {
 	var n int64
 	if set {
 		n = 1
 	}
-	p.gauge(name, help, n)
+	p.add(name, help, n)
 }
 
-func (p page) add(name, help string, kind prometheus.ValueType, value float64, labels prometheus.Labels) {
-	p.out <- prometheus.MustNewConstMetric(prometheus.NewDesc(p.prefix+name, help, nil, labels), kind, value)
+func (p page) write(w io.Writer) {
+	slices.SortFunc(p, func(a, b metric) int { return cmp.Compare(a.name, b.name) })
+	for _, m := range p {
+		kind := "gauge"
+		if strings.HasSuffix(m.name, "_total") {
+			kind = "counter"
+		}
+		// A scraper that has left needs no page.
+		_, _ = fmt.Fprintf(w, "# HELP %[1]s %[2]s\n# TYPE %[1]s %[3]s\n%[4]s", m.name, m.help, kind, m.samples)
+	}
 }

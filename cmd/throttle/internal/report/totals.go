@@ -84,9 +84,9 @@ func (a *Account) describe(noun string) string {
 	if a.Dropped > 0 {
 		text += " (" + describeReasons(a.DroppedBy) + ")"
 	}
-	text += fmt.Sprintf(", queued %d; limit %s", a.Queued, shaper.JoinLimits(a.Limits))
+	text += fmt.Sprintf(", queued %d; limit %s", a.Queued, shaper.Limits(a.Limits))
 	if len(a.Total) > 0 {
-		text += ", total " + shaper.JoinLimits(a.Total)
+		text += ", total " + shaper.Limits(a.Total).String()
 	}
 	if a.Paused {
 		text += "; paused"
