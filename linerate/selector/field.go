@@ -23,7 +23,7 @@ func parseField(number, separator string) (picker, error) {
 // A blankField is the number of a field among runs of spaces and tabs.
 type blankField int
 
-func (f blankField) pick(text []byte) ([]byte, bool) {
+func (f blankField) pick(text []byte, _ *buffer) ([]byte, bool) {
 	onward, n := f.find(text)
 	return onward[:n], n > 0
 }
@@ -66,7 +66,7 @@ type separatedField struct {
 	separator []byte
 }
 
-func (f separatedField) pick(text []byte) ([]byte, bool) {
+func (f separatedField) pick(text []byte, _ *buffer) ([]byte, bool) {
 	line, _, _ := cutLine(text)
 	var field []byte
 	more := len(line) > 0

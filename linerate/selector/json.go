@@ -2,53 +2,104 @@ package selector
 
 import (
 	"bytes"
-	"errors"
-	"regexp"
+	"slices"
 	"strings"
+	"unicode/utf8"
 	"unsafe"
 
 	"github.com/tidwall/gjson"
 )
 
-type jsonPath string
+// A jsonPath is the picker of json:PATH.
+type jsonPath struct {
+	names []string
+	query string // the names as a gjson path, if none holds one of gjson's operators
+}
 
-// parseJSON takes gjson's paths, and the plain ones of jq and JSONPath too.
 func parseJSON(path string) (picker, error) {
-	path = regexp.MustCompile(`\[(\d+)\]`).ReplaceAllString(strings.TrimSpace(path), ".$1")
-	path = strings.TrimPrefix(strings.TrimPrefix(path, "$."), ".")
-	if path == "" {
-		return nil, errors.New("name a value, as in json:level or json:kubernetes.pod")
+	names, err := splitPath(path)
+	if err != nil {
+		return nil, err
 	}
-	return jsonPath(path), nil
+	// gjson could take the operators escaped, but would then allocate for every line.
+	if slices.ContainsFunc(names, func(name string) bool { return gjson.Escape(name) != name }) {
+		return &jsonPath{names: names}, nil
+	}
+	return &jsonPath{names, strings.Join(names, ".")}, nil
 }
 
 // pick shares memory with gjson both ways, where GetBytes would copy the result.
-func (p jsonPath) pick(text []byte) ([]byte, bool) {
-	value := p.find(unsafe.String(unsafe.SliceData(text), len(text)))
-	switch value.Type {
-	case gjson.Null:
+func (p *jsonPath) pick(text []byte, _ *buffer) ([]byte, bool) {
+	value := p.find(stringOf(text))
+	if value.Type == gjson.Null {
 		// A time or a level may stand before the object, and gjson takes "[INFO]" for an array.
 		if object := bytes.IndexByte(text, '{'); object > 0 {
-			return p.pick(text[object:])
+			value = p.find(stringOf(text[object:]))
 		}
+	}
+	switch {
+	case value.Type == gjson.Null:
 		return nil, false
-	case gjson.String:
+	case value.Type == gjson.String && isFaithful(value):
 		return bytesOf(value.Str), true
 	}
 	return bytesOf(value.Raw), true
 }
 
-// find also tries the path as a single name, as in {"log.level":"info"}.
-func (p jsonPath) find(document string) gjson.Result {
-	value := gjson.Get(document, string(p))
-	if !value.Exists() && strings.Contains(string(p), ".") && strings.Contains(document, string(p)) {
-		for name, member := range gjson.Parse(document).ForEach {
-			if name.Str == string(p) {
-				return member
+// isFaithful reports whether undoing a string's escapes lost nothing. gjson cuts
+// a string short at a bad escape, and turns every lone surrogate into U+FFFD,
+// either of which would make different keys the same.
+func isFaithful(value gjson.Result) bool {
+	hasEscapes := len(value.Str) != len(value.Raw)-len(`""`)
+	return !hasEscapes || gjson.Valid(value.Raw) && !strings.Contains(value.Str, string(utf8.RuneError))
+}
+
+func (p *jsonPath) find(document string) gjson.Result {
+	if p.query != "" {
+		if value := gjson.Get(document, p.query); value.Exists() || len(p.names) == 1 {
+			return value
+		}
+	}
+	return findDotted(gjson.Parse(document), p.names)
+}
+
+// findDotted follows a path member by member. Some of its dots may be inside names, as
+// in labels.app.kubernetes.io/name for {"labels":{"app.kubernetes.io/name":"web"}}.
+func findDotted(value gjson.Result, names []string) gjson.Result {
+	switch {
+	case len(names) == 0:
+		return value
+	case value.IsArray():
+		return findDotted(value.Get(gjson.Escape(names[0])), names[1:])
+	case !value.IsObject():
+		return gjson.Result{}
+	}
+	for name, member := range value.ForEach {
+		if n := namesIn(name.Str, names); n > 0 {
+			if found := findDotted(member, names[n:]); found.Exists() {
+				return found
 			}
 		}
 	}
-	return value
+	return gjson.Result{}
 }
 
-func bytesOf(s string) []byte { return unsafe.Slice(unsafe.StringData(s), len(s)) }
+// namesIn returns how many of the first names, joined by dots, spell dotted, or zero.
+func namesIn(dotted string, names []string) int {
+	for i, name := range names {
+		rest, ok := strings.CutPrefix(dotted, name)
+		if !ok {
+			break
+		}
+		if rest == "" {
+			return i + 1
+		}
+		if dotted, ok = strings.CutPrefix(rest, "."); !ok {
+			break
+		}
+	}
+	return 0
+}
+
+func bytesOf(s string) []byte  { return unsafe.Slice(unsafe.StringData(s), len(s)) }
+func stringOf(b []byte) string { return unsafe.String(unsafe.SliceData(b), len(b)) }

@@ -17,7 +17,7 @@ func parseLogfmt(name string) (picker, error) {
 
 // pick walks the pairs in order, so that it never takes a part of a quoted
 // value for a pair.
-func (name logfmtName) pick(text []byte) ([]byte, bool) {
+func (name logfmtName) pick(text []byte, _ *buffer) ([]byte, bool) {
 	line, _, _ := cutLine(text)
 	word := 0
 	for i := 0; i < len(line); i++ {

@@ -1,119 +1,104 @@
 package selector
 
-import (
-	"errors"
-	"fmt"
-	"regexp"
-	"regexp/syntax"
-	"slices"
+// linePattern is the picker of pattern: the text with a placeholder for each
+// number and hexadecimal id.
+type linePattern struct{}
+
+const placeholder = '#'
+
+// The fewest hexadecimal characters that make an id. Shorter runs are more
+// likely names, such as ec2, db-12 or facade, and keep their letters.
+const (
+	minID        = 4  // in one word that has a digit
+	minLetterID  = 8  // in one word that has none
+	minGroupedID = 12 // in words joined by - or :, as in a UUID or a MAC address
 )
 
-// A Pattern is a regular expression in the syntax of package regexp.
-//
-// Like grep, it looks at each line of a unit in turn, so ^ and $ match at the
-// ends of every line, CRLF or not. A pattern that asks to cross lines, with \n
-// or with a dot after (?s), looks at the unit as a whole.
-type Pattern struct {
-	sieve        sieve
-	machine      *machine
-	regexp       *regexp.Regexp // for what the machine gives up on
-	crossesLines bool
+func (linePattern) pick(text []byte, buf *buffer) ([]byte, bool) {
+	key := buf.empty()
+	for i := 0; i < len(text); {
+		if !isDigit(text[i]) && !isLetter(text[i]) {
+			key = append(key, text[i])
+			i++
+			continue
+		}
+		if n := idLength(text[i:]); n > 0 {
+			key = appendPlaceholder(key)
+			i += n
+			continue
+		}
+		for ; i < len(text); i++ {
+			if c := text[i]; isLetter(c) {
+				key = append(key, c)
+			} else if !isDigit(c) {
+				break
+			} else if i == 0 || !isDigit(text[i-1]) {
+				key = appendPlaceholder(key)
+			}
+		}
+	}
+	return buf.keep(key), true
 }
 
-// Compile returns the Pattern that expr spells.
-func Compile(expr string) (*Pattern, error) {
-	p, err := compile(expr, false)
-	if err != nil {
-		return nil, fmt.Errorf("bad pattern %#q: %w", expr, err)
+// appendPlaceholder also takes back what belongs to the number: its sign, its
+// padding, and the placeholder before its point. So 7, -1.5 and 1,024 are alike.
+func appendPlaceholder(key []byte) []byte {
+	n := len(key)
+	if n >= 2 {
+		switch before, last := key[n-2], key[n-1]; {
+		case before == placeholder && (last == '.' || last == ',' || last == ':' || last == '-'):
+			return key[:n-1]
+		case last == '-' && (before == ' ' || before == '=' || before == ':'):
+			n--
+		}
 	}
-	return p, nil
+	for n >= 2 && key[n-1] == ' ' && key[n-2] == ' ' {
+		n--
+	}
+	return append(key[:n], placeholder)
 }
 
-func compile(expr string, wantKey bool) (*Pattern, error) {
-	if expr == "" {
-		return nil, errors.New("the expression is empty, and would match every line")
+// idLength returns the length of the id that text starts with, or zero.
+func idLength(text []byte) int {
+	if len(text) > 2 && text[0] == '0' && text[1]|0x20 == 'x' {
+		if n, _ := hexWord(text[2:]); n > 0 {
+			return 2 + n
+		}
 	}
-	tree, err := syntax.Parse(expr, syntax.Perl)
-	if err != nil {
-		return nil, explain(err)
+	first, hasDigit := hexWord(text)
+	if first == 0 {
+		return 0
 	}
-	prog, err := syntax.Compile(tree.Simplify())
-	if err != nil {
-		return nil, err
+	end, total := first, first
+	for end < len(text) && (text[end] == '-' || text[end] == ':') {
+		n, _ := hexWord(text[end+1:])
+		if n == 0 {
+			break
+		}
+		end += 1 + n
+		total += n
 	}
-	re, err := regexp.Compile(expr)
-	if err != nil {
-		return nil, err
+	switch {
+	case total >= minGroupedID:
+		return end
+	case first >= minLetterID, first >= minID && hasDigit:
+		return first
 	}
-	crossesLines := slices.ContainsFunc(prog.Inst, func(inst syntax.Inst) bool {
-		return inst.Op == syntax.InstRuneAny || inst.Op == syntax.InstRune1 && inst.Rune[0] == '\n'
-	})
-	p := &Pattern{machine: newMachine(prog, wantKey), regexp: re, crossesLines: crossesLines}
-	// A machine that knows where to start needs no help.
-	if !p.machine.anchored && len(p.machine.prefix) < 2 {
-		p.sieve = newSieve(tree)
-	}
-	return p, nil
+	return 0
 }
 
-func explain(err error) error {
-	bad, ok := errors.AsType[*syntax.Error](err)
-	if !ok {
-		return err
+// hexWord returns the length of the word that text starts with, or zero unless
+// the whole word is hexadecimal.
+func hexWord(text []byte) (n int, hasDigit bool) {
+	for ; n < len(text); n++ {
+		switch c := text[n]; {
+		case isDigit(c):
+			hasDigit = true
+		case !isLetter(c):
+			return n, hasDigit
+		case c|0x20 > 'f':
+			return 0, false
+		}
 	}
-	hint := `put \ before punctuation that stands for itself`
-	switch bad.Code {
-	case syntax.ErrInvalidPerlOp, syntax.ErrInvalidNamedCapture, syntax.ErrInvalidEscape:
-		hint = "the syntax is RE2's, which has no lookaround or backreferences"
-	case syntax.ErrMissingRepeatArgument:
-		hint = `any text is .* and a plain * or + takes \ before it`
-	}
-	return fmt.Errorf("%s: %#q; %s", bad.Code, bad.Expr, hint)
-}
-
-// Match reports whether the unit has a match.
-func (p *Pattern) Match(unit []byte) bool {
-	_, ok := p.pick(trim(unit))
-	return ok
-}
-
-// String returns the pattern as it was spelt.
-func (p *Pattern) String() string { return p.regexp.String() }
-
-func (p *Pattern) pick(text []byte) (key []byte, ok bool) {
-	if p.crossesLines {
-		return p.search(text)
-	}
-	for more := true; more && !ok; {
-		var line []byte
-		line, text, more = cutLine(text)
-		key, ok = p.search(line)
-	}
-	return key, ok
-}
-
-func (p *Pattern) search(text []byte) (key []byte, ok bool) {
-	if !p.sieve.passes(text) {
-		return nil, false
-	}
-	switch at, result := p.machine.run(text); result {
-	case found:
-		return text[at.start:at.end], true
-	case notFound:
-		return nil, false
-	}
-	if !p.machine.wantKey {
-		return nil, p.regexp.Match(text)
-	}
-	return keyOf(p.regexp.FindSubmatch(text))
-}
-
-func keyOf(groups [][]byte) (key []byte, ok bool) {
-	if groups == nil {
-		return nil, false
-	}
-	if len(groups) > 1 && groups[1] != nil {
-		return groups[1], true
-	}
-	return groups[0], true
+	return n, hasDigit
 }

@@ -1,10 +1,10 @@
 // Package selector picks keys out of log lines, and matches lines against
-// patterns.
+// regular expressions.
 //
 // It works on units: a line, a record of several lines, or a datagram's
 // payload. A unit's leading byte-order mark and its ending (LF, CRLF or NUL)
-// are never part of a key, and no pattern sees them. Everything here is safe
-// for concurrent use.
+// are never part of a key, and no expression sees them. Selectors and Regexps
+// are safe for concurrent use.
 package selector
 
 import (
@@ -14,44 +14,77 @@ import (
 	"strings"
 )
 
-// A Selector picks one part of a unit. It is spelt in one of five ways:
+// A Selector picks a key out of a unit. It is spelt in one of these ways:
 //
 //	field:N      the Nth field of the first line, as awk counts
 //	json:PATH    a value in a JSON object, such as kubernetes.pod or tags[0]
 //	logfmt:NAME  the value of NAME=value or NAME="a value" in the first line
-//	regex:RE     the first group of a [Pattern], or else all that it matches
+//	csv:NAME     a column of a [Table], by its name or its number
+//	regex:RE     the first group of a [Regexp], or else all that it matches
+//	host         the host of the first URL, in lower case and without its port
+//	pattern      the unit with # in place of each number and hexadecimal id
 //	line         the whole unit
 type Selector struct {
 	spec   string
 	picker picker
 }
 
-// A picker is handed units that are already trimmed.
+// A picker is handed units that are already trimmed. It returns a part of the
+// text if it can, and otherwise builds the key in the buffer.
 type picker interface {
-	pick(text []byte) (key []byte, ok bool)
+	pick(text []byte, buf *buffer) (key []byte, ok bool)
 }
+
+// A buffer is reused from key to key. A nil buffer makes each key anew.
+type buffer struct {
+	bytes []byte
+	parts *buffer // for the parts of a compound key
+}
+
+// empty returns a slice to append a key to, which is then given to keep.
+func (b *buffer) empty() []byte {
+	if b == nil {
+		return nil
+	}
+	return b.bytes[:0]
+}
+
+func (b *buffer) keep(key []byte) []byte {
+	if b != nil {
+		b.bytes = key
+	}
+	return key
+}
+
+// plainPickers are the selectors that take no argument.
+var plainPickers = map[string]picker{"host": urlHost{}, "pattern": linePattern{}, "line": wholeUnit{}}
 
 // Parse returns the Selector that spec spells. The separator is the text
 // between the fields of field:N, where `\t` stands for a tab. If it is empty or
 // one space, any run of spaces and tabs separates them.
 func Parse(spec, separator string) (*Selector, error) {
+	kind, arg, _ := strings.Cut(spec, ":")
+	kind = strings.ToLower(strings.TrimSpace(kind))
 	var p picker
 	var err error
-	switch kind, arg, _ := strings.Cut(spec, ":"); strings.ToLower(strings.TrimSpace(kind)) {
+	switch kind {
 	case "field":
 		p, err = parseField(arg, separator)
 	case "json":
 		p, err = parseJSON(arg)
 	case "logfmt":
 		p, err = parseLogfmt(arg)
+	case "csv":
+		p, err = parseColumn(arg)
 	case "regex":
-		p, err = compile(arg, true)
-	case "line":
-		if p = (wholeUnit{}); arg != "" {
-			err = errors.New("line takes no argument; for a part of the line, use field:N or regex:RE")
-		}
+		p, err = parseRegex(arg)
 	default:
-		err = errors.New(suggest(spec))
+		p = plainPickers[kind]
+		if p == nil {
+			err = errors.New(suggest(spec))
+		} else if arg != "" {
+			err = fmt.Errorf("%s takes no argument; for a part of the line, use field:N or regex:RE", kind)
+		}
 	}
 	if err != nil {
 		return nil, fmt.Errorf("bad selector %q: %w", spec, err)
@@ -67,13 +100,20 @@ func suggest(spec string) string {
 	if path, ok := strings.CutPrefix(spec, "."); ok {
 		return "did you mean json:" + path + "?"
 	}
-	return "use field:N, json:PATH, logfmt:NAME, regex:RE or line"
+	return "use field:N, json:PATH, logfmt:NAME, csv:NAME, regex:RE, host, pattern or line"
 }
 
 // Select returns the unit's key, or false if it has none. The key is a part of
-// unit. Only a JSON string with escapes, which are undone, is a copy.
+// unit where it can be, and otherwise newly allocated.
 func (s *Selector) Select(unit []byte) (key []byte, ok bool) {
-	return s.picker.pick(trim(unit))
+	return s.picker.pick(trim(unit), nil)
+}
+
+// Func returns a Select that builds its keys in a buffer of its own. It is for
+// one goroutine at a time, and each key is valid until the next call.
+func (s *Selector) Func() func(unit []byte) (key []byte, ok bool) {
+	buf := &buffer{parts: new(buffer)}
+	return func(unit []byte) ([]byte, bool) { return s.picker.pick(trim(unit), buf) }
 }
 
 // SelectOnward is Select for values that may have spaces in them, as times do.
@@ -102,10 +142,11 @@ func (s *Selector) String() string { return s.spec }
 
 type wholeUnit struct{}
 
-func (wholeUnit) pick(text []byte) ([]byte, bool) { return text, true }
+func (wholeUnit) pick(text []byte, _ *buffer) ([]byte, bool) { return text, true }
+
+const byteOrderMark = "\uFEFF"
 
 func trim(unit []byte) []byte {
-	const byteOrderMark = "\uFEFF"
 	if len(unit) >= len(byteOrderMark) && string(unit[:len(byteOrderMark)]) == byteOrderMark {
 		unit = unit[len(byteOrderMark):]
 	}
@@ -128,4 +169,6 @@ func cutLine(text []byte) (line, rest []byte, more bool) {
 	return trimLast(text[:end], '\r'), text[end+1:], true
 }
 
-func isBlank(c byte) bool { return c == ' ' || c == '\t' }
+func isBlank(c byte) bool  { return c == ' ' || c == '\t' }
+func isDigit(c byte) bool  { return c-'0' < 10 }
+func isLetter(c byte) bool { return c|0x20-'a' < 26 }

@@ -31,6 +31,17 @@ var selections = []struct{ spec, separator, line, want string }{
 	{"json:[1]", "", `["a","b"]`, "b"},
 	{"json:log.level", "", `{"log.level":"warn"}`, "warn"},
 	{"json:@timestamp", "", `{"@timestamp":"noon"}`, "noon"},
+	{`json:.["a-b"]`, "", `{"a":1,"a-b":"x"}`, "x"},
+	{`json:.k["a.b"][0]."c d"`, "", `{"k":{"a.b":[{"c d":"x"}]}}`, "x"},
+	{`json:$['a*']`, "", `{"ab":1,"a*":"x"}`, "x"},
+	{`json:a\.b`, "", `{"a":{"b":1},"a.b":"x"}`, "x"},
+	{"json:@group", "", `{"@group":"x"}`, "x"},
+	{"json:k.@this", "", `{"k":{"@this":"x"}}`, "x"},
+	{"json:$id", "", `{"$id":"x"}`, "x"},
+	{"json:!true", "", `{"!true":"x"}`, "x"},
+	{"json:labels.app.kubernetes.io/name", "", `{"labels":{"app":"y","app.kubernetes.io/name":"x"}}`, "x"},
+	{"json:a.b[1].c.d", "", `{"a":{},"a.b":[0,{"c.d":"x"}]}`, "x"},
+	{"json:a.b", "", `{"a.bc":1,"ab":2}`, none},
 	{"json:a", "", `12:00 [INFO] {"a":""}`, ""},
 	{"json:a", "", `{"a":null}`, none},
 	{"json:a", "", `{"b":{"a":1}}`, none},
@@ -46,6 +57,22 @@ var selections = []struct{ spec, separator, line, want string }{
 	{`regex:([^ ]+)$`, "", "a b\nc d", "b"},
 	{`regex:^Caused by: (.*)`, "", "oops\nCaused by: rain\n\tat x", "rain"},
 	{`regex:a:b`, "", "c", none},
+	{"host", "", "https://example.com/a?b#c", "example.com"},
+	{"host", "", "HTTP://ann:p@ss@WWW.Example.COM.:8080", "www.example.com"},
+	{"host", "", "http://example.com?mail=a@b.org", "example.com"},
+	{"host", "", "http://[2001:DB8::1]:80/", "2001:db8::1"},
+	{"host", "", "http://BÜCHER.example\xff/", "bücher.example\xff"},
+	{"host", "", " example.com:81/login?next=https://other.org", "example.com"},
+	{"host", "", "//example.com/a", "example.com"},
+	{"host", "", "fetched a/b (http://example.com), 200", "example.com"},
+	{"host", "", `{"id":"a/b","url":"https:\/\/example.com\/a"}`, "example.com"},
+	{"host", "", "file:///etc/hosts", none},
+	{"host", "", "", none},
+	{"pattern", "", "2026-03-14 09:00:01,250 user u17 took 12ms", "# # user u# took #ms"},
+	{"pattern", "", "t=-1.5 n=1,024 Mar  4 from 10.0.0.1:80", "t=# n=# Mar # from #"},
+	{"pattern", "", "req_9f86d081 at 0xFF, deadbeef", "req_# at #, #"},
+	{"pattern", "", "id 123e4567-abcd-12d3-face-426614174000 on aa:1b:cc:dd:ee:0f", "id # on #"},
+	{"pattern", "", "a bad facade on ec2 and db-12 é", "a bad facade on ec# and db-# é"},
 	{"line", "", " a b ", " a b "},
 	{"line", "", "", ""},
 }
@@ -81,7 +108,8 @@ func TestSelectHoweverTheLineWasSaved(t *testing.T) {
 func TestSelectDoesNotAllocate(t *testing.T) {
 	for _, tt := range selections {
 		s, unit := mustParse(t, tt.spec, tt.separator), []byte(tt.line)
-		if n := testing.AllocsPerRun(10, func() { s.Select(unit) }); n > 0 {
+		pick := s.Func()
+		if n := testing.AllocsPerRun(10, func() { pick(unit) }); n > 0 {
 			t.Errorf("%s of %q allocates %v times", s, unit, n)
 		}
 	}
@@ -90,6 +118,54 @@ func TestSelectDoesNotAllocate(t *testing.T) {
 func TestJSONEscapesAreUndone(t *testing.T) {
 	if got := keyOrNone(mustParse(t, "json:a", "").Select([]byte(`{"a":"\/caf\u00e9"}`))); got != "/café" {
 		t.Errorf("got %q", got)
+	}
+}
+
+func TestDifferentKeysStayDifferent(t *testing.T) {
+	for _, tt := range []struct {
+		s     *Selector
+		units []string
+	}{
+		{mustParse(t, "json:a", ""), []string{
+			`{"a":"\ud800"}`, `{"a":"\ud801"}`, `{"a":"C:\dir"}`, `{"a":"C:\other"}`, `{"a":"x"}`, `{"a":"X"}`, `{"a":"x "}`,
+			"{\"a\":\"\xe8\"}", "{\"a\":\"\xe9\"}", `{"a":9007199254740992}`, `{"a":9007199254740993}`,
+		}},
+		{Join(mustParse(t, "field:1", "|"), mustParse(t, "field:2", "|")), []string{
+			"ab|c", "a|bc", "a,b|c", "a|b,c", `a\|b,c`, `a,b\|c`, `a\,b|c`, "abc|", "|abc",
+		}},
+	} {
+		seen := map[string]string{}
+		for _, unit := range tt.units {
+			key := keyOrNone(tt.s.Select([]byte(unit)))
+			if other, ok := seen[key]; ok {
+				t.Errorf("%q and %q both have the key %q", other, unit, key)
+			}
+			seen[key] = unit
+		}
+	}
+}
+
+func TestJoin(t *testing.T) {
+	pick := Join(Join(mustParse(t, "host", ""), mustParse(t, "pattern", "")), mustParse(t, "field:3", "")).Func()
+	if got := keyOrNone(pick([]byte("HTTP://A.org/12 x,y\n"))); got != `a.org,HTTP://A.org/# x\,y,` {
+		t.Errorf("got %q", got)
+	}
+	if key, ok := Join(mustParse(t, "field:2", ""), mustParse(t, "field:3", "")).Select([]byte("a")); ok {
+		t.Errorf("found %q", key)
+	}
+}
+
+func TestCost(t *testing.T) {
+	s := mustParse(t, "field:2", "|")
+	for text, want := range map[string]string{
+		"0": "0", "1200": "1200", " 1200 ": "1200", "1200.0": "1200", "1.2e3": "1200", "+7": "7",
+		"": "finds no cost", "-1": "whole number", "1.5": "whole number", "12ms": "whole number", "NaN": "whole number",
+		"Inf": "whole number", "99999999999999999999": "whole number", "1,200": "thousands", "1.000": "thousands",
+	} {
+		cost, err := s.Cost([]byte("a|" + text + "\r\n"))
+		if err == nil && fmt.Sprint(cost) != want || err != nil && !strings.Contains(err.Error(), want) {
+			t.Errorf("the cost of %q is %d, %v; want %s", text, cost, err, want)
+		}
 	}
 }
 
@@ -104,22 +180,31 @@ func TestOnlyBlankFieldsRunOnward(t *testing.T) {
 
 func TestMistakesGetHints(t *testing.T) {
 	for spec, hint := range map[string]string{
-		"":             "use field:N, json:PATH",
-		"host":         "use field:N, json:PATH",
-		"2":            "did you mean field:2?",
-		"$2":           "did you mean field:2?",
-		"field=2":      "did you mean field:2?",
-		".level":       "did you mean json:level?",
-		"field":        "numbered from 1",
-		"field:0":      "numbered from 1",
-		"json:.":       "as in json:level",
-		"logfmt:user=": "before the equals sign",
-		"line:1":       "no argument",
-		"regex:":       "empty",
-		"regex:[ERROR": `put \ before`,
-		"regex:*.log":  "any text is .*",
-		"regex:(?<=a)": "no lookaround",
-		`regex:(a)\1`:  "backreferences",
+		"":               "use field:N, json:PATH",
+		"json:a[]":       "cannot read the path",
+		"json:a[-1]":     "cannot read the path",
+		"json:a.*.b":     "cannot read the path",
+		"json:a.#":       "cannot read the path",
+		"json:.a|length": "cannot read the path",
+		"json:.a // .b":  "cannot read the path",
+		"json:a..b":      "cannot read the path",
+		`json:["a`:       "cannot read the path",
+		"csv:":           "name or number",
+		"user":           "use field:N, json:PATH",
+		"2":              "did you mean field:2?",
+		"$2":             "did you mean field:2?",
+		"field=2":        "did you mean field:2?",
+		".level":         "did you mean json:level?",
+		"field":          "numbered from 1",
+		"field:0":        "numbered from 1",
+		"json:.":         "as in json:level",
+		"logfmt:user=":   "before the equals sign",
+		"line:1":         "no argument",
+		"regex:":         "empty",
+		"regex:[ERROR":   `put \ before`,
+		"regex:*.log":    "any text is .*",
+		"regex:(?<=a)":   "no lookaround",
+		`regex:(a)\1`:    "backreferences",
 	} {
 		if _, err := Parse(spec, ""); err == nil || !strings.Contains(err.Error(), hint) {
 			t.Errorf("Parse(%q) = %v, want a mention of %q", spec, err, hint)
@@ -138,6 +223,12 @@ func FuzzSelect(f *testing.F) {
 		}
 		unit := []byte(line)
 		got := keyOrNone(s.Select(unit))
+		if buffered := keyOrNone(s.Func()(unit)); buffered != got {
+			t.Errorf("Select finds %q, and Func %q", got, buffered)
+		}
+		if cost, _ := s.Cost(unit); cost < 0 {
+			t.Errorf("the cost is %d", cost)
+		}
 		if string(unit) != line {
 			t.Errorf("the unit became %q", unit)
 		}

@@ -1,4 +1,4 @@
-package selector
+package matcher
 
 import (
 	"fmt"
@@ -8,8 +8,8 @@ import (
 )
 
 // addEdge works out and remembers where a class of runes leads from s. It
-// returns nil if the machine has outgrown its limits.
-func (m *machine) addEdge(s *state, class int) *edge {
+// returns nil if the dfa has outgrown its limits.
+func (m *dfa) addEdge(s *state, class int) *edge {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if m.room <= 0 {
@@ -37,7 +37,7 @@ func (m *machine) addEdge(s *state, class int) *edge {
 	}
 	seeking := s.seeking && st.match == nil && !m.anchored
 	if st.rune != endOfText && (seeking || st.threads != nil) {
-		e.to = m.state(st.threads, m.standIn(st.rune), seeking)
+		e.to = m.state(st.threads, m.representative(st.rune), seeking)
 	}
 	if e.to == s && e.moves == nil && e.match == nil {
 		e = &s.stay
@@ -46,7 +46,7 @@ func (m *machine) addEdge(s *state, class int) *edge {
 	return e
 }
 
-func (m *machine) state(threads []uint32, before rune, seeking bool) *state {
+func (m *dfa) state(threads []uint32, before rune, seeking bool) *state {
 	name := fmt.Sprint(threads, before, seeking)
 	s := m.states[name]
 	if s == nil {
@@ -58,9 +58,9 @@ func (m *machine) state(threads []uint32, before rune, seeking bool) *state {
 	return s
 }
 
-// standIn returns the same rune for all that the program's assertions cannot
+// representative returns the same rune for all that the program's assertions cannot
 // tell apart, so that they lead to the same state.
-func (m *machine) standIn(r rune) rune {
+func (m *dfa) representative(r rune) rune {
 	asserts := func(ops syntax.EmptyOp) bool {
 		return slices.ContainsFunc(m.prog.Inst, func(inst syntax.Inst) bool {
 			return inst.Op == syntax.InstEmptyWidth && syntax.EmptyOp(inst.Arg)&ops != 0

@@ -1,4 +1,4 @@
-package selector
+package matcher
 
 import (
 	"bytes"
@@ -9,46 +9,46 @@ import (
 	"unicode/utf8"
 )
 
-// A sieve is a few words, one of which is in every match. Most lines have none,
-// and package bytes finds that out faster than a machine can. The zero sieve
+// A prefilter is a few words, one of which is in every match. Most lines have none,
+// and package bytes finds that out faster than a dfa can. The zero prefilter
 // lets everything through.
-type sieve struct {
+type prefilter struct {
 	words   [][]byte
 	anyCase bool
 }
 
 const (
-	maxSieveWords = 8
-	maxSieveWord  = 32 // bytes
+	maxFilterWords = 8
+	maxFilterWord  = 32 // bytes
 )
 
-func newSieve(re *syntax.Regexp) sieve {
-	s := sieveOf(re)
+func newPrefilter(re *syntax.Regexp) prefilter {
+	s := prefilterOf(re)
 	if s.anyCase {
 		for _, word := range s.words {
-			blurCase(word)
+			foldCase(word)
 		}
 	}
 	return s
 }
 
-func sieveOf(re *syntax.Regexp) (s sieve) {
+func prefilterOf(re *syntax.Regexp) (s prefilter) {
 	switch re.Op {
 	case syntax.OpLiteral:
 		anyCase := re.Flags&syntax.FoldCase != 0
 		for word := range bytes.FieldsFuncSeq([]byte(string(re.Rune)), func(r rune) bool { return hasOtherBytes(r, anyCase) }) {
-			s = s.orFiner(sieve{[][]byte{word[:min(len(word), maxSieveWord)]}, anyCase})
+			s = s.orStricter(prefilter{[][]byte{word[:min(len(word), maxFilterWord)]}, anyCase})
 		}
 	case syntax.OpCapture, syntax.OpPlus, syntax.OpConcat:
 		for _, part := range re.Sub {
-			s = s.orFiner(sieveOf(part))
+			s = s.orStricter(prefilterOf(part))
 		}
 	case syntax.OpAlternate:
 		for _, choice := range re.Sub {
-			one := sieveOf(choice)
-			s = sieve{append(s.words, one.words...), s.anyCase || one.anyCase}
-			if one.words == nil || len(s.words) > maxSieveWords {
-				return sieve{}
+			one := prefilterOf(choice)
+			s = prefilter{append(s.words, one.words...), s.anyCase || one.anyCase}
+			if one.words == nil || len(s.words) > maxFilterWords {
+				return prefilter{}
 			}
 		}
 	}
@@ -62,9 +62,9 @@ func hasOtherBytes(r rune, anyCase bool) bool {
 	return r == utf8.RuneError || anyCase && other != r && max(r, other, unicode.SimpleFold(other)) >= utf8.RuneSelf
 }
 
-// orFiner returns the sieve whose shortest word is the longer.
-func (s sieve) orFiner(other sieve) sieve {
-	shortest := func(s sieve) int {
+// orStricter returns the prefilter whose shortest word is the longer.
+func (s prefilter) orStricter(other prefilter) prefilter {
+	shortest := func(s prefilter) int {
 		return len(slices.MinFunc(s.words, func(a, b []byte) int { return len(a) - len(b) }))
 	}
 	if s.words == nil || other.words != nil && shortest(other) > shortest(s) {
@@ -73,22 +73,22 @@ func (s sieve) orFiner(other sieve) sieve {
 	return s
 }
 
-func (s *sieve) passes(text []byte) bool {
+func (s *prefilter) passes(text []byte) bool {
 	if !s.anyCase {
 		return s.words == nil || s.hasWord(text)
 	}
 	var buffer [256]byte
 	for {
 		n := copy(buffer[:], text)
-		blurCase(buffer[:(n+7)&^7])
+		foldCase(buffer[:(n+7)&^7])
 		if found := s.hasWord(buffer[:n]); found || n == len(text) {
 			return found
 		}
-		text = text[n-maxSieveWord:]
+		text = text[n-maxFilterWord:]
 	}
 }
 
-func (s *sieve) hasWord(text []byte) bool {
+func (s *prefilter) hasWord(text []byte) bool {
 	for _, word := range s.words {
 		if bytes.Contains(text, word) {
 			return true
@@ -97,9 +97,9 @@ func (s *sieve) hasWord(text []byte) bool {
 	return false
 }
 
-// blurCase sets the bit in which ASCII's two cases differ. That confuses some
+// foldCase sets the bit in which ASCII's two cases differ. That confuses some
 // punctuation too, which only lets more through.
-func blurCase(text []byte) {
+func foldCase(text []byte) {
 	for ; len(text) >= 8; text = text[8:] {
 		binary.LittleEndian.PutUint64(text, binary.LittleEndian.Uint64(text)|0x2020202020202020)
 	}

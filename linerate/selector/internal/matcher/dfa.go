@@ -1,4 +1,4 @@
-package selector
+package matcher
 
 import (
 	"bytes"
@@ -10,11 +10,11 @@ import (
 	"unicode/utf8"
 )
 
-// A machine finds what package regexp would, many times faster and without
-// allocating. Both follow all the threads of a compiled program through the
-// text at once. But regexp works out every step anew, and a machine remembers
-// it: each list of threads is a state, and each step an edge to the next one.
-type machine struct {
+// A dfa is a deterministic automaton that is built as it is used. Like package
+// regexp, it follows all the threads of a compiled program through the text at
+// once. But regexp works out every step anew, and a dfa remembers it: each list
+// of threads is a state, and each step an edge to the next one.
+type dfa struct {
 	prog     *syntax.Prog
 	wantKey  bool   // false if it is enough to know that there is a match
 	prefix   []byte // every match starts with this
@@ -66,7 +66,7 @@ func (m move) apply(spans []span, here int) span {
 	return s
 }
 
-// Some patterns have countless states. Past these limits a machine gives up.
+// Some patterns have countless states. Past these limits a dfa gives up.
 const (
 	maxWords   = 1 << 20
 	maxThreads = 40 // when a key is wanted
@@ -82,9 +82,9 @@ const (
 	gaveUp
 )
 
-func newMachine(prog *syntax.Prog, wantKey bool) *machine {
+func newDFA(prog *syntax.Prog, wantKey bool) *dfa {
 	prefix, _ := prog.Prefix()
-	m := &machine{prog: prog, wantKey: wantKey, prefix: []byte(prefix), classes: classesOf(prog),
+	m := &dfa{prog: prog, wantKey: wantKey, prefix: []byte(prefix), classes: classesOf(prog),
 		anchored: prog.StartCond()&syntax.EmptyBeginText != 0, states: map[string]*state{}, room: maxWords}
 	m.start = m.state(nil, endOfText, true)
 	return m
@@ -113,7 +113,7 @@ func classesOf(prog *syntax.Prog) []rune {
 }
 
 // next returns the class and the width of the rune that text starts with.
-func (m *machine) next(text []byte) (class, width int) {
+func (m *dfa) next(text []byte) (class, width int) {
 	if len(text) == 0 {
 		return len(m.classes), 0
 	}
@@ -136,7 +136,7 @@ func (s *state) staysFor(text []byte) int {
 	return len(text)
 }
 
-func (m *machine) run(text []byte) (key span, outcome result) {
+func (m *dfa) run(text []byte) (key span, outcome result) {
 	i := bytes.Index(text, m.prefix)
 	if i < 0 {
 		return key, notFound

@@ -1,4 +1,4 @@
-package selector
+package matcher
 
 import (
 	"bytes"
@@ -14,44 +14,16 @@ var everydayPatterns = []string{
 	`ERROR`, `ERROR|FATAL`, `(?i)error`, `\bERROR\b`, `^\d{4}-\d\d-\d\d`, `^(\S+)`, `user=(\w+)`, `(\d+)ms$`, `(?i)timeout|refused`, `[A-Z]{5}`,
 }
 
-func TestMatch(t *testing.T) {
-	for _, tt := range []struct {
-		expr, unit string
-		want       bool
-	}{
-		{`done$`, "done\r\n", true},
-		{`done$`, "done\r\n\tat x\r\n", true},
-		{`done$`, "done now\n", false},
-		{`^\d`, "\uFEFF2026\n", true},
-		{`^$`, "\r\n", true},
-		{`^$`, "a\nb\n", false},
-		{`^\s`, "\r\n", false},
-		{`^Caused`, "oops\nCaused by\n", true},
-		{`a\sb`, "a\nb\n", false},
-		{`a\nb$`, "a\nb\n", true},
-		{`(?s)^.{3}\x01`, "a\nb\x01", true},
-		{`(?i)ошибка`, "ОШИБКА: диск\n", true},
-	} {
-		p, err := Compile(tt.expr)
-		if err != nil {
-			t.Fatal(err)
-		}
-		if got := p.Match([]byte(tt.unit)); got != tt.want {
-			t.Errorf("%s on %q is %v", p, tt.unit, got)
-		}
-	}
-}
-
 // agree checks that a pattern finds the very bytes that package regexp does.
 func agree(t *testing.T, expr string, texts ...[]byte) {
 	t.Helper()
 	for _, wantKey := range []bool{false, true} {
-		p, err := compile(expr, wantKey)
+		p, err := New(expr, wantKey)
 		if err != nil {
 			return
 		}
 		for _, text := range texts {
-			got, ok := p.search(text)
+			got, ok := p.Find(text)
 			at := p.regexp.FindSubmatchIndex(text)
 			if len(at) > 2 && at[2] >= 0 {
 				at = at[2:]
@@ -86,9 +58,9 @@ func TestRandomPatternsAgreeWithRegexp(t *testing.T) {
 func TestPatternsPastTheLimitsStillAgree(t *testing.T) {
 	text := randomText(rand.New(rand.NewPCG(1, 1)), 20_000, "a", "b")
 	for _, expr := range []string{`a[ab]{20}c|(b)$`, `(\w{50})`} {
-		p, _ := compile(expr, true)
-		if _, result := p.machine.run(text); result != gaveUp {
-			t.Errorf("%s stayed within the limits", p)
+		p, _ := New(expr, true)
+		if _, result := p.dfa.run(text); result != gaveUp {
+			t.Errorf("%s stayed within the limits", expr)
 		}
 		agree(t, expr, text, []byte("ab"), nil)
 	}
@@ -101,11 +73,11 @@ func TestWordsAreFoundAnywhereInLongLines(t *testing.T) {
 }
 
 func TestConcurrentUse(t *testing.T) {
-	s := mustParse(t, `regex:user=(\w+)`, "")
+	m, _ := New(`user=(\w+)`, true)
 	var wg sync.WaitGroup
 	for range 4 {
 		wg.Go(func() {
-			if got := keyOrNone(s.Select([]byte(logLine))); got != "u1742" {
+			if got, _ := m.Find([]byte(logLine)); string(got) != "u1742" {
 				t.Errorf("got %q", got)
 			}
 		})
@@ -122,13 +94,13 @@ func FuzzPatternAgreesWithRegexp(f *testing.F) {
 }
 
 func BenchmarkPattern(b *testing.B) {
-	line := []byte(logLine + "\n")
+	line := []byte(logLine)
 	for _, expr := range everydayPatterns {
-		p, _ := Compile(expr)
-		s := mustParse(b, "regex:"+expr, "")
+		p, _ := New(expr, false)
+		s, _ := New(expr, true)
 		for name, try := range map[string]func(){
-			"match":  func() { p.Match(line) },
-			"select": func() { s.Select(line) },
+			"match":  func() { p.Find(line) },
+			"select": func() { s.Find(line) },
 			"regexp": func() { p.regexp.Match(line) },
 		} {
 			b.Run(expr+"/"+name, func(b *testing.B) {

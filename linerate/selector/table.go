@@ -1,0 +1,133 @@
+package selector
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// A Table is the layout of one CSV input: its separator, and the columns that
+// selectors name. Give it to a linerate.Pipe, which calls its methods. Its
+// selectors must not be used while it reads the header.
+type Table struct {
+	choices   []separator
+	separator separator // the one that the header shows
+	columns   []*column
+}
+
+// NewTable returns the Table in which the selectors find their columns. For
+// them, field:N now means csv:N. The separator is one byte, or `\t` for a tab,
+// or empty for whichever of comma, semicolon and tab the header shows.
+func NewTable(separatorText string, selectors ...*Selector) (*Table, error) {
+	t := &Table{choices: []separator{',', ';', '\t'}}
+	if text := strings.ReplaceAll(separatorText, `\t`, "\t"); text != "" {
+		if len(text) > 1 || strings.ContainsAny(text, "\"\r\n\x00") {
+			return nil, fmt.Errorf(`%q cannot separate CSV cells; give one ASCII character, such as ; or \t`, separatorText)
+		}
+		t.choices = []separator{separator(text[0])}
+	}
+	for _, s := range selectors {
+		for _, part := range s.parts() {
+			switch field := part.picker.(type) {
+			case blankField:
+				part.picker = &column{name: strconv.Itoa(int(field))}
+			case separatedField:
+				part.picker = &column{name: strconv.Itoa(field.number)}
+			}
+			if c, ok := part.picker.(*column); ok {
+				t.columns = append(t.columns, c)
+			}
+		}
+	}
+	return t, nil
+}
+
+// ReadHeader finds the header among the first lines of an input, and returns
+// where it ends. The more rows follow it in text, the surer it is told from a
+// title. It returns zero if all the rows are empty.
+func (t *Table) ReadHeader(text []byte) (end int, err error) {
+	if bytes.HasPrefix(text, []byte("\xff\xfe")) || bytes.HasPrefix(text, []byte("\xfe\xff")) {
+		return 0, errors.New("the table is in UTF-16; convert it with iconv -f UTF-16 -t UTF-8")
+	}
+	if line, _, _ := cutLine(trim(text)); bytes.Contains(bytes.TrimRight(line, "\r"), []byte("\r")) && !bytes.Contains(trim(text), []byte("\n")) {
+		return 0, errors.New(`the table's lines end in CR alone; convert them with tr '\r' '\n'`)
+	}
+	h, err := t.findHeader(text)
+	if err != nil || h.end == 0 {
+		return 0, err
+	}
+	for _, c := range t.columns {
+		if c.index, err = c.indexIn(h.cells); err != nil {
+			return 0, err
+		}
+		c.separator = h.separator
+	}
+	t.separator = h.separator
+	return h.end, nil
+}
+
+// EndsInQuotes reports whether a line below the header ends inside a quoted
+// cell, so that its row goes on. inQuotes is the answer for the line before.
+func (t *Table) EndsInQuotes(line []byte, inQuotes bool) (bool, error) {
+	return t.separator.endsInQuotes(line, inQuotes)
+}
+
+// IsEmpty reports whether a row has no text in any cell.
+func (t *Table) IsEmpty(row []byte) bool {
+	quotes := 0
+	for _, c := range row {
+		switch c {
+		case byte(t.separator):
+			if quotes == 1 {
+				return false
+			}
+			quotes = 0
+		case '"':
+			if quotes++; quotes > len(`""`) {
+				return false
+			}
+		case ' ', '\t', '\r', '\n':
+		default:
+			return false
+		}
+	}
+	return true
+}
+
+// indexIn finds the column in a header: by its number, else by its exact name,
+// else by its name in any letter case.
+func (c *column) indexIn(header []string) (int, error) {
+	if n, err := strconv.Atoi(c.name); err == nil && 1 <= n && n <= len(header) {
+		return n - 1, nil
+	}
+	for _, same := range []func(a, b string) bool{func(a, b string) bool { return a == b }, strings.EqualFold} {
+		matches := func(cell string) bool { return same(tidy(cell), tidy(c.name)) }
+		i := slices.IndexFunc(header, matches)
+		if i < 0 {
+			continue
+		}
+		if j := slices.IndexFunc(header[i+1:], matches); j >= 0 {
+			return 0, fmt.Errorf("columns %d and %d are both named %q; give the number, as in csv:%[1]d", i+1, i+j+2, c.name)
+		}
+		return i, nil
+	}
+	return 0, fmt.Errorf("there is no column %q; the header has %s", c.name, listNames(header))
+}
+
+// tidy removes a name's padding, and makes each gap in it one space.
+func tidy(name string) string { return strings.Join(strings.Fields(name), " ") }
+
+func listNames(header []string) string {
+	const mostListed = 100
+	var names []string
+	for _, cell := range header[:min(len(header), mostListed)] {
+		names = append(names, fmt.Sprintf("%.60q", tidy(cell)))
+	}
+	if len(header) > mostListed {
+		names = append(names, "and more")
+	}
+	return strings.Join(names, ", ")
+}
