@@ -14,18 +14,20 @@ import (
 
 // selectorFlags look inside a unit: a line, a record or a datagram's payload.
 type selectorFlags struct {
-	keys, passes  []string
-	separator     string
-	separatorUsed bool
+	keys, passes []string
+	separator    string
+
+	readsTables bool // set by a command that takes csv:
+	parsed      []*selector.Selector
 }
 
 // selectorWords are what a shell offers for a SELECTOR.
-var selectorWords = []string{"field:", "json:", "logfmt:", "regex:", "line"}
+var selectorWords = []string{"field:", "json:", "logfmt:", "csv:", "regex:", "host", "pattern", "line"}
 
 func (o *selectorFlags) flags() cli.Flags {
 	return cli.Flags{
 		{Name: "key", Short: "k", Arg: "SELECTOR", Group: cli.Keys, Repeats: true, Set: cli.Texts(&o.keys), Offer: cli.Words(selectorWords...),
-			Help: "limit each key on its own: field:N, json:PATH, logfmt:NAME, regex:RE or line"},
+			Help: "limit each key on its own: field:N, json:PATH, logfmt:NAME, csv:NAME, regex:RE, host, pattern or line; several make one key"},
 		{Name: "separator", Arg: "TEXT", Group: cli.Keys, Set: cli.Text(&o.separator),
 			Help: "what parts the fields of field:N (blanks)"},
 		{Name: "pass", Arg: "REGEX", Group: cli.Excess, Repeats: true, Set: cli.Texts(&o.passes),
@@ -56,14 +58,25 @@ func (t *timeFlags) setSlack(text string) error {
 	return err
 }
 
-// selectorTrial is how many units a selector may miss before the user is told.
-const selectorTrial = 1000
+// costFlags say where a unit has its cost in tokens.
+type costFlags struct{ selector string }
+
+func (c *costFlags) flags() cli.Flags {
+	return cli.Flags{
+		{Name: "cost", Arg: "SELECTOR", Group: cli.Keys, Set: cli.Text(&c.selector), Offer: cli.Words(selectorWords...),
+			Help: "where a line has its weight, for a limit such as '90k tokens/min'"},
+	}
+}
+
+// trialLength is how many units a flag may find nothing in before the user is told.
+const trialLength = 1000
 
 // A trial says so, once, if a flag finds nothing in the first units.
 type trial struct {
 	complaint string
 	over      atomic.Bool
 	misses    atomic.Int64
+	next      *trial // of the same flag, given again
 }
 
 func (t *trial) record(found bool) {
@@ -71,38 +84,111 @@ func (t *trial) record(found bool) {
 	case t.over.Load():
 	case found:
 		t.over.Store(true)
-	case t.misses.Add(1) == selectorTrial:
-		t.end()
+	case t.misses.Add(1) == trialLength:
+		t.complain()
+	}
+}
+
+func (t *trial) complain() {
+	if t.misses.Load() > 0 && !t.over.Swap(true) {
+		report.Notice("%s", t.complaint)
 	}
 }
 
 // end is for an input that is shorter than the trial. A nil trial has nothing to say.
 func (t *trial) end() {
-	if t != nil && t.misses.Load() > 0 && !t.over.Swap(true) {
-		report.Notice("%s", t.complaint)
+	for ; t != nil; t = t.next {
+		t.complain()
+	}
+}
+
+// parse reads the selector of a flag.
+func (o *selectorFlags) parse(flag, spec string) (*selector.Selector, error) {
+	s, err := selector.Parse(spec, o.separator)
+	if err != nil {
+		return nil, cli.Usagef("--%s: %w", flag, err)
+	}
+	if s.IsColumn() && !o.readsTables {
+		return nil, cli.Usagef("--%s %s: only a pipe reads CSV", flag, spec).Hint("for plain values between commas, use field:N with --separator ,")
+	}
+	o.parsed = append(o.parsed, s)
+	return s, nil
+}
+
+// A keyFinder finds the key that the --key flags make together.
+type keyFinder struct {
+	whole *selector.Selector
+	parts []*selector.Selector
+	trial *trial // of the first part, which leads to the others'
+}
+
+// keyFinder returns nil without --key.
+func (o *selectorFlags) keyFinder() (*keyFinder, error) {
+	if len(o.keys) == 0 {
+		return nil, nil
+	}
+	k := &keyFinder{}
+	link := &k.trial
+	for _, spec := range o.keys {
+		s, err := o.parse("key", spec)
+		if err != nil {
+			return nil, err
+		}
+		k.parts = append(k.parts, s)
+		*link = &trial{complaint: "--key " + spec + " matches nothing so far: whatever lacks the key shares one limit"}
+		link = &(*link).next
+	}
+	k.whole = selector.Join(k.parts...)
+	return k, nil
+}
+
+// find is safe for concurrent use.
+func (k *keyFinder) find(unit []byte) []byte {
+	k.try(unit)
+	key, _ := k.whole.Select(unit)
+	return key
+}
+
+// buffered returns a find that does not allocate, for one goroutine at a time.
+func (k *keyFinder) buffered() func(unit []byte) []byte {
+	pick := k.whole.Func()
+	return func(unit []byte) []byte {
+		k.try(unit)
+		key, _ := pick(unit)
+		return key
+	}
+}
+
+// try shows a unit to the parts that are still on trial.
+func (k *keyFinder) try(unit []byte) {
+	for i, t := 0, k.trial; t != nil; i, t = i+1, t.next {
+		if !t.over.Load() {
+			_, found := k.parts[i].Select(unit)
+			t.record(found)
+		}
 	}
 }
 
 // keySelector returns the function that --key names, which finds a key in a
 // line or a payload, and its trial. Both are nil without the flag.
 func (o *selectorFlags) keySelector() (func(unit []byte) []byte, *trial, error) {
-	if len(o.keys) == 0 {
-		return nil, nil, nil
+	k, err := o.keyFinder()
+	if k == nil {
+		return nil, nil, err
 	}
-	if len(o.keys) > 1 {
-		return nil, nil, cli.Usagef("--key is given twice")
+	return k.find, k.trial, nil
+}
+
+// costSelector returns the function that --cost names, or nil.
+func (o *selectorFlags) costSelector(c costFlags) (func(unit []byte) (int64, error), error) {
+	if c.selector == "" {
+		return nil, nil
 	}
-	s, err := selector.Parse(o.keys[0], o.separator)
+	s, err := o.parse("cost", c.selector)
 	if err != nil {
-		return nil, nil, cli.Usagef("--key: %w", err)
+		return nil, err
 	}
-	o.separatorUsed = o.separatorUsed || s.UsesSeparator()
-	t := &trial{complaint: "--key " + o.keys[0] + " matches nothing so far: whatever lacks the key shares one limit"}
-	return func(unit []byte) []byte {
-		key, found := s.Select(unit)
-		t.record(found)
-		return key
-	}, t, nil
+	return s.Cost, nil
 }
 
 // timeSelector returns the function that --time names, or nil.
@@ -113,10 +199,9 @@ func (o *selectorFlags) timeSelector(t timeFlags) (func(unit []byte) (unixNanos 
 	var where *selector.Selector
 	if t.selector != "auto" {
 		var err error
-		if where, err = selector.Parse(t.selector, o.separator); err != nil {
-			return nil, cli.Usagef("--time: %w", err).Hint("--time auto finds the usual timestamps by itself")
+		if where, err = o.parse("time", t.selector); err != nil {
+			return nil, cli.Usagef("%w", err).Hint("--time auto finds the usual timestamps by itself")
 		}
-		o.separatorUsed = o.separatorUsed || where.UsesSeparator()
 	}
 	parser, err := timestamp.NewParser(where, t.format)
 	if err != nil {
@@ -127,7 +212,7 @@ func (o *selectorFlags) timeSelector(t timeFlags) (func(unit []byte) (unixNanos 
 
 // checkSeparator is for after the selectors have been made.
 func (o *selectorFlags) checkSeparator() error {
-	if o.separator != "" && !o.separatorUsed {
+	if o.separator != "" && !slices.ContainsFunc(o.parsed, (*selector.Selector).UsesSeparator) {
 		return cli.Usagef("--separator means nothing without a field:N selector")
 	}
 	return nil
@@ -135,24 +220,13 @@ func (o *selectorFlags) checkSeparator() error {
 
 // matcher reports whether any of a flag's regular expressions matches. It is nil if there are none.
 func matcher(flag string, expressions ...string) (func(unit []byte) bool, error) {
-	var patterns []*selector.Pattern
-	for _, expression := range expressions {
-		if expression == "" {
-			continue
-		}
-		pattern, err := selector.Compile(expression)
-		if err != nil {
-			return nil, cli.Usagef("--%s: %w", flag, err)
-		}
-		patterns = append(patterns, pattern)
-	}
-	switch len(patterns) {
-	case 0:
+	expressions = slices.DeleteFunc(slices.Clone(expressions), func(e string) bool { return e == "" })
+	if len(expressions) == 0 {
 		return nil, nil
-	case 1:
-		return patterns[0].Match, nil
 	}
-	return func(unit []byte) bool {
-		return slices.ContainsFunc(patterns, func(p *selector.Pattern) bool { return p.Match(unit) })
-	}, nil
+	re, err := selector.Compile(expressions...)
+	if err != nil {
+		return nil, cli.Usagef("--%s: %w", flag, err)
+	}
+	return re.Match, nil
 }
