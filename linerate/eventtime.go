@@ -90,8 +90,6 @@ func (e *eventTime) decide(place uint32, why shaper.Reason) {
 }
 
 func (e *eventTime) restart(from, to time.Time) {
-	e.drain()
-	e.shaper.Reset()
 	if e.config.OnTimeRestart != nil {
 		e.config.OnTimeRestart(from, to)
 	}

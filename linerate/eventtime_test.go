@@ -27,7 +27,7 @@ func TestEventTime(t *testing.T) {
 		{"a title is free, and later text takes the last time", "1/s", "title 1 text 2", "title 1 2"},
 		{"a blank line follows the one before", "1/s", "1  1  2", "1  2"},
 		{"a wild time is tamed", "2/s", "1000 999999 1001 1002 1003", "1000 999999 1001 1002 1003"},
-		{"a lasting jump back restarts", "1/min", "9000 9001 10 11", "9000 10"},
+		{"a lasting jump back refills nothing", "1/min", "9000 9001 10 11 80", "9000 80"},
 		{"a queue waits in event time", "1/s,leaky", "1 1 1 5", "1 1 5"},
 	} {
 		input := strings.ReplaceAll(c.input, " ", "\n") + "\n"

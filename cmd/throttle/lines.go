@@ -61,7 +61,7 @@ func (o *lineFlags) pipeConfig() (linerate.Config, error) {
 		c.Unit = linerate.Bytes
 	}
 	c.OnTimeRestart = func(from, to time.Time) {
-		report.Notice("time jumps back from %s to %s: the limit starts again", from.UTC().Format(time.RFC3339), to.UTC().Format(time.RFC3339))
+		report.Notice("time jumps back from %s to %s: the limit carries on", from.UTC().Format(time.RFC3339), to.UTC().Format(time.RFC3339))
 	}
 	c.Shaping.Block = !o.limits.drop
 	return c, checkLimits(c.Shaping)

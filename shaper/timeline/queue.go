@@ -1,101 +1,77 @@
 package timeline
 
-// A queue yields its earliest item, the first pushed among equals. Items that
-// come in order, as most do, pass through a ring in constant time; only the
-// others pay for a heap.
-type queue[T any] struct {
-	ring       []entry[T] // its length is a power of two
-	head, tail int        // they only grow; a mask makes them indexes
-	heap       []entry[T]
-	pushed     uint64
+import "github.com/throttle/throttle/shaper/internal/heap"
+
+// A Queue yields its earliest item, and the first pushed among equals. Items
+// that come in order, as most do, pass through a ring in constant time; only
+// the others pay for a heap. The zero value is empty.
+type Queue[T any] struct {
+	ring       []heap.Entry[T] // its length is a power of two
+	head, tail int             // they only grow; a mask makes them indexes
+
+	// Each item in the heap is earlier than the ring's last, and was pushed
+	// after any item of the same time in the ring.
+	heap   heap.Heap[numbered[T]]
+	serial uint32
 }
 
-type entry[T any] struct {
-	at     int64
-	serial uint64
+type numbered[T any] struct {
+	serial uint32 // wraps around
 	item   T
 }
 
-func (e *entry[T]) before(other *entry[T]) bool {
-	return e.at < other.at || e.at == other.at && e.serial < other.serial
-}
+// Len returns the number of items.
+func (q *Queue[T]) Len() int { return q.tail - q.head + q.heap.Len() }
 
-func (q *queue[T]) len() int { return q.tail - q.head + len(q.heap) }
-
-func (q *queue[T]) slot(i int) *entry[T] { return &q.ring[i&(len(q.ring)-1)] }
-
-func (q *queue[T]) push(at int64, item T) {
-	q.pushed++
-	e := entry[T]{at, q.pushed, item}
-	if q.tail != q.head && at < q.slot(q.tail-1).at {
-		q.pushHeap(e)
+// Push adds an item.
+func (q *Queue[T]) Push(at int64, item T) {
+	if q.tail != q.head && at < q.slot(q.tail-1).Rank {
+		if q.heap.Before == nil {
+			q.heap.Before = func(a, b *numbered[T]) bool { return int32(a.serial-b.serial) < 0 }
+		}
+		q.serial++
+		q.heap.Push(at, numbered[T]{q.serial, item})
 		return
 	}
 	if q.tail-q.head == len(q.ring) {
 		q.grow()
 	}
-	*q.slot(q.tail) = e
+	*q.slot(q.tail) = heap.Entry[T]{Rank: at, Value: item}
 	q.tail++
 }
 
-func (q *queue[T]) grow() {
-	ring := make([]entry[T], max(16, 2*len(q.ring)))
+// Earliest returns the time of the item that Pop would return.
+func (q *Queue[T]) Earliest() int64 {
+	if q.heapLeads() {
+		return q.heap.Top().Rank
+	}
+	return q.slot(q.head).Rank
+}
+
+// Pop removes the earliest item. The Queue must not be empty.
+func (q *Queue[T]) Pop() (at int64, item T) {
+	if q.heapLeads() {
+		e := q.heap.Pop()
+		return e.Rank, e.Value.item
+	}
+	slot := q.slot(q.head)
+	e := *slot
+	*slot = heap.Entry[T]{}
+	q.head++
+	return e.Rank, e.Value
+}
+
+func (q *Queue[T]) heapLeads() bool {
+	return q.heap.Len() > 0 && q.heap.Top().Rank < q.slot(q.head).Rank
+}
+
+func (q *Queue[T]) slot(i int) *heap.Entry[T] { return &q.ring[i&(len(q.ring)-1)] }
+
+func (q *Queue[T]) grow() {
+	ring := make([]heap.Entry[T], max(16, 2*len(q.ring)))
 	for i := range q.ring {
 		ring[i] = *q.slot(q.head + i)
 	}
-	q.ring, q.head, q.tail = ring, 0, len(q.ring)
-}
-
-// heapLeads relies on the ring's last item being later than all in the heap.
-func (q *queue[T]) heapLeads() bool {
-	return len(q.heap) > 0 && q.heap[0].before(q.slot(q.head))
-}
-
-func (q *queue[T]) earliest() int64 {
-	if q.heapLeads() {
-		return q.heap[0].at
-	}
-	return q.slot(q.head).at
-}
-
-func (q *queue[T]) pop() (int64, T) {
-	var e entry[T]
-	if q.heapLeads() {
-		e = q.popHeap()
-	} else {
-		slot := q.slot(q.head)
-		e, *slot = *slot, e
-		q.head++
-	}
-	return e.at, e.item
-}
-
-// The heap is written out because container/heap would box every entry.
-
-func (q *queue[T]) pushHeap(e entry[T]) {
-	q.heap = append(q.heap, e)
-	i := len(q.heap) - 1
-	for ; i > 0 && e.before(&q.heap[(i-1)/2]); i = (i - 1) / 2 {
-		q.heap[i] = q.heap[(i-1)/2]
-	}
-	q.heap[i] = e
-}
-
-func (q *queue[T]) popHeap() entry[T] {
-	n := len(q.heap) - 1
-	top, last := q.heap[0], q.heap[n]
-	i := 0
-	for child := 1; child < n; i, child = child, 2*child+1 {
-		if child+1 < n && q.heap[child+1].before(&q.heap[child]) {
-			child++
-		}
-		if last.before(&q.heap[child]) {
-			break
-		}
-		q.heap[i] = q.heap[child]
-	}
-	q.heap[i] = last
-	q.heap[n] = entry[T]{}
-	q.heap = q.heap[:n]
-	return top
+	q.head, q.tail = 0, len(q.ring)
+	q.ring = ring
 }

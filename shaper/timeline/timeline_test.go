@@ -13,8 +13,9 @@ import (
 
 const base = 1_700_000_000
 
-// play feeds a script of times in seconds ("-" has none, "flush" flushes) to a
-// Sorter, naming the items a, b, c, and returns what comes out.
+// play feeds a script of times in seconds to a Sorter, naming the items a, b, c,
+// and returns what comes out. "-" has no time, "K:5" has a key, "flush"
+// flushes, and "shared" sets SharedClock.
 func play(script string) string {
 	var out []string
 	s := NewSorter(time.Minute, func(at time.Time, name rune) {
@@ -23,18 +24,30 @@ func play(script string) string {
 		} else {
 			out = append(out, fmt.Sprintf("%c@%d", name, at.Unix()-base))
 		}
-	}, func(_, _ time.Time) { out = append(out, "restart") })
+	}, func(_, _ time.Time) { out = append(out, "jump") })
 	name := 'a'
 	for word := range strings.FieldsSeq(script) {
 		if word == "flush" {
 			s.Flush()
 			continue
 		}
+		if word == "shared" {
+			s.SharedClock = true
+			continue
+		}
+		key, stamp, keyed := strings.Cut(word, ":")
+		add := s.Add
+		if keyed {
+			word = stamp
+			add = func(at time.Time, name rune) error { return s.AddKeyed([]byte(key), at, name) }
+		}
 		var at time.Time
 		if seconds, err := strconv.ParseInt(word, 10, 64); err == nil {
 			at = time.Unix(base+seconds, 0)
 		}
-		s.Add(at, name)
+		if err := add(at, name); err != nil {
+			return fmt.Sprintf("%c: %v", name, err)
+		}
 		name++
 	}
 	s.Flush()
@@ -52,9 +65,25 @@ func TestStories(t *testing.T) {
 		{"wild, then a pause", "1 9999999 500 501", "a@1 b@1 c@500 d@501"},
 		{"a pause, then wild", "1 500 -9999999 501", "a@1 b@500 c@500 d@501"},
 		{"wild past at the end", "1 2 -9999999", "a@1 b@2 c@2"},
-		{"lasting jump back", "1000 1001 5 4 6", "a@1000 b@1001 restart d@4 c@5 e@6"},
+		{"lasting jump back", "1000 1001 5 6 9", "jump a@1000 b@1001 c@1001 d@1002 e@1005"},
 		{"late after a flush", "10 flush 5 11", "a@10 b@10 c@11"},
-		{"jump back in slow input", "1000 flush 5 flush 6 flush 7", "a@1000 b@1000 restart c@6 d@7"},
+		{"jump back in slow input", "1000 flush 5 flush 6 flush 7", "a@1000 b@1000 jump c@1001 d@1002"},
+		{"a few late items earn nothing", "1000 5 6 1003 1004", "jump a@1000 b@1000 c@1001 d@1003 e@1004"},
+		{"a sparse log falls back an hour", "3000 0 600 1200 3000 3600", "jump a@3000 b@3000 c@3600 d@4200 e@4200 f@4800"},
+		{"a placeholder is no clock", "1000 5 5 1001 5 1002 5 1003 5 1004", "a@1000 b@1000 c@1000 d@1001 e@1001 f@1002 g@1002 h@1003 i@1003 j@1004"},
+		{"two clocks", "7200 0 7260 60 7320 120 7380 180 7440", "i: the times go back and forth by about 2h0m0s, as if from two clocks"},
+		{"two clocks, the slow one first", "0 7200 60 7260 120 7320 180 7380 240", "i: the times go back and forth by about 2h0m0s, as if from two clocks"},
+		{"two clocks in runs", "900 901 0 1 902 903 2 3 904 905 4 5 906 907", "n: the times go back and forth by about 15m1s, as if from two clocks"},
+		{"newest first", "900 800 700 600 500 400", "e: the times run backwards"},
+		{"beyond 2116", "4000000000", "a: the times are outside the years 1970 to 2115"},
+		{"a lasting leap beyond 2116", "1 4000000000 4000000001", "c: the times are outside the years 1970 to 2115"},
+		{"keys keep their own clocks", "A:90 B:0 A:91 B:2 B:1", "a@90 b@0 c@91 e@1 d@2"},
+		{"sparse keys, the slow one first", "B:0 A:7200 B:120 A:7320 B:240", "a@0 b@7200 c@120 d@7320 e@240"},
+		{"a key's untimed item has its time", "A:7200 B:0 A:7201 B:-", "a@7200 b@0 c@7201 d@1"},
+		{"a key's stray", "A:1 B:1 A:9000 B:2 A:3", "a@1 b@1 d@2 c@2 e@3"},
+		{"a key's last item is far astray", "A:1 B:1 A:9999999 B:2", "a@1 b@1 d@2 c@2"},
+		{"all keys jump back", "A:3600 B:3601 A:2 A:3 B:4 C:5", "jump a@3600 b@3601 c@3601 d@3602 e@3603 f@3604"},
+		{"keys that share a limit are aligned", "shared A:7200 B:0 C:9000 A:7201 B:2 C:9002", "a@7200 b@7200 d@7201 e@7202 c@7202 f@7204"},
 		{"wild past in slow input", "1000 flush 5 flush 1001", "a@1000 b@1000 c@1001"},
 	} {
 		if got := play(c.script); got != c.want {
@@ -70,9 +99,8 @@ func TestDisorderWithinTheSlackIsAStableSort(t *testing.T) {
 	s := NewSorter(time.Minute, func(_ time.Time, i int) { got = append(got, i) }, nil)
 	for i := range 50_000 {
 		times, want = append(times, base+int64(i/20)+random.Int64N(60)), append(want, i)
-		s.Add(time.Unix(times[i], 0), i)
-		if s.Len() > 20*120 {
-			t.Fatalf("%d items held", s.Len())
+		if err := s.Add(time.Unix(times[i], 0), i); err != nil || s.Len() > 20*120 {
+			t.Fatalf("%d items held, %v", s.Len(), err)
 		}
 	}
 	s.Flush()

@@ -92,7 +92,7 @@ func TestFilterStories(t *testing.T) {
 		{"queued, among other frames", "2/s,leaky", slices.Concat(timed(0, 0, 0, 0), other(700*ms)), "a@0 b@500 ?@700 c@1000", "d@0"},
 		{"judged in time order, written in file order", "10/s,burst=1", timed(200*ms, 0, 100*ms, 50*ms), "a@200 b@0 c@100", "d@50"},
 		{"one wild time", "10/s,burst=2", timed(0, year, 100*ms, 200*ms, 300*ms), "a@0 b@31536000000 c@100 d@200 e@300", ""},
-		{"two captures joined", "1/s,leaky", timed(time.Minute, time.Minute, 0, 0), "a@60000 b@61000 c@0 d@1000", ""},
+		{"two captures joined", "1/s,leaky", timed(time.Minute, time.Minute, 0, 0), "a@60000 b@61000", "c@0 d@0"},
 		{"fragments pass as one", "1/s", slices.Concat(timed(), fragmented(0), fragmented(10*ms)), "z@0 ?@1 x@2 ?@11", "z@10 x@12"},
 		{"fragments wait as one", "1/s,leaky", slices.Concat(timed(0), fragmented(10*ms)), "a@0 ?@11 z@1000 x@1000", ""},
 		{"repeated fragments share the fate", "1/s", pcapOf(LinkRaw, f[0], f[0], f[1], f[1], f[0], f[0], f[1], f[1]), "x@0 x@1 z@2 z@3", "x@4 x@5 z@6 z@7"},

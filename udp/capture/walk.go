@@ -134,7 +134,6 @@ func (w *walker) arrive(at time.Time, e *entry) {
 
 func (w *walker) restart(_, _ time.Time) {
 	w.summary.Restarts++
-	w.visitor.restart()
 }
 
 func (w *walker) idle() {

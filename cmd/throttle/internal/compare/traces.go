@@ -24,10 +24,7 @@ const (
 func (c *Comparison) OfferLog(ctx context.Context, log io.Reader, config linerate.Config) error {
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
-	sorter := timeline.NewSorter(config.TimeSlack, c.Offer, func(from, to time.Time) {
-		c.Restart()
-		config.OnTimeRestart(from, to)
-	})
+	sorter := timeline.NewSorter(config.TimeSlack, c.Offer, config.OnTimeRestart)
 	timed, untimed := false, 0
 	visit := func(line []byte) {
 		var at time.Time

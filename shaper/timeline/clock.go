@@ -1,0 +1,109 @@
+package timeline
+
+import "hash/maphash"
+
+// A clock follows the times of one key, or of an input that has no keys. An
+// item's stamp ("at") plus the offset is its time, and that plus the lag its rank.
+type clock struct {
+	latest int64 // the greatest time
+	offset int64
+	lag    int64
+
+	// While behind is set, the last stamp was too far back, and the next will
+	// tell a stray from a jump.
+	behindAt int64
+	// While jumped is set, the stamps may yet return to the course that they
+	// left, at oldAt under oldOffset.
+	oldAt, oldOffset int64
+	behind, jumped   bool
+	stalledJumps     uint8 // jumps back since time last moved on
+}
+
+// unset is the latest time of a clock that has had none.
+const unset = -horizon
+
+func (c *clock) time(at int64) int64 { return min(at+c.offset, horizon) }
+func (c *clock) rank(at int64) int64 { return min(c.time(at)+c.lag, horizon) }
+
+// generationSize bounds a clockTable to some 25 MB. A key that has been silent
+// for that many others starts afresh, with the offset that others are using.
+const generationSize = 1 << 17
+
+// A clockTable keeps the clocks of recent keys. When the young generation is
+// full, the old one is forgotten, and the young one takes its place.
+type clockTable struct {
+	only       clock // where there are no keys
+	seed       maphash.Seed
+	young, old map[uint64]*clock
+}
+
+func (t *clockTable) keyed() bool { return t.young != nil }
+
+func (t *clockTable) of(key []byte) *clock {
+	if !t.keyed() {
+		t.seed = maphash.MakeSeed()
+		t.young = map[uint64]*clock{}
+	}
+	hash := maphash.Bytes(t.seed, key)
+	if c := t.young[hash]; c != nil {
+		return c
+	}
+	c := t.old[hash]
+	if c == nil {
+		c = &clock{latest: unset}
+	}
+	if len(t.young) == generationSize {
+		t.old, t.young = t.young, make(map[uint64]*clock, generationSize)
+	}
+	t.young[hash] = c
+	return c
+}
+
+// inStep reports whether a rank is within the slack of the latest.
+func (s *Sorter[T]) inStep(rank int64) bool {
+	return s.latest-s.slack <= rank && rank <= s.latest+s.slack
+}
+
+// now is the latest rank as a time of the clock.
+func (s *Sorter[T]) now(c *clock) int64 { return max(c.latest, s.latest-c.lag) }
+
+// startClock gives an offset to a new key whose first stamp is behind the others.
+func (s *Sorter[T]) startClock(c *clock, at int64) {
+	switch {
+	case at >= s.latest-s.slack:
+	case at+s.recentOffset >= s.latest-s.slack:
+		c.offset = s.recentOffset
+	case s.SharedClock:
+		c.offset = s.latest - at
+		s.recentOffset = c.offset
+	}
+}
+
+// accept moves a clock on to a stamp that is believed, and returns its rank.
+func (s *Sorter[T]) accept(c *clock, at int64) (rank int64) {
+	if c.jumped {
+		s.checkReturn(c, at)
+	}
+	t := c.time(at)
+	if t < 0 || t == horizon || at == horizon {
+		s.fail(ErrOutOfRange)
+	}
+	if t > c.latest {
+		c.latest = t
+		c.stalledJumps = 0
+	}
+	if c.rank(at) < s.latest-s.slack {
+		if !s.inStep(t + s.recentLag) {
+			s.recentLag = s.latest - t
+		}
+		c.lag = s.recentLag
+	}
+	s.latest = max(s.latest, c.rank(at))
+	return c.rank(at)
+}
+
+// acceptAsNow returns the rank of an item whose stamp is not believed.
+func (s *Sorter[T]) acceptAsNow(c *clock) (rank int64) {
+	c.latest = s.now(c)
+	return c.latest + c.lag
+}
