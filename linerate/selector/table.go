@@ -15,6 +15,7 @@ import (
 type Table struct {
 	choices   []separator
 	separator separator // the one that the header shows
+	names     []string
 	columns   []*column
 }
 
@@ -65,8 +66,17 @@ func (t *Table) ReadHeader(text []byte) (end int, err error) {
 		}
 		c.separator = h.separator
 	}
-	t.separator = h.separator
+	t.separator, t.names = h.separator, h.cells
 	return h.end, nil
+}
+
+// Names returns the cells of the header, once it has been read.
+func (t *Table) Names() []string { return t.names }
+
+// Column returns a Selector for the column that has index i in [Table.Names].
+func (t *Table) Column(i int) *Selector {
+	number := strconv.Itoa(i + 1)
+	return &Selector{"csv:" + number, &column{name: number, index: i, separator: t.separator}}
 }
 
 // EndsInQuotes reports whether a line below the header ends inside a quoted

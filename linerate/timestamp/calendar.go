@@ -18,27 +18,28 @@ type calendar struct {
 	// A log with a 29 February shows that the guess of its year was wrong. The
 	// times so far are out already, so that year gets a leap day instead.
 	lengthened int
+
+	// The last date and its start, which most readings share.
+	date     date
+	midnight int64
+}
+
+type date struct {
+	year, month, day, yearDay int
+	shortDate                 bool // the year, month and day are three numbers of two digits, as they stand
 }
 
 func (c *calendar) resolve(r *reading) (unixNanos int64, ok bool) {
 	if r.unix {
 		return r.nanos, true
 	}
-	seconds := int64(r.hour*3600 + r.minute*60 + r.second - r.offset)
-	switch {
-	case r.year != 0:
-		midnight, exists := r.midnight(r.year)
-		if !exists {
+	seconds := r.secondOfDay()
+	if r.date != (date{}) {
+		if r.date != c.date && !c.turnTo(r.date) {
 			return 0, false
 		}
-		seconds += midnight
-	case r.month != 0 || r.day != 0 || r.yearDay != 0:
-		const leapYear = 2000
-		if _, exists := r.midnight(leapYear); !exists {
-			return 0, false
-		}
-		seconds += c.guessYear(r)
-	default:
+		seconds += c.midnight
+	} else {
 		if c.last == 0 {
 			c.last = time.Now().Unix()
 		}
@@ -51,33 +52,91 @@ func (c *calendar) resolve(r *reading) (unixNanos int64, ok bool) {
 	return seconds*1e9 + r.nanos, true
 }
 
-// guessYear returns the start of the reading's day in the likeliest year.
-func (c *calendar) guessYear(r *reading) int64 {
+// turnTo makes d the calendar's date, unless there is no such day.
+func (c *calendar) turnTo(d date) (exists bool) {
+	const leapYear = 2000
+	var midnight int64
+	switch {
+	case d.shortDate:
+		midnight, exists = c.shortMidnight(d)
+	case d.year != 0:
+		midnight, exists = d.midnight(d.year)
+	default:
+		if _, exists = d.midnight(leapYear); exists {
+			midnight = c.guessYear(d)
+		}
+	}
+	if !exists || midnight < -day || midnight >= endOfTime {
+		return false
+	}
+	if d.year != 0 {
+		c.year = time.Unix(midnight, 0).UTC().Year() // in case the spelling changes to one without
+	}
+	c.date, c.midnight = d, midnight
+	return true
+}
+
+// shortMidnight reads 26/03/14 as Spark writes it, year first. Other programs put
+// the day or the month first, which makes no difference until the date changes.
+// Then the order in which it changes the least is the log's.
+func (c *calendar) shortMidnight(d date) (midnight int64, exists bool) {
+	leastStep := int64(endOfTime)
+	for order := range 3 {
+		next, ok := d.inOrder(order)
+		if !ok {
+			continue
+		}
+		if !exists {
+			midnight, exists = next, true
+		}
+		previous, ok := c.date.inOrder(order)
+		if step := max(next-previous, previous-next); ok && c.date.shortDate && step < leastStep {
+			midnight, leastStep = c.midnight+next-previous, step
+		}
+	}
+	return midnight, exists
+}
+
+// inOrder reads a short date as year/month/day, day/month/year or month/day/year.
+func (d date) inOrder(order int) (midnight int64, exists bool) {
+	first, second, third := d.year, d.month, d.day
+	full := [...]date{{year: first, month: second, day: third}, {year: third, month: second, day: first}, {year: third, month: first, day: second}}[order]
+	if full.month < 1 || full.month > 12 || full.day < 1 {
+		return 0, false
+	}
+	return full.midnight(fullYear(full.year))
+}
+
+// fullYear reads a year of two digits as POSIX does: 69 is 1969, and 68 is 2068.
+func fullYear(year int) int { return 1969 + (year+31)%100 }
+
+// guessYear returns the start of a day in the likeliest year.
+func (c *calendar) guessYear(d date) int64 {
 	if c.year == 0 {
 		// A log starts within the past year, or a day ahead if it is from further east.
 		now := time.Now().UTC()
 		c.year, c.last = now.Year(), now.Unix()+day-halfYear
 	}
-	midnight, exists := r.midnight(c.year)
+	midnight, exists := d.midnight(c.year)
 	if gap := midnight - c.last; gap > halfYear {
 		c.year--
-		midnight, exists = r.midnight(c.year)
+		midnight, exists = d.midnight(c.year)
 	} else if gap < -halfYear {
 		c.year++
-		midnight, exists = r.midnight(c.year)
+		midnight, exists = d.midnight(c.year)
 	}
 	if !exists {
 		c.lengthened = c.year
 	}
-	if c.lengthened != 0 && (c.year > c.lengthened || c.year == c.lengthened && r.month > 2) {
+	if c.lengthened != 0 && (c.year > c.lengthened || c.year == c.lengthened && d.month > 2) {
 		midnight += day
 	}
 	return midnight
 }
 
-// midnight returns the start of the reading's day in a year, and whether that
+// midnight returns the start of the day in a year, and whether that
 // year has such a day.
-func (r *reading) midnight(year int) (unixSeconds int64, exists bool) {
-	t := time.Date(year, time.Month(max(r.month, 1)), max(r.day, r.yearDay, 1), 0, 0, 0, 0, time.UTC)
-	return t.Unix(), r.day <= 28 || t.Day() == r.day
+func (d date) midnight(year int) (unixSeconds int64, exists bool) {
+	t := time.Date(year, time.Month(max(d.month, 1)), max(d.day, d.yearDay, 1), 0, 0, 0, 0, time.UTC)
+	return t.Unix(), d.day <= 28 || t.Day() == d.day
 }

@@ -5,11 +5,12 @@ import "slices"
 // A reading holds the parts of a time as a line gives them. The year, month
 // and day are zero where it does not.
 type reading struct {
-	year, month, day, yearDay int
-	hour, minute, second      int
-	nanos                     int64
-	offset                    int  // seconds east of UTC
-	unix                      bool // nanos is the whole time
+	date
+	hour, minute, second int
+	nanos                int64
+	offset               int  // seconds east of UTC
+	unix                 bool // nanos is the whole time
+	half                 byte // 'a' or 'p', if the hour is of a twelve-hour clock
 
 	rest []byte // what is still to be read
 }
@@ -17,7 +18,6 @@ type reading struct {
 // read reports whether text starts with a time in the format.
 func (r *reading) read(f format, text []byte) bool {
 	r.rest = text
-	var half byte // 'a' or 'p'
 	for i := 0; i < len(f); i++ {
 		ok := true
 		if f[i] == ' ' {
@@ -34,7 +34,7 @@ func (r *reading) read(f format, text []byte) bool {
 			ok = r.number(&r.year, 4, 4) && r.year > 0
 		case 'y':
 			ok = r.number(&r.year, 2, 2)
-			r.year = 1969 + (r.year+31)%100
+			r.year = fullYear(r.year)
 		case 'm':
 			ok = r.number(&r.month, 1, 2) && 1 <= r.month && r.month <= 12
 		case 'b':
@@ -61,10 +61,14 @@ func (r *reading) read(f format, text []byte) bool {
 				r.nanos, r.rest = cutFraction(r.rest)
 			}
 		case 'p':
-			if word := r.word(); len(word) == 2 && lower(word[1]) == 'm' {
-				half = lower(word[0])
-			}
-			ok = half == 'a' || half == 'p'
+			ok = r.halfOfDay()
+		case 'P':
+			r.optionalHalfOfDay()
+		case 'K':
+			ok = r.klogDate()
+		case 'D':
+			r.shortDate = true
+			ok = r.number(&r.year, 2, 2) && r.skip('/') && r.number(&r.month, 2, 2) && r.skip('/') && r.number(&r.day, 2, 2)
 		case 'Z':
 			r.word()
 			r.zone()
@@ -80,13 +84,48 @@ func (r *reading) read(f format, text []byte) bool {
 			return false
 		}
 	}
-	switch half {
-	case 'a':
-		r.hour %= 12
-	case 'p':
-		r.hour = r.hour%12 + 12
-	}
 	return true
+}
+
+func (r *reading) halfOfDay() bool {
+	word := r.word()
+	if len(word) != 2 || lower(word[1]) != 'm' || lower(word[0]) != 'a' && lower(word[0]) != 'p' {
+		return false
+	}
+	r.half = lower(word[0])
+	return true
+}
+
+// optionalHalfOfDay leaves alone a message that starts with "PM:", as Linux's do.
+func (r *reading) optionalHalfOfDay() {
+	before := r.rest
+	r.skipBlanks()
+	if len(r.rest) < 2 || lower(r.rest[1]) != 'm' || r.hour == 0 || r.hour > 12 || !r.halfOfDay() || r.skip(':') {
+		r.rest, r.half = before, 0
+	}
+}
+
+// klogDate reads a level and a date, as in I0314 or I20260314.
+func (r *reading) klogDate() bool {
+	if !r.skip('I') && !r.skip('W') && !r.skip('E') && !r.skip('F') {
+		return false
+	}
+	if digits, _ := cutDigits(r.rest); len(digits) == len("20260314") {
+		r.number(&r.year, 4, 4)
+	}
+	return r.number(&r.month, 2, 2) && 1 <= r.month && r.month <= 12 && r.number(&r.day, 2, 2) && 1 <= r.day && r.day <= 31
+}
+
+// secondOfDay is in UTC, and so may be negative or more than a day.
+func (r *reading) secondOfDay() int64 {
+	hour := r.hour
+	switch r.half {
+	case 'a':
+		hour %= 12
+	case 'p':
+		hour = hour%12 + 12
+	}
+	return int64(hour*3600 + r.minute*60 + r.second - r.offset)
 }
 
 func (r *reading) skip(c byte) bool {
@@ -98,7 +137,7 @@ func (r *reading) skip(c byte) bool {
 }
 
 func (r *reading) skipBlanks() (skipped bool) {
-	for len(r.rest) > 0 && (r.rest[0] == ' ' || r.rest[0] == '\t') {
+	for len(r.rest) > 0 && isBlank(r.rest[0]) {
 		r.rest, skipped = r.rest[1:], true
 	}
 	return skipped

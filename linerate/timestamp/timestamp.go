@@ -5,17 +5,23 @@
 //
 //	2026-03-14T09:00:01Z        RFC 3339; the zone is optional
 //	2026-03-14 09:00:01,250     the same with a space
-//	2026/03/14 09:00:01         nginx's error log and Go's log package
+//	2026/03/14 09:00:01         nginx's error log and Go's log package; also with dots
 //	14/Mar/2026:09:00:01 +0100  Common Log
+//	14 Mar 2026 09:00:01.250    Redis and HTTP; with hyphens, Tomcat
+//	Mar 14, 2026 9:00:01 AM     java.util.logging
 //	Mar 14 09:00:01             syslog
-//	1773478801.25               Unix s, ms, µs or ns, told apart by size; only through a selector
+//	I0314 09:00:01.250000       klog and glog
+//	03-14 09:00:01.250          Android
+//	26/03/14 09:00:01           Spark
+//	1773478801.25               Unix s, ms, µs or ns, told apart by size; only
+//	                            through a selector, or under a name such as ts
 //
 // A time with no numeric zone is read as UTC, so a log gives the same result
 // on every machine.
 package timestamp
 
 import (
-	"bytes"
+	"slices"
 
 	"github.com/throttle/throttle/linerate/selector"
 )
@@ -24,108 +30,86 @@ import (
 // year or the date where lines leave them out, and so is not safe for
 // concurrent use.
 type Parser struct {
-	where    *selector.Selector
-	custom   format
-	calendar calendar
-}
-
-// standardFormats are listed by how many numbers and words stand before their first colon.
-var standardFormats = [...][]format{
-	3: {"%d/%b/%Y:%H:%M:%S%z", "%b %d %H:%M:%S"},
-	4: {"%Y-%m-%d %H:%M:%S%z", "%Y/%m/%d %H:%M:%S%z"},
-	5: {"%Y-%m-%dT%H:%M:%S%z"},
+	spellings []spelling
+	table     *selector.Table
+	automatic bool      // the Parser finds its sources itself
+	sources   []*source // the one that has found the most times comes first
+	calendar  calendar
+	last      int64 // the last time found, in Unix nanoseconds
 }
 
 // NewParser returns a Parser for the time that starts in the part of a line
-// that where selects or, if where is nil, for the first time in the line.
+// that where selects. If where is nil, the Parser settles on the place and the
+// spelling that most lines have, and ignores other dates: see [Parser.Sample].
 //
 // The layout is empty for the standard spellings. Otherwise it is a strftime
 // format, such as "%d.%m.%Y %H:%M:%S", or a layout of package time, such as
 // "02.01.2006 15:04:05".
 func NewParser(where *selector.Selector, layout string) (*Parser, error) {
-	p := &Parser{where: where}
+	p := &Parser{spellings: standardSpellings, automatic: where == nil}
 	if layout != "" {
-		var err error
-		if p.custom, err = parseFormat(layout); err != nil {
+		f, err := parseFormat(layout)
+		if err != nil {
 			return nil, err
 		}
+		p.spellings = []spelling{{format: f, custom: true}}
+	}
+	if where != nil {
+		p.sources = []*source{{where: where, spellings: p.spellings, readsUnix: layout == ""}}
 	}
 	return p, nil
+}
+
+// NewTableParser returns a Parser that finds the time among a table's columns.
+func NewTableParser(table *selector.Table, layout string) (*Parser, error) {
+	p, err := NewParser(nil, layout)
+	if err == nil {
+		p.table = table
+	}
+	return p, err
 }
 
 // Time returns the time of a line or record in Unix nanoseconds, or false if it
 // has none in the years 1970 to 2261.
 func (p *Parser) Time(unit []byte) (unixNanos int64, ok bool) {
-	text, n := unit, len(unit)
-	if p.where != nil {
-		if text, n, ok = p.where.SelectOnward(unit); !ok {
-			return 0, false
-		}
+	var r reading
+	if !p.readSources(unit, &r) && !(p.automatic && p.readElsewhere(unit, &r)) {
+		return 0, false
 	}
-	if p.custom != "" {
-		return p.findCustom(text, n)
+	if unixNanos, ok = p.calendar.resolve(&r); ok {
+		p.last = unixNanos
 	}
-	if p.where != nil {
-		number := bytes.TrimFunc(text[:n], isWrapping)
-		if unixNanos, rest, ok := cutUnix(number); ok && len(rest) == 0 {
-			return unixNanos, true
-		}
-	}
-	return p.findStandard(text, n)
+	return unixNanos, ok
 }
 
-// findCustom returns the first time that starts in text[:n].
-func (p *Parser) findCustom(text []byte, n int) (unixNanos int64, ok bool) {
-	for i := range n {
-		var r reading
-		if !continuesRun(text, i) && r.read(p.custom, text[i:]) {
-			return p.calendar.resolve(&r)
+func (p *Parser) readSources(unit []byte, r *reading) bool {
+	for i, s := range p.sources {
+		if !p.read(s, unit, r) {
+			continue
 		}
-	}
-	return 0, false
-}
-
-// findStandard does too, but works back from colons, which are quick to find.
-func (p *Parser) findStandard(text []byte, n int) (unixNanos int64, ok bool) {
-	for from := 0; from < n; {
-		colon := from + bytes.IndexByte(text[from:], ':')
-		if colon < from {
-			break
+		if s.found++; i > 0 && s.found > p.sources[i-1].found {
+			p.sources[i-1], p.sources[i] = s, p.sources[i-1]
 		}
-		if colon > 0 && isDigit(text[colon-1]) {
-			for i, runs := colon-1, 0; i >= from && runs < len(standardFormats)-1; i-- {
-				if !isDigit(text[i]) && !isLetter(text[i]) || continuesRun(text, i) {
-					continue
-				}
-				runs++
-				for _, f := range standardFormats[runs] {
-					var r reading
-					if i < n && r.read(f, text[i:]) {
-						return p.calendar.resolve(&r)
-					}
-				}
-			}
-		}
-		from = colon + 1
-	}
-	return 0, false
-}
-
-// continuesRun reports whether text[i] is in the middle of a number or a word.
-func continuesRun(text []byte, i int) bool {
-	return i > 0 && (isDigit(text[i-1]) && isDigit(text[i]) || isLetter(text[i-1]) && isLetter(text[i]))
-}
-
-func isWrapping(r rune) bool {
-	switch r {
-	case ' ', '\t', '"', '[', ']', ',', ':':
 		return true
 	}
 	return false
 }
 
+// maxSources bounds the work for a line that has no time.
+const maxSources = 4
+
+// addSource makes a source of a place. It is tried first if it has found the most.
+func (p *Parser) addSource(at place, found int) {
+	p.sources = slices.DeleteFunc(p.sources, func(s *source) bool { return s.place == at })
+	s := p.newSource(at)
+	s.found = found
+	p.sources = append(p.sources[:min(len(p.sources), maxSources-1)], s)
+	slices.SortStableFunc(p.sources, func(a, b *source) int { return b.found - a.found })
+}
+
 func isDigit(c byte) bool  { return c-'0' < 10 }
 func isLetter(c byte) bool { return c|0x20-'a' < 26 }
+func isBlank(c byte) bool  { return c == ' ' || c == '\t' }
 
 func lower(c byte) byte {
 	if isLetter(c) {

@@ -2,6 +2,24 @@ package timestamp
 
 import "bytes"
 
+// readUnix reports whether text is a Unix time and nothing more, but for quotes or brackets.
+func (r *reading) readUnix(text []byte) bool {
+	nanos, rest, ok := cutUnix(bytes.TrimFunc(text, isWrapping))
+	if !ok || len(rest) > 0 {
+		return false
+	}
+	*r = reading{nanos: nanos, unix: true}
+	return true
+}
+
+func isWrapping(r rune) bool {
+	switch r {
+	case ' ', '\t', '"', '[', ']', ',', ':':
+		return true
+	}
+	return false
+}
+
 // cutUnix reads the Unix time that text starts with. It moves the decimal
 // point by hand, because a float64 would lose the last three digits.
 func cutUnix(text []byte) (unixNanos int64, rest []byte, ok bool) {
