@@ -65,13 +65,17 @@ func (o *compareOptions) Run(paths []string) error {
 	if err != nil {
 		return cli.Usage(err)
 	}
+	defer c.Close()
 	trace := o.pattern
 	if o.pattern == "" {
 		trace, err = o.offerFile(c, append(paths, "-")[0])
 	} else if err = c.OfferPattern(o.pattern); err != nil {
 		err = cli.Usage(err)
 	}
-	result := c.Finish()
+	if err != nil {
+		return err
+	}
+	result, err := c.Finish()
 	switch {
 	case err != nil:
 		return err
@@ -152,7 +156,7 @@ func (o *compareOptions) offerCapture(c *compare.Comparison, in io.Reader) error
 	}
 	defer keyTrial.end()
 	summary, err := c.OfferCapture(context.Background(), in, rules)
-	noteOddities(summary, false)
+	noteSummary(summary, "not charged")
 	return err
 }
 

@@ -8,25 +8,28 @@ import (
 	"io"
 	"os"
 	"slices"
+	"strconv"
+	"strings"
 
 	"github.com/throttle/throttle/cmd/throttle/internal/cli"
 	"github.com/throttle/throttle/cmd/throttle/internal/report"
 	"github.com/throttle/throttle/shaper"
+	"github.com/throttle/throttle/shaper/timeline"
 	"github.com/throttle/throttle/udp"
 	"github.com/throttle/throttle/udp/capture"
 )
 
 var pcapCommand = cli.Command{
 	Name:    "pcap",
-	Usage:   "FILE --rate LIMIT (-o FILE | --to ADDR) [flags]",
+	Usage:   "FILE [--rate LIMIT] (-o FILE | --to ADDR) [flags]",
 	Summary: "apply a limit to a packet capture, or replay one",
 	About: `Judge the UDP datagrams of a capture as the relay would. With -o, write what
 passes, with its departure times, on the capture's own clock and at full speed.
-With --to, send the payloads there in real time, a socket for each flow.
+With --to, send the requests there in real time, a socket for each flow.
 FILE is pcap or pcapng, gzipped or not, or - for standard input.`,
-	Examples: `  throttle pcap dns.pcap --rate 50/s --key ip -o kept.pcap --dropped lost.pcap
+	Examples: `  throttle pcap dns.pcap --port 53 --rate 50/s --key ip -o kept.pcap --dropped lost.pcap
   throttle pcap call.pcapng --rate 2Mbit/s --queue 100 -o shaped.pcapng --stats
-  throttle pcap syslog.pcap --rate unlimited --to 5514 --speed 10
+  throttle pcap syslog.pcap --to 5514 --speed 10
   throttle pcap dns.pcap --rate 100000/s --to 5353 --speed max --loop 0`,
 	Common:   []string{"rate", "output", "to", "key", "stats"},
 	Operands: cli.Files,
@@ -40,6 +43,8 @@ type pcapOptions struct {
 
 	output, dropped string
 	to              string
+	port            uint16
+	bothWays        bool
 	noOffload       bool
 	speed           float64
 	loop            int
@@ -50,13 +55,25 @@ func (o *pcapOptions) Flags() cli.Flags {
 		{Name: "output", Short: "o", Arg: "FILE", Group: cli.Addresses, Set: cli.Text(&o.output), Offer: cli.Files,
 			Help: "write the shaped capture here (- for stdout)"},
 		toFlag(&o.to),
+		{Name: "port", Arg: "N", Group: cli.Addresses, Set: cli.Value(&o.port, parsePort),
+			Help: "judge or replay only the datagrams to this port"},
 		noOffloadFlag(&o.noOffload),
 		droppedFlag(&o.dropped),
 		{Name: "speed", Arg: "FACTOR", Group: cli.Replay, Needs: "to", Set: speed(&o.speed),
 			Help: "replay this many times as fast (1); max goes as fast as the limit allows, and drops nothing"},
 		{Name: "loop", Arg: "N", Group: cli.Replay, Needs: "to", Set: cli.Int(&o.loop, 0),
 			Help: "replay N times, or without end if N is 0 (1)"},
+		{Name: "both-ways", Group: cli.Replay, Needs: "to", Set: cli.Bool(&o.bothWays),
+			Help: "replay replies too, and not only the side of each conversation that spoke first"},
 	})
+}
+
+func parsePort(text string) (uint16, error) {
+	port, err := strconv.ParseUint(strings.TrimSpace(text), 10, 16)
+	if err != nil || port == 0 {
+		return 0, errors.New("a port is a number from 1 to 65535")
+	}
+	return uint16(port), nil
 }
 
 // A captureTask is what -o or --to does with the input.
@@ -68,6 +85,9 @@ type captureTask struct {
 func (o *pcapOptions) Run(paths []string) error {
 	if err := o.checkPcapUsage(paths); err != nil {
 		return err
+	}
+	if !o.Given("rate") && o.to != "" {
+		o.limits.config.Limits = []shaper.Limit{shaper.Unlimited()}
 	}
 	rules, keyTrial, err := o.datagramRules()
 	if err != nil {
@@ -96,7 +116,7 @@ func (o *pcapOptions) Run(paths []string) error {
 		defer keyTrial.end()
 		err := withInput(paths[0], func(in io.Reader) error {
 			summary, err := task.run(ctx, in)
-			noteOddities(summary, o.to != "")
+			o.noteSummary(summary)
 			return explainCaptureError(inputs[0].name, err)
 		})
 		return cmp.Or(context.Cause(ctx), err)
@@ -141,26 +161,39 @@ func withInput(path string, use func(io.Reader) error) (err error) {
 
 func explainCaptureError(name string, err error) error {
 	if errors.As(err, new(*capture.ReadError)) {
-		return fmt.Errorf("%s: %w", name, err)
+		err = fmt.Errorf("%s: %w", name, err)
+	}
+	if errors.As(err, new(*timeline.MixedClocksError)) {
+		return cli.Failed(err).Hint("shift the captures to one clock with editcap -t, or sort the frames with reordercap")
 	}
 	return err
 }
 
-// noteOddities tells what the limit could not see.
-func noteOddities(s capture.Summary, replayed bool) {
-	fate := "not charged"
-	if replayed {
-		fate = "not sent"
+func (o *pcapOptions) noteSummary(s capture.Summary) {
+	if o.to == "" {
+		noteSummary(s, "not charged")
+	} else {
+		noteSummary(s, "not sent")
 	}
+	if s.OtherPorts > 0 && s.Datagrams == 0 {
+		report.Notice("--port %d matches none of the %s", o.port, report.Plural(int64(s.OtherPorts), "datagram"))
+	}
+	if s.Replies > 0 && !o.reports.quiet {
+		report.Notice("left out %s from the side that spoke second; --both-ways sends both sides, and --port chooses one", report.Plural(int64(s.Replies), "datagram"))
+	}
+}
+
+// noteSummary tells what the limit could not see, and what its fate was.
+func noteSummary(s capture.Summary, fate string) {
 	if s.Unopened > 0 {
-		report.Notice("cannot look inside %s (unknown, encrypted, tunnelled or damaged): %s", report.Plural(int64(s.Unopened), "frame"), fate)
-	} else if s.Frames > 0 && s.Datagrams == 0 {
+		report.Notice("cannot open %s (unknown, encrypted, tunnelled or damaged): %s", report.Plural(int64(s.Unopened), "frame"), fate)
+	} else if s.Frames > 0 && s.Datagrams+s.OtherPorts == 0 {
 		report.Notice("no UDP datagram in %s", report.Plural(int64(s.Frames), "frame"))
 	}
 	if s.Incomplete > 0 {
 		report.Notice("%s with a fragment missing: %s", report.Plural(int64(s.Incomplete), "datagram"), fate)
 	}
-	if s.Restarts > 0 && !replayed {
-		report.Notice("time jumps back in %s: the limit starts again there", report.Plural(int64(s.Restarts), "place"))
+	if s.JumpsBack > 0 {
+		report.Notice("time jumps back in %s: the limit carries on", report.Plural(int64(s.JumpsBack), "place"))
 	}
 }

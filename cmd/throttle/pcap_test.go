@@ -72,6 +72,31 @@ func TestPcapReplaysToASocket(t *testing.T) {
 	}
 }
 
+func TestAReplayNeedsNoRateAndSaysWhatItLeavesOut(t *testing.T) {
+	conn, err := net.ListenUDP("udp", &net.UDPAddr{IP: net.IPv4(127, 0, 0, 1)})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer conn.Close()
+	in := recordQueries(t)
+	recorder, err := capture.NewRecorder(in, nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	recorder.Record(time.Unix(1_700_000_001, 0), netip.MustParseAddrPort("127.0.0.1:9"), netip.MustParseAddrPort("127.0.0.2:4000"), []byte("answer"))
+	if err := recorder.Close(); err != nil {
+		t.Fatal(err)
+	}
+	args := []string{in, "--to", conn.LocalAddr().String(), "--speed", "max"}
+	out, err := exec.CommandContext(t.Context(), "throttle", append([]string{"pcap", "--stats"}, args...)...).CombinedOutput()
+	if err != nil || !bytes.Contains(out, []byte("left out 1 datagram")) || !bytes.Contains(out, []byte("forwarded 10 ")) {
+		t.Errorf("%v: %s", err, out)
+	}
+	if got := pcapTotals(t, append(args, "--both-ways")...); got.Forwarded != 11 {
+		t.Errorf("both ways: %+v", got)
+	}
+}
+
 func TestTsharkReadsWhatWeWrite(t *testing.T) {
 	if _, err := exec.LookPath("tshark"); err != nil {
 		t.Skip("tshark is not installed")

@@ -23,6 +23,7 @@ func (o *pcapOptions) filterTask(rules udp.Rules, onDrop func(udp.Datagram, shap
 	if err != nil {
 		return captureTask{}, cli.Usage(err)
 	}
+	filter.Port = o.port
 	return captureTask{filter, func(ctx context.Context, in io.Reader) (summary capture.Summary, err error) {
 		// The files are created last, so that a mistake leaves old ones alone.
 		r, err := capture.NewReader(in)

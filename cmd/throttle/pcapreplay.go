@@ -36,7 +36,9 @@ func (o *pcapOptions) replayTask(rules udp.Rules, onDrop func(udp.Datagram, shap
 		return captureTask{}, err
 	}
 	replay, err := capture.NewReplay(capture.ReplayConfig{
-		To: to, Rules: rules, Speed: o.speed, Loops: cmp.Or(o.loop, capture.Forever), NoOffload: o.noOffload,
+		To: to, Rules: rules, Port: o.port, BothWays: o.bothWays,
+		Speed: o.speed, Loops: cmp.Or(o.loop, capture.Forever), NoOffload: o.noOffload,
+		OnNotice: func(err error) { report.Notice("%v", err) },
 		OnStart: func() error {
 			// The file is created last, so that a mistake leaves an old one alone.
 			defer finishing.Store(true)

@@ -69,7 +69,7 @@ var linkCases = []struct {
 func TestDatagramsAreFoundOnEveryLink(t *testing.T) {
 	for _, c := range linkCases {
 		file := pcapOf(c.link, c.frame, c.frame)
-		if queued := filter(t, rules(t, "1/s,leaky"), file); !slices.EqualFunc(queued.forwarded, mustRead(t, file), sameBytes) {
+		if queued := filter(t, limitedTo(t, "1/s,leaky"), file); !slices.EqualFunc(queued.forwarded, mustRead(t, file), sameBytes) {
 			t.Errorf("%s: the frames were changed", c.name)
 		}
 		got, _ := mustScan(t, pcapOf(c.link, c.frame))

@@ -8,85 +8,157 @@ import (
 
 	"github.com/throttle/throttle/shaper"
 	"github.com/throttle/throttle/udp"
+	"github.com/throttle/throttle/udp/internal/link"
+	"github.com/throttle/throttle/udp/internal/rules"
 )
 
 // A Filter applies a relay's rules to a capture, on the capture's own clock and
 // at full speed. The result is the same on every run.
 //
 // A datagram that passes on arrival keeps its place and its time, as does every
-// frame that is not UDP. One that has waited is written when it leaves, with that
-// time. A fragmented datagram arrives with the fragment that completes it.
+// frame that is not UDP. One that has waited, in a queue or on the link, is
+// written when it leaves, with that time. A fragmented datagram arrives with the
+// fragment that completes it. Requests and replies share the limits, and each
+// have a link of their own.
 type Filter struct {
 	shaper.Control
-	shaper *shaper.Driver[*entry]
+	// Port, unless zero, leaves alone the datagrams that go to any other port.
+	// Set it before Run.
+	Port uint16
+
+	driver *shaper.Driver[*entry]
 	rules  udp.Rules
 	onDrop func(udp.Datagram, shaper.Reason)
 
-	forwarded, dropped *Writer
-	arriving           *entry
-	turn               uint64
-	waiting            int      // in the queue
-	departed           []*entry // from the queue
-	written            int      // how many of those
-	err                error
+	requestLink, replyLink *link.Link[*entry]
+
+	forwarded *countingWriter
+	dropped   *Writer
+	err       error
+
+	arriving *entry        // the one entry that is not a clone
+	turn     uint64        // of arriving
+	shift    time.Duration // how far the limit's clock is ahead of the file's
+	queued   int
+	departed []*entry // clones that wait for their place in the output
+	written  int      // how many of those
 }
 
 // NewFilter returns a Filter that tells onDrop, unless it is nil, of each drop.
-func NewFilter(rules udp.Rules, onDrop func(udp.Datagram, shaper.Reason)) (*Filter, error) {
-	f := &Filter{rules: rules, onDrop: onDrop}
-	rules.CallerClock = true
+func NewFilter(r udp.Rules, onDrop func(udp.Datagram, shaper.Reason)) (*Filter, error) {
+	r.CallerClock = true
+	f := &Filter{rules: r, onDrop: onDrop, requestLink: link.New[*entry](r.Link, false), replyLink: link.New[*entry](r.Link, true)}
 	describe := func(e *entry) (udp.Datagram, int) { return e.datagram.Datagram, e.datagram.Size }
-	s, err := newDriver(rules, describe, shaper.Hooks[*entry]{Forward: f.forward, Drop: f.drop, Keep: f.keep, Size: (*entry).size}, shaper.DriverOptions[*entry]{})
+	hooks := shaper.Hooks[*entry]{Forward: f.pass, Drop: f.refuse, Keep: f.keep, Size: (*entry).size}
+	driver, err := rules.NewDriver(r, describe, hooks, shaper.DriverOptions[*entry]{})
 	if err != nil {
 		return nil, err
 	}
-	f.Control, f.shaper = s, s
+	f.Control = driver
+	f.driver = driver
 	return f, nil
 }
 
 // Run shapes one capture, and closes forwarded and dropped; the latter may be nil.
 // If the input is faulty or ctx ends, all that was read by then is still written.
 func (f *Filter) Run(ctx context.Context, r *Reader, forwarded, dropped *Writer) (Summary, error) {
-	f.forwarded, f.dropped = forwarded, dropped
-	summary, err := walk(ctx, r, f)
-	f.restart()
+	f.forwarded = &countingWriter{Writer: forwarded, driver: f.driver}
+	f.dropped = dropped
+	summary, err := walk(ctx, r, f, selection{port: f.Port, markReplies: f.rules.Link.Loss > 0 || f.rules.Link.Delays()})
+
+	f.arriving = nil
+	f.check(f.driver.Drain(context.Background()))
+	f.check(f.driver.Close())
+	f.deliver(endOfTime)
 	f.writeDeparted(f.turn)
-	f.check(f.shaper.Close())
-	f.eachWriter((*Writer).Close)
+	f.flush((*Writer).Close)
 	return summary, cmp.Or(f.err, err)
 }
 
+var endOfTime = time.Unix(1<<60, 0)
+
 func (f *Filter) arrive(at time.Time, e *entry) {
-	f.arriving, f.turn = e, e.turn
+	f.arriving = e
+	f.turn = e.turn
+	f.shift = e.shift
 	if e.content == contentDatagram {
-		f.shaper.HandleAt(at, e)
-	} else if f.waiting > 0 {
-		f.shaper.Advance(at)
+		f.driver.HandleAt(at, e)
+	} else if f.queued > 0 {
+		f.driver.Advance(at)
 	}
+	f.deliver(at)
 }
 
-func (f *Filter) restart() {
-	f.turn++
-	f.check(f.shaper.Drain(context.Background()))
-	f.shaper.Reset()
+func (f *Filter) keep(e *entry) *entry {
+	f.queued++
+	return e.clone()
 }
 
-func (f *Filter) forward(e *entry) {
-	f.shaper.Sent(f.rules.Cost(e.datagram.Size))
-	if e == f.arriving {
+// pass takes a datagram that the limits have let through, and puts it on its link.
+func (f *Filter) pass(e *entry) {
+	if e != f.arriving {
+		f.queued--
+	}
+	wire := f.requestLink
+	if e.isReply {
+		wire = f.replyLink
+	}
+	switch {
+	case wire.Lose():
+		f.lose(e, link.ReasonLoss)
+	case f.rules.Link.Delays():
+		now := f.driver.Now()
+		f.deliver(now) // makes room
+		if e == f.arriving {
+			e = e.clone()
+		}
+		if !wire.Put(now, link.Flow{From: e.datagram.From, To: e.datagram.To}, e.size(), e) {
+			f.lose(e, shaper.ReasonQueue)
+		}
+	case e == f.arriving:
 		e.passed = true
-		return
+	default:
+		f.depart(e, f.driver.Now())
 	}
-	f.waiting--
-	e.turn, e.frame.Time = f.turn, f.shaper.Now()
+}
+
+// deliver takes what is due by now off the links.
+func (f *Filter) deliver(now time.Time) {
+	for f.requestLink.Len()+f.replyLink.Len() > 0 {
+		wire := f.requestLink
+		due, ok := wire.Next()
+		if replyDue, hasReply := f.replyLink.Next(); hasReply && (!ok || replyDue.Before(due)) {
+			wire, due = f.replyLink, replyDue
+		}
+		if due.After(now) {
+			return
+		}
+		f.depart(wire.Take(), due)
+	}
+}
+
+// depart gives a clone its time, and a place before the frame that is arriving.
+func (f *Filter) depart(e *entry, at time.Time) {
+	e.turn = f.turn
+	e.frame.Time = at.Add(-f.shift)
 	f.departed = append(f.departed, e)
 }
 
-func (f *Filter) drop(e *entry, why shaper.Reason) {
+// refuse takes a datagram that the limits have dropped.
+func (f *Filter) refuse(e *entry, why shaper.Reason) {
 	if e != f.arriving {
-		f.waiting--
-		defer e.release()
+		f.queued--
 	}
+	f.drop(e, why)
+}
+
+// lose drops a datagram that had passed the limits.
+func (f *Filter) lose(e *entry, why shaper.Reason) {
+	f.driver.Lost(f.rules.Cost(e.datagram.Size), why)
+	f.drop(e, why)
+}
+
+func (f *Filter) drop(e *entry, why shaper.Reason) {
 	if f.onDrop != nil {
 		f.onDrop(e.datagram.Datagram, why)
 	}
@@ -95,6 +167,9 @@ func (f *Filter) drop(e *entry, why shaper.Reason) {
 			f.check(f.dropped.Write(&earlier.frame))
 		}
 		f.check(f.dropped.Write(&e.frame))
+	}
+	if e != f.arriving {
+		e.release()
 	}
 }
 
@@ -105,36 +180,46 @@ func (f *Filter) retire(e *entry) {
 		unit = e.assembly.last
 	}
 	if unit.passed || unit.content != contentDatagram {
-		f.check(f.forwarded.Write(&e.frame))
+		f.write(e)
 	}
 }
 
-// writeDeparted writes what had left the queue by the given turn.
+// writeDeparted writes what had departed by the given turn.
 func (f *Filter) writeDeparted(turn uint64) {
 	for ; f.written < len(f.departed) && f.departed[f.written].turn <= turn; f.written++ {
 		e := f.departed[f.written]
 		for _, earlier := range e.earlierFragments() {
 			earlier.frame.Time = e.frame.Time
-			f.check(f.forwarded.Write(&earlier.frame))
+			f.write(earlier)
 		}
-		f.check(f.forwarded.Write(&e.frame))
+		f.write(e)
 		e.release()
 	}
 	if f.written > len(f.departed)/2 {
-		f.departed, f.written = slices.Delete(f.departed, 0, f.written), 0
+		f.departed = slices.Delete(f.departed, 0, f.written)
+		f.written = 0
 	}
+}
+
+func (f *Filter) write(e *entry) {
+	var cost shaper.Cost
+	if e.content == contentDatagram {
+		cost = f.rules.Cost(e.datagram.Size)
+	}
+	f.check(f.forwarded.write(&e.frame, cost))
 }
 
 // idle does not hurry, as the result would then depend on the input's pace.
 func (f *Filter) idle() bool {
-	f.eachWriter((*Writer).Flush)
+	f.flush((*Writer).Flush)
 	return false
 }
 
 func (f *Filter) checkpoint() error { return f.err }
 
-func (f *Filter) eachWriter(do func(*Writer) error) {
-	f.check(do(f.forwarded))
+// flush applies Flush or Close to both outputs.
+func (f *Filter) flush(do func(*Writer) error) {
+	f.check(f.forwarded.flush(do))
 	if f.dropped != nil {
 		f.check(do(f.dropped))
 	}
@@ -144,9 +229,4 @@ func (f *Filter) check(err error) {
 	if f.err == nil {
 		f.err = err
 	}
-}
-
-func (f *Filter) keep(e *entry) *entry {
-	f.waiting++
-	return e.clone()
 }

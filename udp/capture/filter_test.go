@@ -9,6 +9,7 @@ import (
 	"math/rand/v2"
 	"net/netip"
 	"slices"
+	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -18,7 +19,10 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/throttle/throttle/shaper"
+	"github.com/throttle/throttle/shaper/timeline"
 	"github.com/throttle/throttle/udp"
+	"github.com/throttle/throttle/udp/internal/pipeline"
+	"github.com/throttle/throttle/udp/internal/socket"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -32,7 +36,7 @@ func must(t testing.TB, err error) {
 	}
 }
 
-func rules(t testing.TB, limit string) (r udp.Rules) {
+func limitedTo(t testing.TB, limit string) (r udp.Rules) {
 	t.Helper()
 	parsed, err := shaper.ParseLimit(limit)
 	must(t, err)
@@ -65,9 +69,9 @@ type filtered struct {
 	err error
 }
 
-func filter(t testing.TB, rules udp.Rules, file []byte) (got filtered) {
+func filter(t testing.TB, limits udp.Rules, file []byte) (got filtered) {
 	t.Helper()
-	f, err := NewFilter(rules, nil)
+	f, err := NewFilter(limits, nil)
 	must(t, err)
 	var forwarded, dropped bytes.Buffer
 	r := mustOpen(t, file)
@@ -92,22 +96,81 @@ func TestFilterStories(t *testing.T) {
 		{"queued, among other frames", "2/s,leaky", slices.Concat(timed(0, 0, 0, 0), other(700*ms)), "a@0 b@500 ?@700 c@1000", "d@0"},
 		{"judged in time order, written in file order", "10/s,burst=1", timed(200*ms, 0, 100*ms, 50*ms), "a@200 b@0 c@100", "d@50"},
 		{"one wild time", "10/s,burst=2", timed(0, year, 100*ms, 200*ms, 300*ms), "a@0 b@31536000000 c@100 d@200 e@300", ""},
-		{"two captures joined", "1/s,leaky", timed(time.Minute, time.Minute, 0, 0), "a@60000 b@61000", "c@0 d@0"},
+		{"a jump back refills nothing", "2/day", timed(time.Hour, time.Hour+ms, 0, ms), "a@3600000 b@3600001", "c@0 d@1"},
+		{"a queue carries on, in the file's new times", "2/s,leaky", timed(time.Minute, time.Minute, 0, 600*ms), "a@60000 b@500 c@1000 d@1500", ""},
 		{"fragments pass as one", "1/s", slices.Concat(timed(), fragmented(0), fragmented(10*ms)), "z@0 ?@1 x@2 ?@11", "z@10 x@12"},
 		{"fragments wait as one", "1/s,leaky", slices.Concat(timed(0), fragmented(10*ms)), "a@0 ?@11 z@1000 x@1000", ""},
 		{"repeated fragments share the fate", "1/s", pcapOf(LinkRaw, f[0], f[0], f[1], f[1], f[0], f[0], f[1], f[1]), "x@0 x@1 z@2 z@3", "x@4 x@5 z@6 z@7"},
 		{"a lone fragment is no datagram", "1/s", slices.Concat(timed(0), pcapRecord(little, ms, f[0])), "a@0 x@1", ""},
 	} {
-		got := filter(t, rules(t, c.limit), c.file)
+		got := filter(t, limitedTo(t, c.limit), c.file)
 		if got.err != nil || story(got.forwarded) != c.forwarded || story(got.dropped) != c.dropped {
 			t.Errorf("%s: forwarded %s, dropped %s, %v", c.name, story(got.forwarded), story(got.dropped), got.err)
 		}
 	}
 }
 
+func TestTheLinkComesAfterTheLimit(t *testing.T) {
+	r := limitedTo(t, "2/s,leaky")
+	r.Link.Latency = 50 * ms
+	file := slices.Concat(timed(0, 0, 0, 0), pcapRecord(little, 20*ms, []byte("not IP: ?")), pcapRecord(little, 600*ms, ipPacket(server4, client4, "R")))
+	got := filter(t, r, file)
+	if story(got.forwarded) != "?@20 a@50 b@550 c@1050 R@1550" || story(got.dropped) != "d@0" || got.Forwarded.Units != 4 {
+		t.Errorf("forwarded %s, dropped %s; %+v", story(got.forwarded), story(got.dropped), got.Stats)
+	}
+}
+
+func TestJitterKeepsEachFlowsOrderAndLossIsCounted(t *testing.T) {
+	const each = 2000
+	file := pcapOf(LinkRaw)
+	for i := range each {
+		for _, from := range []netip.AddrPort{client4, netip.AddrPortFrom(client4.Addr(), 1)} {
+			file = append(file, pcapRecord(little, time.Duration(i)*ms, ipPacket(from, server4, fmt.Sprint(i)))...)
+		}
+	}
+	got := filter(t, udp.Rules{Link: udp.Link{Latency: 50 * ms, Jitter: 10 * ms, Loss: 0.1}}, file)
+	if lost := got.DroppedBy[udp.ReasonLoss]; lost < 340 || lost > 460 || int(lost) != len(got.dropped) || len(got.forwarded)+len(got.dropped) != 2*each {
+		t.Errorf("%d frames kept and %d lost; %+v", len(got.forwarded), len(got.dropped), got.Stats)
+	}
+	next := map[uint16]int{}
+	for i, f := range got.forwarded {
+		port := big.Uint16(f.Data[ipv4HeaderSize:])
+		n, err := strconv.Atoi(string(f.Data[ipv4HeaderSize+udpHeaderSize:]))
+		must(t, err)
+		delay := f.Time.Sub(epoch) - time.Duration(n)*ms
+		if n < next[port] || delay < 40*ms || delay > 60*ms || i > 0 && f.Time.Before(got.forwarded[i-1].Time) {
+			t.Fatalf("datagram %d of port %d is frame %d, after %v", n, port, i, delay)
+		}
+		next[port] = n + 1
+	}
+}
+
+func TestFilterLeavesOtherPortsAlone(t *testing.T) {
+	f, err := NewFilter(limitedTo(t, "1/day"), nil)
+	must(t, err)
+	f.Port = server4.Port()
+	reply := fragments(ipPacket(server4, client4, "0000000X0000000Y"), 1, 16)
+	file := pcapOf(LinkRaw, reply[0], reply[1], ipPacket(client4, server4, "a"), ipPacket(client4, server4, "b"), reply[0], reply[1])
+	var out bytes.Buffer
+	summary, err := f.Run(t.Context(), mustOpen(t, file), NewWriter(&out, Pcap), nil)
+	if got := story(mustRead(t, out.Bytes())); err != nil || got != "X@0 Y@1 a@2 X@4 Y@5" || summary.OtherPorts != 2 || f.Stats().Received.Units != 2 {
+		t.Errorf("got %s, %+v, %v", got, summary, err)
+	}
+}
+
+func TestTwoInterleavedClocksAreRefused(t *testing.T) {
+	file := pcapOf(LinkRaw)
+	for i := range 200 {
+		file = append(file, pcapRecord(little, time.Duration(i)*time.Second+time.Duration(i%2)*2*time.Hour, hello)...)
+	}
+	if got := filter(t, limitedTo(t, "10/s"), file); !errors.As(got.err, new(*timeline.MixedClocksError)) {
+		t.Errorf("got %+v, %v", got.Stats, got.err)
+	}
+}
+
 func TestASnappedDatagramCostsItsWholeSize(t *testing.T) {
 	snapped := ipPacket(client4, server4, strings.Repeat("x", 600))[:40]
-	if got := filter(t, rules(t, "1000B/s"), pcapOf(LinkRaw, snapped, snapped)); got.Forwarded != (shaper.Cost{Units: 1, Bytes: 600}) {
+	if got := filter(t, limitedTo(t, "1000B/s"), pcapOf(LinkRaw, snapped, snapped)); got.Forwarded != (shaper.Cost{Units: 1, Bytes: 600}) {
 		t.Errorf("got %+v", got.Stats)
 	}
 }
@@ -134,10 +197,10 @@ func sameFrame(a, b Frame) bool { return sameBytes(a, b) && a.Time.Equal(b.Time)
 func TestNoFrameIsLostOrChanged(t *testing.T) {
 	file := busyCapture()
 	frames := mustRead(t, file)
-	if got := filter(t, rules(t, "unlimited"), file); !slices.EqualFunc(got.forwarded, frames, sameFrame) || got.Incomplete == 0 {
+	if got := filter(t, limitedTo(t, "unlimited"), file); !slices.EqualFunc(got.forwarded, frames, sameFrame) || got.Incomplete == 0 {
 		t.Errorf("with no limit, %d frames of %d; %+v", len(got.forwarded), len(frames), got.Summary)
 	}
-	limited := rules(t, "30000/s")
+	limited := limitedTo(t, "30000/s")
 	limited.Queue.Units = 500
 	got, again := filter(t, limited, file), filter(t, limited, zipped(file))
 	if !slices.EqualFunc(got.forwarded, again.forwarded, sameFrame) || got.Dropped.Units == 0 || got.Received.Units != int64(got.Datagrams) {
@@ -151,16 +214,19 @@ func TestNoFrameIsLostOrChanged(t *testing.T) {
 	}
 }
 
-// The relay is udp.NewShaper on the real clock, as package udp's tests show.
+// The relay is a pipeline on the real clock, as package udp's tests show.
 func TestFilterDecidesAsTheRelayDoes(t *testing.T) {
 	for _, algorithm := range []string{"token", "leaky", "fixed", "sliding", "rolling"} {
 		for _, policy := range []shaper.Policy{shaper.Newest, shaper.Oldest, shaper.CoDel} {
 			synctest.Test(t, func(t *testing.T) {
-				r := rules(t, "10/s,"+algorithm)
+				r := limitedTo(t, "10/s,"+algorithm)
 				r.Key, r.Policy = udp.ByIP, policy
 				var live, offline []string
-				forward := func(d udp.Datagram) { live = append(live, fmt.Sprint(string(d.Payload), time.Now().UnixNano())) }
-				relay, err := udp.NewShaper(r, func(d udp.Datagram) (udp.Datagram, int) { return d, len(d.Payload) }, shaper.Hooks[udp.Datagram]{Forward: forward})
+				relay, err := pipeline.New(pipeline.Config{Rules: r, Send: func(batch []socket.Message) {
+					for _, m := range batch {
+						live = append(live, fmt.Sprint(string(m.Payload), time.Now().UnixNano()))
+					}
+				}})
 				must(t, err)
 				defer relay.Close()
 
@@ -169,7 +235,7 @@ func TestFilterDecidesAsTheRelayDoes(t *testing.T) {
 					time.Sleep(time.Duration(random.IntN(3)) * 20 * ms)
 					synctest.Wait()
 					d := udp.Datagram{From: []netip.AddrPort{client4, server4}[random.IntN(2)], To: server4, Payload: fmt.Appendf(nil, "%d at ", i)}
-					relay.Handle(d)
+					relay.Handle([]pipeline.Unit{{Datagram: d, Size: len(d.Payload)}})
 					file = append(file, pcapRecord(little, time.Since(epoch), ipPacket(d.From, d.To, string(d.Payload)))...)
 				}
 				must(t, relay.Drain(t.Context()))
@@ -186,7 +252,7 @@ func TestFilterDecidesAsTheRelayDoes(t *testing.T) {
 
 func TestWhatCameBeforeAFaultIsKept(t *testing.T) {
 	file := timed(0, 0, 0)
-	got := filter(t, rules(t, "2/s,leaky"), file[:len(file)-1])
+	got := filter(t, limitedTo(t, "2/s,leaky"), file[:len(file)-1])
 	if !errors.Is(got.err, errCutShort) || story(got.forwarded) != "a@0 b@500" {
 		t.Errorf("forwarded %s, %v", story(got.forwarded), got.err)
 	}
@@ -215,6 +281,9 @@ func TestFilterReportsAFullDisk(t *testing.T) {
 	if _, err := f.Run(t.Context(), mustOpen(t, timed(0)), NewWriter(&fakeDisk{room: 30}, Pcap), nil); !errors.Is(err, syscall.ENOSPC) {
 		t.Errorf("got %v", err)
 	}
+	if stats := f.Stats(); stats.Forwarded.Units != 0 || stats.Dropped.Units != 1 {
+		t.Errorf("what is not in the file was not forwarded: %+v", stats)
+	}
 }
 
 func BenchmarkFilter(b *testing.B) {
@@ -226,7 +295,7 @@ func BenchmarkFilter(b *testing.B) {
 	for _, limit := range []string{"unlimited", "50000/s", "50000/s leaky"} {
 		b.Run(limit, func(b *testing.B) {
 			for b.Loop() {
-				f, err := NewFilter(rules(b, strings.ReplaceAll(limit, " ", ",")), nil)
+				f, err := NewFilter(limitedTo(b, strings.ReplaceAll(limit, " ", ",")), nil)
 				must(b, err)
 				_, err = f.Run(b.Context(), mustOpen(b, file), NewWriter(io.Discard, Pcap), nil)
 				must(b, err)
@@ -245,7 +314,7 @@ func TestPaddingCountsAgainstTheMemoryOfQueues(t *testing.T) {
 	}
 	r, err := NewReader(io.MultiReader(input...))
 	must(t, err)
-	limited := rules(t, "1/s")
+	limited := limitedTo(t, "1/s")
 	limited.Queue.Bytes = 1 << 20
 	f, err := NewFilter(limited, nil)
 	must(t, err)

@@ -151,7 +151,7 @@ func mustScan(t *testing.T, file []byte) (datagrams []Datagram, summary Summary)
 		kept := *d
 		kept.Payload = bytes.Clone(d.Payload)
 		datagrams = append(datagrams, kept)
-	}, func() {})
+	})
 	if err != nil {
 		t.Fatal(err)
 	}

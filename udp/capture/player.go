@@ -7,7 +7,7 @@ import (
 	"io"
 	"time"
 
-	"github.com/throttle/throttle/shaper"
+	"github.com/throttle/throttle/udp/internal/pipeline"
 )
 
 const (
@@ -18,22 +18,23 @@ const (
 	longGap     = 10 * time.Minute
 )
 
-// A player offers datagrams to a Shaper when they are due. Each is due by its
+// A player offers datagrams to a pipeline when they are due. Each is due by its
 // distance from the very first, so lateness never adds up.
 type player struct {
-	ctx    context.Context
-	shaper *shaper.Driver[Datagram]
-	speed  float64
+	ctx       context.Context
+	pipeline  *pipeline.Pipeline
+	selection selection
+	speed     float64
 
 	onStart   func() error // nil once called
 	onLongGap func(time.Duration)
 
-	start    time.Time  // real
-	position float64    // in nanoseconds of the capture's time, over all loops
-	previous time.Time  // in the capture; zero after a restart
-	pending  []Datagram // due, and not yet offered
-	payloads []byte     // theirs
-	cache    *loopCache // of the first loop, while it fits
+	start    time.Time       // real
+	position float64         // in nanoseconds of the capture's time, over all loops
+	previous time.Time       // in the capture; zero at the start of a loop
+	pending  []pipeline.Unit // due, and not yet offered
+	payloads []byte          // theirs
+	cache    *loopCache      // of the first loop, while it fits
 }
 
 func (p *player) playLoops(capture io.Reader, loops int) (Summary, error) {
@@ -77,13 +78,14 @@ func rewind(capture io.Reader) error {
 func (p *player) playFile(capture io.Reader) (Summary, error) {
 	r, err := NewReader(capture)
 	if err == nil && p.onStart != nil {
-		err, p.onStart = p.onStart(), nil
+		err = p.onStart()
+		p.onStart = nil
 	}
 	if err != nil {
 		return Summary{}, err
 	}
-	p.restart()
-	return walk(p.ctx, r, p)
+	p.previous = time.Time{}
+	return walk(p.ctx, r, p, p.selection)
 }
 
 func (p *player) arrive(at time.Time, e *entry) {
@@ -104,15 +106,16 @@ func (p *player) arrive(at time.Time, e *entry) {
 func (p *player) play(gap time.Duration, d Datagram) {
 	p.position += float64(gap)
 	p.awaitPosition()
+	unit := pipeline.Unit{Datagram: d.Datagram, Size: d.Size}
 	switch {
 	case p.ctx.Err() != nil:
 	case d.Snapped():
-		p.shaper.Discard(d, ReasonSnapped)
+		p.pipeline.Discard(unit, ReasonSnapped)
 	default:
 		start := len(p.payloads)
 		p.payloads = append(p.payloads, d.Payload...)
-		d.Payload = p.payloads[start:]
-		if p.pending = append(p.pending, d); len(p.pending) == maxBatch || len(p.payloads) >= bufferSize {
+		unit.Payload = p.payloads[start:]
+		if p.pending = append(p.pending, unit); len(p.pending) == maxBatch || len(p.payloads) >= bufferSize {
 			p.offer()
 		}
 	}
@@ -140,11 +143,11 @@ func (p *player) awaitPosition() {
 }
 
 func (p *player) offer() {
-	p.shaper.HandleBatch(p.pending)
-	p.pending, p.payloads = p.pending[:0], p.payloads[:0]
+	p.pipeline.Handle(p.pending)
+	p.pending = p.pending[:0]
+	p.payloads = p.payloads[:0]
 }
 
-func (p *player) restart()    { p.previous = time.Time{} }
 func (*player) retire(*entry) {}
 func (*player) idle() bool    { return true }
 

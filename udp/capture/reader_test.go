@@ -197,7 +197,7 @@ func FuzzReader(f *testing.F) {
 		if summary.Frames != len(frames) || summary.Datagrams != len(datagrams) {
 			t.Fatalf("%+v for %d frames and %d datagrams", summary, len(frames), len(datagrams))
 		}
-		if got := filter(t, rules(t, "2/s,leaky"), copied); len(got.forwarded)+len(got.dropped) != len(frames) {
+		if got := filter(t, limitedTo(t, "2/s,leaky"), copied); len(got.forwarded)+len(got.dropped) != len(frames) {
 			t.Fatalf("%d forwarded and %d dropped of %d frames, %v", len(got.forwarded), len(got.dropped), len(frames), got.err)
 		}
 		for _, d := range datagrams {

@@ -1,7 +1,6 @@
 package capture
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -13,6 +12,9 @@ import (
 
 	"github.com/throttle/throttle/shaper"
 	"github.com/throttle/throttle/udp"
+	"github.com/throttle/throttle/udp/internal/pipeline"
+	"github.com/throttle/throttle/udp/internal/session"
+	"github.com/throttle/throttle/udp/internal/socket"
 )
 
 // ReasonSnapped is the reason for not replaying a datagram of which the capture
@@ -38,6 +40,11 @@ type ReplayConfig struct {
 	To netip.AddrPort
 	// Rules see the datagrams with the addresses that they have in the capture.
 	Rules udp.Rules
+	// Port, unless zero, leaves out the datagrams that go to any other port.
+	Port uint16
+	// BothWays sends replies too. Without it, only the side of each conversation
+	// that spoke first is sent.
+	BothWays bool
 	// Speed multiplies the capture's pace. Zero means 1.
 	Speed float64
 	// Loops is how many times the capture is played. Zero means 1.
@@ -49,85 +56,80 @@ type ReplayConfig struct {
 	OnStart func() error
 	// OnLongGap, unless nil, hears of each wait of over ten minutes as it begins.
 	OnLongGap func(wait time.Duration)
+	// OnNotice, unless nil, hears of trouble that the replay lives through, such
+	// as nothing listening at To.
+	OnNotice func(error)
 	// OnDrop, unless nil, hears of each drop, possibly on several goroutines.
 	OnDrop func(udp.Datagram, shaper.Reason)
 }
 
-// A Replay sends the payloads of a capture through a limit, in real time. Each
-// flow in the capture gets a socket of its own. Replies are discarded.
+// A Replay sends the payloads of a capture through a limit, in real time and in
+// the capture's order. Each flow in the capture gets a socket of its own. What
+// the server sends back is discarded.
 type Replay struct {
 	shaper.Control
-	shaper *shaper.Driver[Datagram]
-	config ReplayConfig
-	sender *sender
+	config   ReplayConfig
+	pipeline *pipeline.Pipeline
+	sessions *session.Table
+	sendErr  error // the first
 }
 
-// NewReplay checks config. It opens nothing.
+// NewReplay checks config. It opens no socket.
 func NewReplay(config ReplayConfig) (*Replay, error) {
-	config.Speed, config.Loops = cmp.Or(config.Speed, 1), cmp.Or(config.Loops, 1)
+	config.Speed = cmp.Or(config.Speed, 1)
+	config.Loops = cmp.Or(config.Loops, 1)
+	config.To = socket.Unmap(config.To)
 	switch {
 	case !config.To.IsValid() || config.To.Port() == 0:
 		return nil, errors.New("the address to send to needs a port other than 0")
 	case !(config.Speed > 0) || config.Loops < 0:
 		return nil, errors.New("the speed and the number of loops must be above zero")
 	}
-	rules := config.Rules
-	var size func(Datagram) int64
-	if config.Speed >= MaxSpeed {
-		rules.Block = true
-		size = func(Datagram) int64 { return readAheadShare }
-	}
 	p := &Replay{config: config}
-	describe := func(d Datagram) (udp.Datagram, int) { return d.Datagram, d.Size }
-	s, err := newDriver(rules, describe, shaper.Hooks[Datagram]{
-		Forward: func(d Datagram) { p.sender.add(d) },
-		Flush:   func() { p.sender.flush(p.sent, p.lose) },
-		Drop:    p.drop,
-		Keep:    Datagram.clone,
-		Size:    size,
-	}, shaper.DriverOptions[Datagram]{InSteps: rules.Block})
-	if err != nil {
+	path := pipeline.Config{
+		Rules:   config.Rules,
+		Send:    func(batch []socket.Message) { p.sessions.Send(batch) },
+		Dropped: config.OnDrop,
+		Failed:  func(_ udp.Datagram, err error) { p.sendErr = cmp.Or(p.sendErr, err) },
+	}
+	if config.Speed >= MaxSpeed {
+		path.Rules.Block = true
+		path.InSteps = true
+		path.MinSize = readAheadShare
+	}
+	var err error
+	if p.pipeline, err = pipeline.New(path); err != nil {
 		return nil, err
 	}
-	p.Control, p.shaper = s, s
+	p.Control = p.pipeline
 	return p, nil
 }
 
-// Run plays the capture, lets the queue out and closes the Shaper. To be looped,
-// a capture of more than 64 MiB or half a million datagrams must be an [io.Seeker].
-// The Summary is of one loop.
+// Run plays the capture and lets the queue out. It can be called once. To be
+// looped, a capture of more than 64 MiB or half a million datagrams must be an
+// [io.Seeker]. The Summary is of one loop.
 // The error is that of the input or of ctx, or else of the first failed send.
-func (p *Replay) Run(ctx context.Context, capture io.Reader) (Summary, error) {
-	var err error
-	if p.sender, err = newSender(p.config.To, !p.config.NoOffload); err != nil {
+func (p *Replay) Run(ctx context.Context, capture io.Reader) (summary Summary, err error) {
+	c := &p.config
+	p.sessions, err = session.NewTable(session.Config{
+		Upstream: func() netip.AddrPort { return c.To }, Notice: c.OnNotice, Offload: !c.NoOffload, InOrder: true,
+	})
+	if err != nil {
+		p.pipeline.Close()
 		return Summary{}, err
 	}
-	defer context.AfterFunc(ctx, func() { p.shaper.Close() })() // frees a blocked caller
-	player := &player{ctx: ctx, shaper: p.shaper, speed: p.config.Speed, onStart: p.config.OnStart, onLongGap: p.config.OnLongGap}
-	summary, err := player.playLoops(capture, p.config.Loops)
-	err = cmp.Or(err, p.shaper.Drain(ctx), ctx.Err())
-	p.shaper.Close()
-	_ = p.shaper.Drain(context.Background()) // a send may still be under way
-	if sendErr := p.sender.close(); err == nil && sendErr != nil {
-		err = fmt.Errorf("cannot send to %s: %w", p.config.To, sendErr)
+	defer p.sessions.Close()
+	defer context.AfterFunc(ctx, p.pipeline.Close)() // frees a player that waits for the limit
+
+	player := &player{
+		ctx: ctx, pipeline: p.pipeline, selection: selection{port: c.Port, skipReplies: !c.BothWays},
+		speed: c.Speed, onStart: c.OnStart, onLongGap: c.OnLongGap,
+	}
+	summary, err = player.playLoops(capture, c.Loops)
+	err = cmp.Or(err, p.pipeline.Drain(ctx), ctx.Err())
+	p.pipeline.Close()
+	if err == nil && p.sendErr != nil {
+		err = fmt.Errorf("cannot send to %s: %w", c.To, p.sendErr)
 	}
 	return summary, err
-}
-
-func (p *Replay) sent(d Datagram) { p.shaper.Sent(p.config.Rules.Cost(d.Size)) }
-
-func (p *Replay) lose(d Datagram) {
-	p.shaper.Lost(p.config.Rules.Cost(d.Size), shaper.ReasonSend)
-	p.drop(d, shaper.ReasonSend)
-}
-
-func (p *Replay) drop(d Datagram, why shaper.Reason) {
-	if p.config.OnDrop != nil {
-		p.config.OnDrop(d.Datagram, why)
-	}
-}
-
-func (d Datagram) clone() Datagram {
-	d.Payload = bytes.Clone(d.Payload)
-	return d
 }

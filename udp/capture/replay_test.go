@@ -14,21 +14,34 @@ import (
 	"time"
 
 	"github.com/throttle/throttle/shaper"
+	"github.com/throttle/throttle/udp"
+	"github.com/throttle/throttle/udp/internal/pipeline"
+	"github.com/throttle/throttle/udp/internal/socket"
 )
+
+func unlimitedPipeline(t *testing.T, send func(payload []byte)) *pipeline.Pipeline {
+	t.Helper()
+	p, err := pipeline.New(pipeline.Config{Send: func(batch []socket.Message) {
+		for _, m := range batch {
+			send(m.Payload)
+		}
+	}})
+	must(t, err)
+	t.Cleanup(p.Close)
+	return p
+}
 
 // schedule plays a capture on a fake clock, and tells when each datagram was offered.
 func schedule(t *testing.T, file []byte, speed float64, loops int, stall time.Duration) (told string) {
 	synctest.Test(t, func(t *testing.T) {
 		var frames []Frame
 		start := time.Now()
-		s, err := shaper.NewDriver(rules(t, "unlimited").Config, shaper.Hooks[Datagram]{Forward: func(d Datagram) {
-			if frames = append(frames, Frame{Time: epoch.Add(time.Since(start)), Data: bytes.Clone(d.Payload)}); len(frames) == 1 {
+		s := unlimitedPipeline(t, func(payload []byte) {
+			if frames = append(frames, Frame{Time: epoch.Add(time.Since(start)), Data: bytes.Clone(payload)}); len(frames) == 1 {
 				time.Sleep(stall)
 			}
-		}}, shaper.DriverOptions[Datagram]{})
-		must(t, err)
-		defer s.Close()
-		_, err = (&player{ctx: t.Context(), shaper: s, speed: speed}).playLoops(bytes.NewReader(file), loops)
+		})
+		_, err := (&player{ctx: t.Context(), pipeline: s, speed: speed}).playLoops(bytes.NewReader(file), loops)
 		must(t, err)
 		told = story(frames)
 	})
@@ -76,7 +89,7 @@ func TestReplaySendsEachFlowFromItsOwnSocketAndOnlyToItsTarget(t *testing.T) {
 	file := pcapOf(LinkRaw, slices.Concat(
 		[][]byte{ipPacket(one, named, "1"), ipPacket(two, named, ""), ipPacket(two, named, "snapped")[:30]},
 		fragments(ipPacket(one, named, long), 1, 1480), fragments(ipPacket(one, named, long), 2, 1480)[1:])...)
-	p, err := NewReplay(ReplayConfig{To: to, Rules: rules(t, "1000/s"), Speed: MaxSpeed, Loops: 2})
+	p, err := NewReplay(ReplayConfig{To: to, Rules: limitedTo(t, "1000/s"), Speed: MaxSpeed, Loops: 2})
 	must(t, err)
 	summary, err := p.Run(t.Context(), bytes.NewReader(file))
 	must(t, err)
@@ -114,7 +127,7 @@ func TestReplayCountsWhatCannotBeSent(t *testing.T) {
 
 func TestAWaitingReplayEndsWithItsContext(t *testing.T) {
 	target, to := listenOnLoopback(t)
-	p, err := NewReplay(ReplayConfig{To: to, Rules: rules(t, "1/h"), Speed: MaxSpeed, Loops: Forever})
+	p, err := NewReplay(ReplayConfig{To: to, Rules: limitedTo(t, "1/h"), Speed: MaxSpeed, Loops: Forever})
 	must(t, err)
 	ctx, cancel := context.WithCancel(t.Context())
 	go func() {
@@ -130,29 +143,100 @@ func TestAWaitingReplayEndsWithItsContext(t *testing.T) {
 func TestACaptureTooLargeForTheLoopCacheIsReadAgain(t *testing.T) {
 	frames := slices.Repeat([][]byte{ipPacket(client4, server4, strings.Repeat("x", maxIPv4Payload))}, maxCachedBytes/maxIPv4Payload+1)
 	file := pcapOf(LinkRaw, frames...)
-	s, err := shaper.NewDriver(rules(t, "unlimited").Config, shaper.Hooks[Datagram]{Forward: func(Datagram) {}}, shaper.DriverOptions[Datagram]{})
-	must(t, err)
-	defer s.Close()
-	_, err = (&player{ctx: t.Context(), shaper: s, speed: MaxSpeed}).playLoops(bytes.NewReader(file), 2)
-	if got := s.Stats().Received.Units; err != nil || got != 2*int64(len(frames)) {
+	s := unlimitedPipeline(t, func([]byte) {})
+	_, err := (&player{ctx: t.Context(), pipeline: s, speed: MaxSpeed}).playLoops(bytes.NewReader(file), 2)
+	if got := s.Stats().Forwarded.Units; err != nil || got != 2*int64(len(frames)) {
 		t.Errorf("%d datagrams, %v", got, err)
 	}
-	if _, err = (&player{ctx: t.Context(), shaper: s, speed: MaxSpeed}).playLoops(bytes.NewBuffer(file), 2); !errors.Is(err, errors.ErrUnsupported) {
+	if _, err = (&player{ctx: t.Context(), pipeline: s, speed: MaxSpeed}).playLoops(bytes.NewBuffer(file), 2); !errors.Is(err, errors.ErrUnsupported) {
 		t.Errorf("from a pipe: %v", err)
 	}
 }
 
 func TestALongGapIsAnnouncedBeforeItIsWaitedFor(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		s, err := shaper.NewDriver(rules(t, "unlimited").Config, shaper.Hooks[Datagram]{Forward: func(Datagram) {}}, shaper.DriverOptions[Datagram]{})
-		must(t, err)
-		defer s.Close()
+		s := unlimitedPipeline(t, func([]byte) {})
 		var told string
 		start := time.Now()
-		p := &player{ctx: t.Context(), shaper: s, speed: 1, onLongGap: func(wait time.Duration) { told += fmt.Sprint(wait, " after ", time.Since(start)) }}
-		_, err = p.playLoops(bytes.NewReader(timed(0, time.Minute, time.Hour)), 1)
+		p := &player{ctx: t.Context(), pipeline: s, speed: 1, onLongGap: func(wait time.Duration) { told += fmt.Sprint(wait, " after ", time.Since(start)) }}
+		_, err := p.playLoops(bytes.NewReader(timed(0, time.Minute, time.Hour)), 1)
 		if err != nil || told != "59m0s after 1m0s" {
 			t.Errorf("told %q, %v", told, err)
 		}
 	})
+}
+
+// replayed returns the payloads that a server gets, in order.
+func replayed(t *testing.T, config ReplayConfig, file []byte) (string, Summary) {
+	t.Helper()
+	server, to := listenOnLoopback(t)
+	config.To = to
+	config.Speed = MaxSpeed
+	p, err := NewReplay(config)
+	must(t, err)
+	summary, err := p.Run(t.Context(), bytes.NewReader(file))
+	must(t, err)
+	var payloads []byte
+	buffer := make([]byte, 100)
+	for range p.Stats().Forwarded.Units {
+		n, err := server.Read(buffer)
+		must(t, err)
+		payloads = append(payloads, buffer[:n]...)
+	}
+	return string(payloads), summary
+}
+
+func TestReplaySendsRequestsInTheCapturesOrder(t *testing.T) {
+	peer1, peer2 := netip.MustParseAddrPort("192.0.2.7:123"), netip.MustParseAddrPort("192.0.2.8:123")
+	file := pcapOf(LinkRaw, // replies are capitals
+		ipPacket(client4, server4, "a"), ipPacket(peer1, peer2, "n"), ipPacket(server4, client4, "A"), ipPacket(client4, server4, "b"),
+		ipPacket(peer2, peer1, "N"), ipPacket(peer1, peer2, "o"), ipPacket(client4, server4, "c"),
+		ipPacket(server6, client6, "X"), ipPacket(client6, server6, "y")) // the capture began after x
+	for _, c := range []struct {
+		config              ReplayConfig
+		want                string
+		replies, otherPorts int
+	}{
+		{ReplayConfig{}, "anbocX", 3, 0},
+		{ReplayConfig{Loops: 2}, "anbocXanbocX", 3, 0},
+		{ReplayConfig{BothWays: true}, "anAbNocXy", 0, 0},
+		{ReplayConfig{Port: 53}, "abcy", 0, 5},
+		{ReplayConfig{Port: 123}, "no", 1, 6},
+		{ReplayConfig{Port: 123, BothWays: true}, "nNo", 0, 6},
+	} {
+		if got, summary := replayed(t, c.config, file); got != c.want || summary.Replies != c.replies || summary.OtherPorts != c.otherPorts {
+			t.Errorf("%+v: sent %s, want %s; %+v", c.config, got, c.want, summary)
+		}
+	}
+}
+
+func TestABusyConversationIsNeverForgotten(t *testing.T) {
+	c := newConversations()
+	c.isReply(client4, server4)
+	for i := range 2*maxConversations + 2000 {
+		stranger := netip.AddrPortFrom(netip.AddrFrom4([4]byte{10, byte(i >> 16), byte(i >> 8), byte(i)}), 1)
+		if c.isReply(stranger, server4) || i%1000 == 0 && !c.isReply(server4, client4) {
+			t.Fatalf("wrong after %d conversations", i)
+		}
+	}
+	if n := len(c.recent) + len(c.older); n > 2*maxConversations {
+		t.Errorf("%d are remembered", n)
+	}
+}
+
+func TestOneSeedLosesTheSameRequestsLiveAndOffline(t *testing.T) {
+	file := pcapOf(LinkRaw)
+	for i := range 100 {
+		at := time.Duration(i) * ms
+		file = slices.Concat(file, pcapRecord(little, at, ipPacket(client4, server4, fmt.Sprint(i, " "))), pcapRecord(little, at, ipPacket(server4, client4, "")))
+	}
+	lossy := udp.Rules{Link: udp.Link{Loss: 0.3, Seed: 7, Latency: ms, Jitter: ms}}
+	live, _ := replayed(t, ReplayConfig{Rules: lossy}, file)
+	var offline []byte
+	for _, f := range filter(t, lossy, file).forwarded {
+		offline = append(offline, f.Data[ipv4HeaderSize+udpHeaderSize:]...)
+	}
+	if kept := len(strings.Fields(live)); live != string(offline) || kept < 55 || kept > 85 {
+		t.Errorf("live: %s\noffline: %s", live, offline)
+	}
 }

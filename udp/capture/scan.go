@@ -17,24 +17,20 @@ type Datagram struct {
 func (d *Datagram) Snapped() bool { return len(d.Payload) < d.Size }
 
 // Scan passes each datagram of a capture to visit, in time order, with its
-// fragments joined. The datagram is valid only during the call. Times decrease
-// only after a call to restart, which marks a lasting jump back.
-func Scan(ctx context.Context, r *Reader, visit func(time.Time, *Datagram), restart func()) (Summary, error) {
-	return walk(ctx, r, scanner{visit, restart})
+// fragments joined. The datagram is valid only during the call. Times never
+// decrease: after a jump back in the file's, they run on from where they were.
+func Scan(ctx context.Context, r *Reader, visit func(time.Time, *Datagram)) (Summary, error) {
+	return walk(ctx, r, scanner(visit), selection{})
 }
 
-type scanner struct {
-	visit     func(time.Time, *Datagram)
-	restarted func()
-}
+type scanner func(time.Time, *Datagram)
 
-func (s scanner) arrive(at time.Time, e *entry) {
+func (visit scanner) arrive(at time.Time, e *entry) {
 	if e.content == contentDatagram {
-		s.visit(at, &e.datagram)
+		visit(at, &e.datagram)
 	}
 }
 
-func (s scanner) restart()        { s.restarted() }
 func (scanner) retire(*entry)     {}
 func (scanner) idle() bool        { return false }
 func (scanner) checkpoint() error { return nil }

@@ -1,45 +1,99 @@
 package compare
 
 import (
+	"math"
 	"slices"
 	"time"
 )
 
-// A chart is the histories on one scale, ready for any medium.
+// A chart is histories in columns of one width, ready for any medium.
 type chart struct {
-	start, step time.Duration
-	offered     []int64   // by column
-	forwarded   [][]int64 // by algorithm and column
-	top         int64     // the amount that fills a column
-	strays      bool      // a far-off first or last time was left out
+	interval
+	step      time.Duration
+	offered   series
+	forwarded []series // by algorithm
+	strays    bool     // a far-off first or last time was left out
+}
+
+// A series has two figures for each column.
+type series struct {
+	amounts []int64 // in the column itself
+	// levels is the most in any one period that ends in the column. Unlike an
+	// amount, it can be held against the limit however wide the column is.
+	levels []int64
 }
 
 // fewPeriods is how many can be told apart by eye.
 const fewPeriods = 12
 
-// chart spreads a result that is not empty over at most the given number of columns.
-func (r *Result) chart(columns int) chart {
-	from, before, strays := r.offered.history.course(r.limit.Period)
-	grain, end := r.offered.history.step, r.offered.history.end(before)
+// stretchAround is five whole periods: at least one before the busiest, to show
+// what credit was left, and two after it, to show the queue emptying.
+func stretchAround(busiest, period time.Duration) interval {
+	from := max(busiest.Truncate(period)-period, 0)
+	return interval{from, from + 5*period}
+}
+
+// wholeChart spreads a result that is not empty over at most the given number of columns.
+func (r *Result) wholeChart(columns int) chart {
+	from, before, strays := r.offered.whole.withoutStrays(r.limit.Period)
+	end := r.offered.whole.end(before)
 	for _, o := range r.outcomes {
-		grain, end = max(grain, o.forwarded.history.step), max(end, o.forwarded.history.end(before))
+		end = max(end, o.forwarded.whole.end(before))
 	}
 	if period := r.limit.Period; end-from > period/5 && end-from < fewPeriods*period {
 		from, end = from.Truncate(period), (end + period - 1).Truncate(period)
 	}
-	c := chart{step: columnStep(from, end, grain, r.limit.Period, columns), strays: strays}
-	c.start = from.Truncate(c.step)
-	columns = int((end-c.start-1)/c.step) + 1
-	c.offered = c.spread(r.offered.history, columns)
-	for _, o := range r.outcomes {
-		series := c.spread(o.forwarded.history, columns)
-		c.forwarded, c.top = append(c.forwarded, series), max(c.top, slices.Max(series))
+	c := r.chart(interval{from, end}, columns, func(t traffic) history { return t.whole })
+	c.strays = strays
+	return c
+}
+
+// charts returns the chart that compares the algorithms. If the trace is too
+// long for that, it shows the busiest stretch, and overview shows the whole.
+func (r *Result) charts(columns int) (main chart, overview *chart) {
+	whole := r.wholeChart(columns)
+	if whole.length()/r.limit.Period <= fewPeriods {
+		return whole, nil
 	}
-	// A flood must not flatten what was forwarded.
-	if flood := slices.Max(c.offered); c.top == 0 || flood > c.top {
-		c.top = max(1, min(flood, 2*c.top))
+	return r.chart(r.busiest, columns, func(t traffic) history { return t.detail }), &whole
+}
+
+func (r *Result) chart(span interval, columns int, historyOf func(traffic) history) chart {
+	grain := historyOf(r.offered).step
+	for _, o := range r.outcomes {
+		grain = max(grain, historyOf(o.forwarded).step)
+	}
+	c := chart{step: columnStep(span.from, span.to, grain, r.limit.Period, columns)}
+	c.from = span.from.Truncate(c.step)
+	c.to = (span.to - 1).Truncate(c.step) + c.step
+	c.offered = c.spread(historyOf(r.offered), r.limit.Period)
+	for _, o := range r.outcomes {
+		c.forwarded = append(c.forwarded, c.spread(historyOf(o.forwarded), r.limit.Period))
 	}
 	return c
+}
+
+func (c *chart) columns() int { return int(c.length() / c.step) }
+
+// top is the level that fills a plot of the given series. It puts the limit
+// halfway up, unless that would cut one of them off.
+func (r *Result) top(shown ...series) int64 {
+	top := 2 * min(r.limit.Count, math.MaxInt64/2)
+	for _, s := range shown {
+		top = max(top, slices.Max(s.levels))
+	}
+	return top
+}
+
+// boundaries are the starts of windows inside the chart, from its own start, if they are few.
+func (c *chart) boundaries(period time.Duration) (times []time.Duration) {
+	if c.length()/period > fewPeriods {
+		return nil
+	}
+	for at := period - c.from%period; at < c.length(); at += period {
+		times = append(times, at)
+	}
+	return times
 }
 
 // columnStep is the least multiple of grain that fits, and that divides the
@@ -67,20 +121,30 @@ func columnStep(from, end, grain, period time.Duration, columns int) time.Durati
 	return step
 }
 
-func (c *chart) spread(h history, columns int) []int64 {
-	series := make([]int64, columns)
+func (c *chart) spread(h history, period time.Duration) series {
+	out := series{make([]int64, c.columns()), make([]int64, c.columns())}
 	for _, s := range h.steps {
-		if column := (s.at - c.start) / c.step; s.at >= c.start && column < time.Duration(columns) {
-			series[column] += s.amount
+		if c.from <= s.at && s.at < c.to {
+			out.amounts[(s.at-c.from)/c.step] += s.amount
+		}
+		// A step still counts in the columns that begin less than a period after it.
+		for start := max(s.at.Truncate(c.step)+c.step, c.from); start < min(s.at+period, c.to); start += c.step {
+			out.levels[(start-c.from)/c.step] += s.amount
 		}
 	}
-	return series
+	for _, s := range h.steps {
+		if c.from <= s.at && s.at < c.to {
+			level := &out.levels[(s.at-c.from)/c.step]
+			*level = max(*level, s.peak)
+		}
+	}
+	return out
 }
 
-// course is the stretch of time worth drawing. A wild time at either end of a
+// withoutStrays is the stretch of time worth drawing. A wild time at either end of a
 // trace has no neighbour to expose it, and would squeeze the rest into one column.
-func (h *history) course(period time.Duration) (from, before time.Duration, strays bool) {
-	from, before = h.steps[0].at, 1<<63-1
+func (h *history) withoutStrays(period time.Duration) (from, before time.Duration, strays bool) {
+	from, before = h.steps[0].at, math.MaxInt64
 	n := len(h.steps)
 	if n < 4 {
 		return from, before, false
@@ -90,7 +154,7 @@ func (h *history) course(period time.Duration) (from, before time.Duration, stra
 		total += s.amount
 	}
 	second, lastButOne := h.steps[1].at, h.steps[n-2].at
-	isStray := func(s sample, gap time.Duration) bool {
+	isStray := func(s step, gap time.Duration) bool {
 		return s.amount <= total/20 && gap/10 > max(lastButOne-second, period)
 	}
 	if isStray(h.steps[0], second-from) {
@@ -111,5 +175,3 @@ func (h *history) end(before time.Duration) time.Duration {
 	}
 	return 0
 }
-
-func (c *chart) span() time.Duration { return time.Duration(len(c.offered)) * c.step }

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"hash/maphash"
+	"runtime"
 	"slices"
 	"time"
 
@@ -16,13 +17,17 @@ import (
 
 var algorithms = []shaper.Algorithm{shaper.TokenBucket, shaper.LeakyBucket, shaper.FixedWindow, shaper.SlidingWindow, shaper.RollingWindow}
 
+// measures are in the order in which the figures prefer them.
+var measures = []shaper.Measure{shaper.Units, shaper.Bytes}
+
 // A Unit is all that a limit needs to know of a line or a datagram.
 type Unit struct {
 	Cost   shaper.Cost
 	Key    Key
+	Class  int32
 	Exempt bool
 
-	arrived time.Time
+	arrived time.Duration // since 1970
 }
 
 // A Key stands for the key of a unit, however long that is.
@@ -33,136 +38,147 @@ var seed = maphash.MakeSeed()
 // KeyOf returns the Key for some text.
 func KeyOf(text []byte) Key { return Key(maphash.Bytes(seed, text)) }
 
-// A Comparison is five shapers that are offered the same units.
+// A Comparison takes the units of a trace, and then runs each algorithm on them.
 type Comparison struct {
-	limit   shaper.Limit // the one whose period and measure the figures use
+	configs []shaper.Config // by algorithm
+	limit   shaper.Limit    // the one whose period and measure the figures use
 	keyed   bool
-	offered flow
-	lanes   []*lane
-
-	// Traces that start again are laid end to end: shift is added to their times.
-	shift     time.Duration
-	restarted bool
-}
-
-// A lane is one algorithm and what it has forwarded.
-type lane struct {
-	algorithm shaper.Algorithm
-	shaper    *shaper.Shaper[Unit]
-	forwarded flow
-	delays    delays
+	trace   spool
 }
 
 // New prepares to compare config under each choice of [shaper.Config.Algorithm].
+// Call Close when done.
 func New(config shaper.Config, keyed bool) (*Comparison, error) {
-	i := headline(config.Limits)
-	if i < 0 {
+	limit, ok := mainLimit(config.Limits)
+	if !ok {
 		return nil, errors.New("with no limit there is nothing to compare: give a rate, such as --rate 10/s")
 	}
-	limit := config.Limits[i]
-	c := &Comparison{limit: shaper.Limit{Count: limit.Count, Period: limit.Period, Measure: limit.Measure}, keyed: keyed, offered: newFlow(limit)}
+	c := &Comparison{limit: limit, keyed: keyed}
 	for _, algorithm := range algorithms {
 		variant, err := withAlgorithm(config, algorithm)
 		if err != nil {
 			return nil, err
 		}
-		l := &lane{algorithm: algorithm, forwarded: newFlow(limit)}
-		if l.shaper, err = shaper.New(variant, c.hooks(l)); err != nil {
+		if _, _, err := variant.Resolve(); err != nil {
 			return nil, err
 		}
-		c.lanes = append(c.lanes, l)
+		c.configs = append(c.configs, variant)
 	}
 	return c, nil
 }
 
-func (c *Comparison) hooks(l *lane) shaper.Hooks[Unit] {
+// Close frees the stored trace.
+func (c *Comparison) Close() { c.trace.close() }
+
+// mainLimit is the bare rate with the shortest period, in the first measure that has one.
+func mainLimit(limits shaper.Limits) (shaper.Limit, bool) {
+	for _, measure := range measures {
+		if i := limits.Shortest(measure); i >= 0 {
+			l := limits[i]
+			return shaper.Limit{Count: l.Count, Period: l.Period, Measure: l.Measure}, true
+		}
+	}
+	return shaper.Limit{}, false
+}
+
+// withAlgorithm keeps a burst for the token bucket alone, and slots for the
+// rolling window.
+func withAlgorithm(config shaper.Config, algorithm shaper.Algorithm) (_ shaper.Config, err error) {
+	config.Algorithm = algorithm
+	config.CallerClock = true
+	if algorithm != shaper.TokenBucket {
+		config.Burst = shaper.Cost{}
+	}
+	config.Limits, err = limitsFor(algorithm, config.Limits)
+	return config, err
+}
+
+func limitsFor(algorithm shaper.Algorithm, limits shaper.Limits) (shaper.Limits, error) {
+	limits = slices.Clone(limits)
+	for _, measure := range measures {
+		i := limits.Shortest(measure)
+		if i < 0 {
+			continue
+		}
+		limit := &limits[i]
+		if limit.Algorithm != 0 {
+			return nil, fmt.Errorf("all five algorithms are compared: leave the algorithm out of %q", limit)
+		}
+		if algorithm != shaper.TokenBucket {
+			limit.Burst = 0
+		}
+		if algorithm != shaper.RollingWindow {
+			limit.Slots = 0
+		}
+	}
+	return limits, nil
+}
+
+// Offer adds a unit to the trace. Units come in the order in which a limit
+// would judge them.
+func (c *Comparison) Offer(at time.Time, u Unit) {
+	u.arrived = sinceEpoch(at)
+	c.trace.add(u)
+}
+
+// Finish runs the algorithms. The Result of a trace with no units is Empty.
+func (c *Comparison) Finish() (*Result, error) {
+	r := &Result{limit: c.limit, keyed: c.keyed}
+	offered := newMeter(c.limit, interval{})
+	if err := c.trace.each(func(u Unit) { offered.add(u.arrived, u.Cost) }); err != nil {
+		return nil, err
+	}
+	// Only now is it known which stretch to measure in detail.
+	r.busiest = stretchAround(offered.window.busiest, c.limit.Period)
+	offered = newMeter(c.limit, r.busiest)
+	if err := c.trace.each(func(u Unit) { offered.add(u.arrived, u.Cost) }); err != nil {
+		return nil, err
+	}
+	r.offered = offered.finish()
+	for _, config := range c.configs {
+		runtime.GC() // or the last algorithm's queue and keys add to this one's peak
+		o, err := c.run(config, r.busiest)
+		if err != nil {
+			return nil, err
+		}
+		r.outcomes = append(r.outcomes, o)
+	}
+	return r, nil
+}
+
+// run offers the whole trace to one algorithm.
+func (c *Comparison) run(config shaper.Config, detail interval) (outcome, error) {
+	var s *shaper.Shaper[Unit]
+	var waits delays
+	forwarded := newMeter(c.limit, detail)
 	hooks := shaper.Hooks[Unit]{
 		Cost: func(u Unit) shaper.Cost { return u.Cost },
 		Pass: func(u Unit) bool { return u.Exempt },
 		Forward: func(u Unit) {
-			left := l.shaper.Now()
-			l.forwarded.add(c.elapsed(left), u.Cost)
-			l.delays.add(left.Sub(u.arrived))
+			left := sinceEpoch(s.Now())
+			forwarded.add(left, u.Cost)
+			waits.add(left - u.arrived)
 		},
 	}
 	if c.keyed {
 		scratch := make([]byte, 0, 8)
 		hooks.Key = func(u Unit) []byte { return binary.LittleEndian.AppendUint64(scratch, uint64(u.Key)) }
 	}
-	return hooks
-}
-
-// headline is the index of the count rate with the shortest period or, if there
-// is none, of the byte rate, or else -1.
-func headline(limits []shaper.Limit) int {
-	if i := shaper.Limits(limits).Shortest(shaper.Units); i >= 0 {
-		return i
+	s, err := shaper.New(config, hooks)
+	if err != nil {
+		return outcome{}, err
 	}
-	return shaper.Limits(limits).Shortest(shaper.Bytes)
-}
-
-// withAlgorithm keeps a burst for the token bucket alone, and slots for the
-// rolling window.
-func withAlgorithm(config shaper.Config, algorithm shaper.Algorithm) (shaper.Config, error) {
-	config.Algorithm, config.CallerClock, config.Limits = algorithm, true, slices.Clone(config.Limits)
-	for _, measure := range []shaper.Measure{shaper.Units, shaper.Bytes} {
-		i := shaper.Limits(config.Limits).Shortest(measure)
-		if i < 0 {
-			continue
-		}
-		limit := &config.Limits[i]
-		if limit.Algorithm != 0 {
-			return config, fmt.Errorf("all five algorithms are compared: leave the algorithm out of %q", limit)
-		}
-		if algorithm != shaper.TokenBucket {
-			limit.Burst, config.Burst = 0, shaper.Cost{}
-		}
-		if algorithm != shaper.RollingWindow {
-			limit.Slots = 0
-		}
-	}
-	return config, nil
-}
-
-// Offer hands a unit to every algorithm. Times may decrease only after Restart.
-func (c *Comparison) Offer(at time.Time, u Unit) {
-	if u.arrived = at; at.Unix() < 0 {
-		u.arrived = unixEpoch // where a Shaper's clock begins
-	}
-	if c.restarted {
-		c.continueAfterRestart(u.arrived)
-	}
-	c.offered.add(c.elapsed(u.arrived), u.Cost)
-	for _, l := range c.lanes {
-		l.shaper.HandleAt(u.arrived, u)
-	}
-}
-
-// Restart lets the queues empty and begins the limits anew, at any time.
-func (c *Comparison) Restart() {
-	for _, l := range c.lanes {
-		if l.shaper.Drain(context.Background()) != nil {
-			_ = l.shaper.Close() // what cannot leave within centuries is dropped
-		}
-		l.shaper.Reset()
-	}
-	c.restarted = true
-}
-
-// continueAfterRestart shifts by whole periods, which keeps windows aligned, and
-// leaves one between the parts, so that none is seen to span both.
-func (c *Comparison) continueAfterRestart(at time.Time) {
-	end := c.offered.latest
-	for _, l := range c.lanes {
-		end = max(end, l.forwarded.latest)
-	}
-	c.shift, c.restarted = (end-at.Sub(unixEpoch)).Truncate(c.limit.Period)+2*c.limit.Period, false
+	err = c.trace.each(func(u Unit) { s.HandleAt(unixEpoch.Add(u.arrived), u) })
+	_ = s.Drain(context.Background()) // what cannot leave within centuries is dropped by Close
+	_ = s.Close()                     // it has no failure to report
+	return outcome{config.Algorithm, s.Stats(), forwarded.finish(), waits.median(), waits.worst}, err
 }
 
 var unixEpoch = time.Unix(0, 0)
 
-// elapsed places a time on the chart, which ends with the year 2200.
-func (c *Comparison) elapsed(t time.Time) time.Duration {
+// sinceEpoch places a time between 1970, where a Shaper's clock begins, and
+// 2200, which leaves a Duration room for a chart's margins.
+func sinceEpoch(t time.Time) time.Duration {
 	const end = 230 * 365 * 24 * time.Hour
-	return min(t.Add(c.shift).Sub(unixEpoch), end)
+	return min(max(t.Sub(unixEpoch), 0), end)
 }

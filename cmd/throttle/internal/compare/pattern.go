@@ -8,14 +8,14 @@ import (
 	"github.com/throttle/throttle/shaper"
 )
 
-// A spell is a stretch of even traffic. Its times are in periods, and its size
+// A phase is a stretch of even traffic. Its times are in periods, and its size
 // is in multiples of what the limit allows in one.
-type spell struct {
+type phase struct {
 	from, length float64
 	size         int64
 }
 
-var patterns = map[string][]spell{
+var patterns = map[string][]phase{
 	"steady": {{0, 5, 10}},
 	"bursts": {{0.2, 0.2, 2}, {2.2, 0.2, 2}, {4.2, 0.2, 2}},
 	"edge":   {{0.75, 0.5, 2}},
@@ -33,7 +33,7 @@ const (
 //   - bursts: two periods' worth all but at once, every other period
 //   - edge: one period's worth just before a window ends, and one just after
 func (c *Comparison) OfferPattern(name string) error {
-	spells, known := patterns[strings.ToLower(name)]
+	phases, known := patterns[strings.ToLower(name)]
 	if !known {
 		return fmt.Errorf("there is no pattern %q: choose steady, bursts or edge", name)
 	}
@@ -45,7 +45,7 @@ func (c *Comparison) OfferPattern(name string) error {
 	if count > maxPatternCount {
 		return fmt.Errorf("a pattern takes a count of up to %d a period: write the rate over a shorter period", maxPatternCount)
 	}
-	for _, s := range spells {
+	for _, s := range phases {
 		n := s.size * count
 		for i := range n {
 			periods := s.from + s.length*(float64(i)+0.5)/float64(n)

@@ -12,30 +12,23 @@ import (
 type Result struct {
 	limit    shaper.Limit
 	keyed    bool
-	offered  flow
-	received shaper.Cost
+	offered  traffic
+	busiest  interval
 	outcomes []outcome
 }
 
+// An outcome is what one algorithm made of it.
 type outcome struct {
-	*lane
-	shaper.Stats
-}
-
-// Finish lets the queues empty, and ends the comparison.
-func (c *Comparison) Finish() *Result {
-	c.Restart()
-	r := &Result{limit: c.limit, keyed: c.keyed, offered: c.offered}
-	for _, l := range c.lanes {
-		_ = l.shaper.Close() // it has no failure to report
-		r.outcomes = append(r.outcomes, outcome{l, l.shaper.Stats()})
-	}
-	r.received = r.outcomes[0].Received
-	return r
+	algorithm               shaper.Algorithm
+	stats                   shaper.Stats
+	forwarded               traffic
+	medianDelay, worstDelay time.Duration
 }
 
 // Empty reports whether the trace had no units.
-func (r *Result) Empty() bool { return len(r.offered.history.steps) == 0 }
+func (r *Result) Empty() bool { return len(r.offered.whole.steps) == 0 }
+
+func (r *Result) received() shaper.Cost { return r.outcomes[0].stats.Received }
 
 // WriteJSON writes the figures, and the chart's, as one line.
 func (r *Result) WriteJSON(w io.Writer) error {
@@ -52,12 +45,13 @@ func (r *Result) WriteJSON(w io.Writer) error {
 		WorstDelay     float64                 `json:"worst_delay_seconds"`
 		Series         []int64                 `json:"series"`
 	}
-	chart := r.chart(svgColumns)
+	chart := r.wholeChart(svgColumns)
 	var algorithms []algorithm
 	for i, o := range r.outcomes {
+		s := o.stats
 		algorithms = append(algorithms, algorithm{
-			o.algorithm.String(), o.Limits, o.Forwarded.Units, o.Dropped.Units, o.Forwarded.Bytes, o.Dropped.Bytes, o.DroppedBy,
-			o.forwarded.window.most, o.delays.median().Seconds(), o.delays.worst.Seconds(), chart.forwarded[i],
+			o.algorithm.String(), s.Limits, s.Forwarded.Units, s.Dropped.Units, s.Forwarded.Bytes, s.Dropped.Bytes, s.DroppedBy,
+			o.forwarded.most, o.medianDelay.Seconds(), o.worstDelay.Seconds(), chart.forwarded[i].amounts,
 		})
 	}
 	return json.NewEncoder(w).Encode(struct {
@@ -71,7 +65,7 @@ func (r *Result) WriteJSON(w io.Writer) error {
 		Series       []int64      `json:"series"`
 		Algorithms   []algorithm  `json:"algorithms"`
 	}{
-		r.limit, r.limit.Period.Seconds(), r.received.Units, r.received.Bytes, r.offered.window.most,
-		unixEpoch.Add(chart.start).UTC(), chart.step.Seconds(), chart.offered, algorithms,
+		r.limit, r.limit.Period.Seconds(), r.received().Units, r.received().Bytes, r.offered.most,
+		unixEpoch.Add(chart.from).UTC(), chart.step.Seconds(), chart.offered.amounts, algorithms,
 	})
 }

@@ -13,122 +13,164 @@ import (
 const (
 	svgColumns = 120
 
-	svgWidth    = 880
-	svgMargin   = 20
-	plotWidth   = svgWidth - 2*svgMargin
-	headHeight  = 66
-	labelHeight = 26
-	plotHeight  = 48
-	panelHeight = labelHeight + plotHeight + 10
-	footHeight  = 40
+	svgWidth   = 880
+	svgMargin  = 20
+	plotRight  = svgWidth - svgMargin
+	plotHeight = 60
+	digitWidth = 7 // of the scale's font, or a little more
 
 	offeredColor   = "#c9ced6"
 	forwardedColor = "#1f6feb"
-	busiestColor   = "#fff1c2"
+	busiestColor   = "#f2b600"
 	faintColor     = "#59636e"
-	overColor      = "#c21f2c"
+	limitColor     = "#c21f2c"
 )
 
-// SVG draws the table and the chart. The trace is named in the title.
+// SVG draws the table and the charts. The trace is named in the title.
 func (r *Result) SVG(trace string) []byte {
-	p := picture{Result: r, chart: r.chart(svgColumns)}
-	bottom := headHeight + len(r.outcomes)*panelHeight
+	main, overview := r.charts(svgColumns)
+	top := r.top(main.forwarded...)
+	p := picture{Result: r, left: svgMargin + digitWidth*len(r.amount(max(top, r.offered.most))) + 6, y: 28}
 	title := escaped(fmt.Sprintf("%s at %v", trace, r.limit))
-	p.add(`<svg xmlns="http://www.w3.org/2000/svg" width="%d" height="%d" viewBox="0 0 %[1]d %[2]d" font-family="sans-serif" font-size="13" fill="#1f2328">`, svgWidth, bottom+footHeight)
-	p.add(`<title>%s</title>`, title)
-	p.add(`<rect width="100%%" height="100%%" fill="#fff"/>`)
-	p.add(`<text x="%d" y="28" font-size="17" font-weight="bold">%s</text>`, svgMargin, title)
-	p.legend(52)
-	for i := range r.outcomes {
-		p.panel(i, headHeight+i*panelHeight)
+	p.add(`<text x="%d" y="%d" font-size="17" font-weight="bold">%s</text>`, svgMargin, p.y, title)
+	p.legend()
+	if overview != nil {
+		p.overview(overview)
+		p.heading(main.heading(`Busiest stretch <tspan fill="` + busiestColor + `">▼</tspan>`))
+		p.note(plotRight, p.y, "end", "The figures are for the whole trace.")
 	}
-	p.axis(bottom + 6)
-	p.add(`</svg>`)
-	return p.text.Bytes()
+	for i, o := range r.outcomes {
+		p.figures(o)
+		p.plot(&main, top, main.forwarded[i])
+	}
+	p.timeScale(&main, top)
+	return fmt.Appendf(nil, `<svg xmlns="http://www.w3.org/2000/svg" width="%d" height="%d" viewBox="0 0 %[1]d %[2]d" font-family="sans-serif" font-size="13" fill="#1f2328">
+<title>%s</title>
+<rect width="100%%" height="100%%" fill="#fff"/>
+%s</svg>
+`, svgWidth, p.y+14, title, p.body.Bytes())
 }
 
+// A picture is drawn from the top down.
 type picture struct {
 	*Result
-	chart chart
-	text  bytes.Buffer
+	left int // where plots begin
+	y    int // the bottom of what has been drawn
+	body bytes.Buffer
 }
 
-func (p *picture) add(format string, args ...any) { fmt.Fprintf(&p.text, format+"\n", args...) }
+func (p *picture) add(format string, args ...any) { fmt.Fprintf(&p.body, format+"\n", args...) }
+
+func (p *picture) note(x float64, y int, anchor, text string) {
+	p.add(`<text x="%.1f" y="%d" text-anchor="%s" font-size="12" fill="%s">%s</text>`, x, y, anchor, faintColor, text)
+}
 
 // x places a time that counts from the start of the chart.
-func (p *picture) x(at time.Duration) float64 {
-	return svgMargin + plotWidth*min(max(float64(at)/float64(p.chart.span()), 0), 1)
+func (p *picture) x(c *chart, at time.Duration) float64 {
+	return float64(p.left) + float64(plotRight-p.left)*min(max(float64(at)/float64(c.length()), 0), 1)
 }
 
-func (p *picture) legend(y int) {
-	entries := [][2]string{{offeredColor, "offered"}, {forwardedColor, "forwarded"}}
-	if p.chart.step < p.limit.Period { // or it is too thin to see
-		entries = append(entries, [2]string{busiestColor, "busiest " + duration(p.limit.Period)})
+func (p *picture) legend() {
+	p.y += 24
+	for i, entry := range []struct {
+		name, color string
+		height      int
+	}{{"offered", offeredColor, 12}, {"forwarded", forwardedColor, 12}, {p.limitName(), limitColor, 2}} {
+		x := svgMargin + 105*i
+		p.add(`<rect x="%d" y="%d" width="12" height="%d" fill="%s"/><text x="%d" y="%d">%s</text>`, x, p.y-5-entry.height/2, entry.height, entry.color, x+17, p.y, entry.name)
 	}
-	for i, entry := range entries {
-		x := svgMargin + 110*i
-		p.add(`<rect x="%d" y="%d" width="12" height="12" fill="%s"/><text x="%d" y="%d">%s</text>`, x, y-11, entry[0], x+17, y, entry[1])
-	}
-	if len(p.chart.boundaries(p.limit.Period)) > 0 {
-		const x = svgMargin + 360
-		p.add(`<path d="M%d %dv14" stroke="%s" stroke-dasharray="3 2"/><text x="%d" y="%d">window boundary</text>`, x, y-12, faintColor, x+8, y)
-	}
+	p.note(plotRight, p.y, "end", p.heightNote())
+	p.y += 4
 }
 
-func (p *picture) panel(i, y int) {
-	o, period := p.outcomes[i], p.limit.Period
-	top, base := y+labelHeight, y+labelHeight+plotHeight
-	most, style := o.forwarded.window.most, ""
-	if most > p.limit.Count && !p.keyed {
-		style = ` fill="` + overColor + `"`
+func (p *picture) heading(text string) {
+	p.y += 28
+	p.add(`<text x="%d" y="%d" font-size="14" font-weight="bold">%s</text>`, svgMargin, p.y, text)
+}
+
+func (p *picture) overview(c *chart) {
+	p.heading(c.heading("Whole trace"))
+	top := p.top(c.offered)
+	middle := p.x(c, p.busiest.from+p.busiest.length()/2-c.from)
+	p.y += 6
+	p.add(`<path d="M%.1f %dl-5 -8h10z" fill="%s"/>`, middle, p.y+9, busiestColor)
+	p.y += 2
+	p.plot(c, top, series{})
+	p.timeScale(c, top)
+}
+
+// figures is one algorithm's row of the table.
+func (p *picture) figures(o outcome) {
+	p.y += 26
+	style := ""
+	if o.forwarded.most > p.limit.Count && !p.keyed {
+		style = ` fill="` + limitColor + `"`
 	}
 	delay := "no delay"
-	if o.delays.worst > 0 {
-		delay = fmt.Sprintf("median delay %s, worst %s", duration(o.delays.median()), duration(threeDigits(o.delays.worst)))
+	if o.worstDelay > 0 {
+		delay = fmt.Sprintf("median delay %s, worst %s", duration(o.medianDelay), duration(threeDigits(o.worstDelay)))
 	}
-	p.add(`<text x="%d" y="%d" font-weight="bold">%v</text>`, svgMargin, top-7, o.algorithm)
-	p.add(`<text x="%d" y="%d" font-weight="bold"%s>%s in %s</text>`, svgMargin+130, top-7, style, p.amount(most), duration(period))
-	p.add(`<text x="%d" y="%d" text-anchor="end" fill="%s">%s forwarded, %s dropped, %s</text>`,
-		svgMargin+plotWidth, top-7, faintColor, humanize.Comma(o.Forwarded.Units), humanize.Comma(o.Dropped.Units), delay)
-	if from := o.forwarded.window.busiest - p.chart.start; most > 0 {
-		p.add(`<rect x="%.1f" y="%d" width="%.1f" height="%d" fill="%s"/>`, p.x(from), top, p.x(from+period)-p.x(from), plotHeight, busiestColor)
-	}
-	p.bars(p.chart.offered, base, offeredColor)
-	p.bars(p.chart.forwarded[i], base, forwardedColor)
-	for _, at := range p.chart.boundaries(period) {
-		p.add(`<path d="M%.1f %dV%d" stroke="%s" stroke-dasharray="3 2"/>`, p.x(at), top-2, base+5, faintColor)
-	}
-	p.add(`<path d="M%d %d.5h%d" stroke="%s"/>`, svgMargin, base, plotWidth, faintColor)
+	p.add(`<text x="%d" y="%d" font-weight="bold">%v</text>`, p.left, p.y, o.algorithm)
+	p.add(`<text x="%d" y="%d"%s>at most %s in %s</text>`, p.left+125, p.y, style, p.amount(o.forwarded.most), duration(p.limit.Period))
+	p.note(plotRight, p.y, "end", fmt.Sprintf("%s forwarded, %s dropped, %s", humanize.Comma(o.stats.Forwarded.Units), humanize.Comma(o.stats.Dropped.Units), delay))
 }
 
-func (p *picture) bars(series []int64, base int, color string) {
+// plot draws forwarded, which may be empty, in front of what was offered.
+func (p *picture) plot(c *chart, top int64, forwarded series) {
+	p.y += 8 + plotHeight
+	height := func(level int64) float64 { return plotHeight * min(float64(level)/float64(top), 1) }
+	p.area(c, c.offered, height, offeredColor)
+	p.area(c, forwarded, height, forwardedColor)
+	for _, at := range c.boundaries(p.limit.Period) {
+		p.add(`<path d="M%.1f %dv-%d" stroke="%s" stroke-dasharray="3 2"/>`, p.x(c, at), p.y+4, plotHeight+4, faintColor)
+	}
+	limit := float64(p.y) - height(p.limit.Count)
+	p.add(`<path d="M%d %.1fH%d" stroke="%s" stroke-width="1.5"/>`, p.left, limit, plotRight, limitColor)
+	p.add(`<path d="M%d %dV%d.5H%d" fill="none" stroke="%s"/>`, p.left, p.y-plotHeight, p.y, plotRight, faintColor)
+	p.add(`<text x="%d" y="%.1f" text-anchor="end" font-size="12" fill="%s">%s</text>`, p.left-6, limit+4, limitColor, p.amount(p.limit.Count))
+	p.note(float64(p.left-6), p.y-plotHeight+4, "end", p.amount(top))
+	if height(p.limit.Count) > 12 { // or the two labels overlap
+		p.note(float64(p.left-6), p.y+4, "end", "0")
+	}
+}
+
+func (p *picture) area(c *chart, s series, height func(level int64) float64, color string) {
+	if s.levels == nil {
+		return
+	}
 	var path strings.Builder
-	width := p.x(p.chart.step) - svgMargin
-	for column, amount := range series {
-		if amount > 0 {
-			height := max(1, plotHeight*min(float64(amount)/float64(p.chart.top), 1))
-			fmt.Fprintf(&path, "M%.1f %dv-%.1fh%.1fV%[2]dz", svgMargin+width*(float64(column)+0.1), base, height, 0.8*width)
+	for column, level := range s.levels {
+		if column+1 < len(s.levels) && s.levels[column+1] == level {
+			continue
 		}
+		y := float64(p.y)
+		if level > 0 {
+			y -= max(height(level), 1) // any level at all shows
+		}
+		fmt.Fprintf(&path, "V%.1fH%.1f", y, p.x(c, time.Duration(column+1)*c.step))
 	}
-	p.add(`<path d="%s" fill="%s"/>`, path.String(), color)
+	p.add(`<path d="M%d %d%sV%[2]dz" fill="%[4]s"/>`, p.left, p.y, path.String(), color)
 }
 
-func (p *picture) axis(y int) {
-	label := func(x float64, y int, anchor, text string) {
-		p.add(`<text x="%.1f" y="%d" text-anchor="%s" fill="%s">%s</text>`, x, y, anchor, faintColor, text)
-	}
-	label(svgMargin, y, "start", "0")
-	for _, at := range p.chart.boundaries(p.limit.Period) {
-		if p.chart.start%p.limit.Period == 0 {
-			label(p.x(at), y, "middle", duration(at))
+func (p *picture) timeScale(c *chart, top int64) {
+	p.y += 18
+	p.note(float64(p.left), p.y, "start", "0")
+	boundaries := c.boundaries(p.limit.Period)
+	for _, at := range boundaries {
+		if c.from%p.limit.Period == 0 {
+			p.note(p.x(c, at), p.y, "middle", duration(at))
 		}
 	}
-	label(svgMargin+plotWidth, y, "end", duration(p.chart.span()))
-	note := p.scale(p.chart)
-	if p.chart.strays {
-		note += "; a far-off time is left out"
+	p.note(plotRight, p.y, "end", duration(c.length()))
+	note := p.columnNote(c, top) + "."
+	if len(boundaries) > 0 {
+		note += " Dashes mark where a window begins."
 	}
-	label(svgWidth/2, y+22, "middle", note)
+	if c.strays {
+		note += " " + strayNote
+	}
+	p.y += 18
+	p.note(svgWidth/2, p.y, "middle", note)
 }
 
 func escaped(text string) string {

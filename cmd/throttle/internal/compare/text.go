@@ -7,110 +7,117 @@ import (
 	"slices"
 	"strings"
 	"text/tabwriter"
-	"time"
 
 	"github.com/dustin/go-humanize"
-
-	"github.com/throttle/throttle/shaper"
 )
 
 const (
-	labelWidth = len("sliding-window ")
-	chartRows  = 3
+	nameWidth  = len("sliding-window")
+	plotRows   = 5 // odd, so that a limit halfway up runs through the middle of a row
+	minColumns = 10
 )
 
-// WriteText writes the table, and a chart for a terminal of the given width.
+// WriteText writes the table, and charts for a terminal of the given width.
 func (r *Result) WriteText(w io.Writer, width int) error {
-	var out strings.Builder
-	r.table(&out)
-	c := r.chart(max(width-labelWidth-2, 20))
-	fmt.Fprintf(&out, "\n█ forwarded  ░ offered  (%s)\n", r.scale(c))
+	t := textPage{Result: r}
+	t.scaleWidth = len(r.amount(max(r.top(), r.offered.most, r.mostForwarded())))
+	main, overview := r.charts(max(width-t.margin()-2, minColumns))
+
+	t.table()
+	t.add("\n█ forwarded  ░ offered  ┈ %s\n%s", r.limitName(), r.heightNote())
+	if overview != nil {
+		t.add("\n%s", overview.heading("Whole trace"))
+		top := r.top(overview.offered)
+		axis := slices.Repeat([]rune{'─'}, overview.columns())
+		axis[min(max(r.busiest.from+r.busiest.length()/2-overview.from, 0), overview.length()-1)/overview.step] = '▲'
+		t.plot("offered", top, overview.offered, series{}, axis)
+		t.timeScale(overview, top)
+		t.add("\n%s", main.heading("Busiest stretch (▲)"))
+	}
+	top := r.top(main.forwarded...)
+	axis := slices.Repeat([]rune{'─'}, main.columns())
+	for _, at := range main.boundaries(r.limit.Period) {
+		axis[at/main.step] = '┴'
+	}
 	for i, o := range r.outcomes {
-		for row := chartRows - 1 + min(i, 1); row >= 0; row-- { // an empty row parts them
-			label, edge := "", "│"
-			if row == 0 {
-				label, edge = o.algorithm.String(), "┤"
-			}
-			fmt.Fprintf(&out, "%-*s%s%s\n", labelWidth, label, edge, c.textRow(c.forwarded[i], row))
-		}
+		t.plot(o.algorithm.String(), top, main.offered, main.forwarded[i], axis)
 	}
-	fmt.Fprintf(&out, "%*s└%s\n", labelWidth, "", c.textAxis(r.limit.Period))
-	fmt.Fprintf(&out, "%*s0 %*s\n", labelWidth+1, "", max(len(c.offered)-2, 0), duration(c.span()))
-	if c.strays {
-		fmt.Fprintln(&out, strayNote)
+	t.timeScale(&main, top)
+	if main.strays || overview != nil && overview.strays {
+		t.add(strayNote)
 	}
-	_, err := io.WriteString(w, out.String())
+	_, err := io.WriteString(w, t.text.String())
 	return err
 }
 
-const strayNote = "The chart leaves out a first or last time that lies far from all the others."
-
-func (r *Result) table(w io.Writer) {
-	t := tabwriter.NewWriter(w, 0, 0, 2, ' ', tabwriter.AlignRight)
-	fmt.Fprintf(w, "%s offered to %v, at most %s in any %s\n\n", humanize.Comma(r.received.Units), r.limit, r.amount(r.offered.window.most), duration(r.limit.Period))
-	fmt.Fprintf(t, "%-*s\tforwarded\tdropped\tmost in %s\tmedian delay\tworst delay\t\n", labelWidth-1, "algorithm", duration(r.limit.Period))
+func (r *Result) mostForwarded() (most int64) {
 	for _, o := range r.outcomes {
-		fmt.Fprintf(t, "%-*v\t%s\t%s\t%s\t%s\t%s\t\n", labelWidth-1, o.algorithm, humanize.Comma(o.Forwarded.Units), humanize.Comma(o.Dropped.Units),
-			r.amount(o.forwarded.window.most), duration(o.delays.median()), duration(threeDigits(o.delays.worst)))
+		most = max(most, o.forwarded.most)
 	}
-	t.Flush()
+	return most
 }
 
-func (r *Result) scale(c chart) string {
-	text := fmt.Sprintf("%s a column, %s at full height", duration(c.step), r.amount(c.top))
-	if flood := slices.Max(c.offered); flood > c.top {
-		text += ", offered up to " + r.amount(flood)
-	}
-	return text
+type textPage struct {
+	*Result
+	scaleWidth int
+	text       strings.Builder
 }
 
-// textRow draws one row of an algorithm's bars. Row 0 is the lowest.
-func (c *chart) textRow(forwarded []int64, row int) string {
-	eighths := func(amount int64) int { // any amount at all shows
-		height := math.Ceil(float64(min(amount, c.top)) * 8 * chartRows / float64(c.top))
-		return min(int(height)-8*row, 8)
+func (t *textPage) add(format string, args ...any) {
+	t.text.WriteString(strings.TrimRight(fmt.Sprintf(format, args...), " ") + "\n")
+}
+
+// margin is the width of what stands to the left of a plot's axis.
+func (t *textPage) margin() int { return nameWidth + 1 + t.scaleWidth + 1 }
+
+func (t *textPage) table() {
+	period := duration(t.limit.Period)
+	t.add("%s offered to %v, at most %s in any %s\n", humanize.Comma(t.received().Units), t.limit, t.amount(t.offered.most), period)
+	table := tabwriter.NewWriter(&t.text, 0, 0, 2, ' ', tabwriter.AlignRight)
+	fmt.Fprintf(table, "%-*s\tforwarded\tdropped\tmost in %s\tmedian delay\tworst delay\t\n", nameWidth, "algorithm", period)
+	for _, o := range t.outcomes {
+		fmt.Fprintf(table, "%-*v\t%s\t%s\t%s\t%s\t%s\t\n", nameWidth, o.algorithm, humanize.Comma(o.stats.Forwarded.Units), humanize.Comma(o.stats.Dropped.Units),
+			t.amount(o.forwarded.most), duration(o.medianDelay), duration(threeDigits(o.worstDelay)))
 	}
-	bars := []rune(" ▁▂▃▄▅▆▇█")
-	cells := make([]rune, len(forwarded))
-	for i, amount := range forwarded {
-		if cells[i] = bars[max(eighths(amount), 0)]; cells[i] == ' ' && eighths(c.offered[i]) > 0 {
-			cells[i] = '░'
+	table.Flush()
+}
+
+// plot draws forwarded, which may be empty, in front of offered.
+func (t *textPage) plot(name string, top int64, offered, forwarded series, axis []rune) {
+	limitRow := int(float64(t.limit.Count) / float64(top) * plotRows)
+	for row := plotRows - 1; row >= 0; row-- {
+		// eighths is how much of this row's cell a level fills. Any level at all shows.
+		eighths := func(level int64) int {
+			height := math.Ceil(float64(min(level, top)) * 8 * plotRows / float64(top))
+			return min(int(height)-8*row, 8)
 		}
+		cells := make([]rune, len(offered.levels))
+		for i := range cells {
+			switch {
+			case forwarded.levels != nil && eighths(forwarded.levels[i]) > 0:
+				cells[i] = []rune(" ▁▂▃▄▅▆▇█")[eighths(forwarded.levels[i])]
+			case row == limitRow && offered.levels[i] <= t.limit.Count:
+				cells[i] = '┈'
+			case eighths(offered.levels[i]) > 0:
+				cells[i] = '░'
+			default:
+				cells[i] = ' '
+			}
+		}
+		label, tick := "", "│"
+		switch row {
+		case plotRows - 1:
+			label, tick = t.amount(top), "┤"
+		case limitRow:
+			label, tick = t.amount(t.limit.Count), "┤"
+		}
+		t.add("%-*s %*s %s%s", nameWidth, name, t.scaleWidth, label, tick, string(cells))
+		name = ""
 	}
-	return strings.TrimRight(string(cells), " ")
+	t.add("%*s└%s", t.margin(), "0 ", string(axis))
 }
 
-// textAxis marks where windows begin, if they are few.
-func (c *chart) textAxis(period time.Duration) string {
-	cells := slices.Repeat([]rune{'─'}, len(c.offered))
-	for _, at := range c.boundaries(period) {
-		cells[at/c.step] = '┴'
-	}
-	return string(cells)
-}
-
-// boundaries are the starts of windows inside the chart, from its own start.
-func (c *chart) boundaries(period time.Duration) (times []time.Duration) {
-	if c.span()/period > fewPeriods+1 {
-		return nil
-	}
-	for at := period - c.start%period; at < c.span(); at += period {
-		times = append(times, at)
-	}
-	return times
-}
-
-func (r *Result) amount(n int64) string {
-	if r.limit.Measure == shaper.Bytes {
-		return humanize.Comma(n) + " B"
-	}
-	return humanize.Comma(n)
-}
-
-// duration leaves out the zeros of "1h0m0s".
-func duration(d time.Duration) string {
-	if d == 0 {
-		return "0"
-	}
-	return strings.NewReplacer("h0m0s", "h", "m0s", "m").Replace(d.String())
+func (t *textPage) timeScale(c *chart, top int64) {
+	t.add("%*s0 %*s", t.margin()+1, "", max(c.columns()-2, 0), duration(c.length()))
+	t.add("%*s%s", t.margin()+1, "", t.columnNote(c, top))
 }

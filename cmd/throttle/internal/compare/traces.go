@@ -2,6 +2,7 @@ package compare
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"io"
 	"time"
@@ -25,6 +26,7 @@ func (c *Comparison) OfferLog(ctx context.Context, log io.Reader, config linerat
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
 	sorter := timeline.NewSorter(config.TimeSlack, c.Offer, config.OnTimeRestart)
+	sorter.SharedClock = len(config.Shaping.Total) > 0 || config.Shaping.Waits()
 	timed, untimed := false, 0
 	visit := func(line []byte) {
 		var at time.Time
@@ -39,10 +41,18 @@ func (c *Comparison) OfferLog(ctx context.Context, log io.Reader, config linerat
 			return
 		}
 		u := Unit{Cost: shaper.Cost{Units: 1, Bytes: int64(len(line))}, Exempt: config.Pass != nil && config.Pass(line)}
+		var err error
 		if config.Key != nil {
-			u.Key = KeyOf(config.Key(line))
+			key := config.Key(line)
+			u.Key = KeyOf(key)
+			err = sorter.AddKeyed(key, at, u)
+		} else {
+			err = sorter.Add(at, u)
 		}
-		if sorter.Add(at, u); sorter.Len() > maxUnsorted {
+		if err != nil {
+			stop(err)
+		}
+		if sorter.Len() > maxUnsorted {
 			sorter.Release()
 		}
 	}
@@ -51,7 +61,7 @@ func (c *Comparison) OfferLog(ctx context.Context, log io.Reader, config linerat
 	if err == nil && (untimed >= timeTrial || untimed > 0 && !timed) {
 		return linerate.ErrNoTimes
 	}
-	return err
+	return cmp.Or(sorter.Err(), err)
 }
 
 // eachUnit has a pipe with no limit cut the log into lines or records.
@@ -77,13 +87,12 @@ func (c *Comparison) OfferCapture(ctx context.Context, file io.Reader, rules udp
 	if err != nil {
 		return capture.Summary{}, err
 	}
-	describe := func(d *capture.Datagram) (udp.Datagram, int) { return d.Datagram, d.Size }
-	hooks := udp.WithRules(rules, describe, shaper.Hooks[*capture.Datagram]{})
+	scratch := make([]byte, 0, 256)
 	return capture.Scan(ctx, r, func(at time.Time, d *capture.Datagram) {
-		u := Unit{Cost: hooks.Cost(d), Exempt: hooks.Pass != nil && hooks.Pass(d)}
-		if hooks.Key != nil {
-			u.Key = KeyOf(hooks.Key(d))
+		u := Unit{Cost: rules.Cost(d.Size), Exempt: rules.Pass != nil && rules.Pass(d.Payload)}
+		if rules.Key != nil {
+			u.Key = KeyOf(rules.Key(scratch, d.Datagram))
 		}
 		c.Offer(at, u)
-	}, c.Restart)
+	})
 }

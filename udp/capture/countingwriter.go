@@ -1,0 +1,39 @@
+package capture
+
+import "github.com/throttle/throttle/shaper"
+
+// A countingWriter reports datagrams as sent only once they are in the file,
+// and as lost if their buffer could not be written.
+type countingWriter struct {
+	*Writer
+	driver            *shaper.Driver[*entry]
+	buffered, writing shaper.Cost // in each of the Writer's two buffers
+}
+
+func (w *countingWriter) write(f *Frame, cost shaper.Cost) error {
+	w.buffered = plus(w.buffered, cost)
+	err := w.Write(f)
+	if err == nil && len(w.buffer) == 0 { // it was handed over, so the one before is written
+		w.driver.Sent(w.writing)
+		w.writing = w.buffered
+		w.buffered = shaper.Cost{}
+	}
+	return err
+}
+
+// flush applies Flush or Close.
+func (w *countingWriter) flush(do func(*Writer) error) error {
+	err := do(w.Writer)
+	if rest := plus(w.writing, w.buffered); err == nil {
+		w.driver.Sent(rest)
+	} else if rest.Units > 0 {
+		w.driver.Lost(rest, shaper.ReasonSend)
+	}
+	w.writing = shaper.Cost{}
+	w.buffered = shaper.Cost{}
+	return err
+}
+
+func plus(a, b shaper.Cost) shaper.Cost {
+	return shaper.Cost{Units: a.Units + b.Units, Bytes: a.Bytes + b.Bytes}
+}
