@@ -40,7 +40,7 @@ const (
 // is valid only during the call.
 type Config struct {
 	// Shaping holds the limits, and the queue if the Pipe drops. The Pipe sets
-	// its Block, Async, InSteps and CallerClock.
+	// its Block and CallerClock.
 	Shaping shaper.Config
 	// Drop drops the excess instead of slowing the input.
 	Drop bool
@@ -81,8 +81,8 @@ func (c *Config) judgesEach() bool {
 	return c.Key != nil || c.Pass != nil || c.RecordStart != nil || c.Time != nil
 }
 
-// settle fills in what c leaves open.
-func (c *Config) settle() error {
+// resolve fills in what c leaves open.
+func (c *Config) resolve() error {
 	limits := slices.Concat(c.Shaping.Limits, c.Shaping.Total)
 	aboutLines := c.judgesEach() || c.Null
 	if c.Unit == Auto {
@@ -105,8 +105,8 @@ func (c *Config) settle() error {
 	if c.TimeSlack == 0 {
 		c.TimeSlack = DefaultTimeSlack
 	}
-	c.Shaping.Block, c.Shaping.Async = !c.Drop, c.Drop
-	c.Shaping.CallerClock, c.Shaping.InSteps = c.Time != nil, c.Time == nil
+	c.Shaping.Block = !c.Drop
+	c.Shaping.CallerClock = c.Time != nil
 	if c.Unit == Bytes {
 		c.Shaping.Sharing.Accept = c.accepts
 	}
@@ -120,4 +120,4 @@ func (c *Config) accepts(limits []shaper.Limit) error {
 	return nil
 }
 
-func counts(limits []shaper.Limit, m shaper.Measure) bool { return shaper.Pacer(limits, m) >= 0 }
+func counts(limits []shaper.Limit, m shaper.Measure) bool { return shaper.Limits(limits).Counts(m) }

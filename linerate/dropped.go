@@ -1,40 +1,75 @@
 package linerate
 
 import (
+	"bufio"
 	"fmt"
+	"io"
 	"sync"
 	"time"
+
+	"github.com/throttle/throttle/linerate/internal/stream"
+	"github.com/throttle/throttle/shaper"
 )
 
-// droppedLog saves dropped units, which may come from any goroutine.
+// droppedDelay is how long a dropped unit may wait to share a write with others.
+const droppedDelay = 20 * time.Millisecond
+
+// drop saves and reports a span that is not forwarded. Any goroutine may call it.
+func (p *Pipe) drop(s span, why shaper.Reason) {
+	if why == shaper.ReasonClosed || why == shaper.ReasonSend {
+		p.noteUnsent(s)
+	}
+	if p.dropped != nil {
+		p.dropped.write(s.data)
+	}
+	if p.config.OnDrop != nil {
+		p.config.OnDrop(s.data, why)
+	}
+}
+
+// droppedLog writes to [Config.Dropped].
 type droppedLog struct {
-	mu sync.Mutex
-	output
+	fail func(error)
+
+	mu      sync.Mutex
+	buf     *bufio.Writer
 	flusher *time.Timer // runs while buf holds anything
 }
 
-func (d *droppedLog) write(data []byte) {
-	if d.to == nil {
-		return
+func newDroppedLog(w io.Writer) *droppedLog {
+	if w == nil {
+		return nil
 	}
+	return &droppedLog{buf: bufio.NewWriterSize(w, stream.ReadSize)}
+}
+
+func (d *droppedLog) write(data []byte) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	d.output.write(data)
-	if d.flusher == nil && len(d.buf) > 0 {
-		d.flusher = time.AfterFunc(quiet/10, func() { _ = d.close() }) // Run reports the error
+	if len(data) > d.buf.Available() {
+		_ = d.buf.Flush() // so that no unit is cut between two writes; Write repeats the error
+	}
+	if _, err := d.buf.Write(data); err != nil {
+		d.fail(err)
+	} else if d.flusher == nil {
+		d.flusher = time.AfterFunc(droppedDelay, func() { _ = d.flush() }) // Run reports the error
 	}
 }
 
-// close flushes, and returns the first error so far.
-func (d *droppedLog) close() error {
+// flush returns the first error so far.
+func (d *droppedLog) flush() error {
+	if d == nil {
+		return nil
+	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if d.flusher != nil {
 		d.flusher.Stop()
 		d.flusher = nil
 	}
-	if d.flush(); d.err != nil {
-		return fmt.Errorf("saving dropped lines: %w", d.err)
+	if err := d.buf.Flush(); err != nil {
+		d.fail(err)
+		return fmt.Errorf("saving dropped lines: %w", err)
 	}
 	return nil
 }

@@ -51,7 +51,7 @@ func newEventTime(p *Pipe, hooks *shaper.Hooks[span]) *eventTime {
 }
 
 func (e *eventTime) add(start, end int64) {
-	data, place := e.in.bytes(start, end), e.first+uint32(len(e.held))
+	data, place := e.in.Bytes(start, end), e.first+uint32(len(e.held))
 	blank := data[0] <= ' ' && len(bytes.Trim(data, " \t\r\n\x00")) == 0
 	e.held = append(e.held, heldUnit{start: start, end: end, blank: blank, judged: blank})
 	if blank {
@@ -68,7 +68,9 @@ func (e *eventTime) add(start, end int64) {
 
 func (e *eventTime) span(place uint32) span {
 	u := &e.held[place-e.first]
-	return span{data: e.in.bytes(u.start, u.end), units: 1, tag: place}
+	s := e.Pipe.span(u.start, u.end)
+	s.tag = place
+	return s
 }
 
 func (e *eventTime) judge(at time.Time, place uint32) {
@@ -149,10 +151,10 @@ func (e *eventTime) print() {
 			e.shaper.Discard(s, e.lastFate)
 		}
 		if e.lastFate = u.why; u.why == "" {
-			e.forwardUnit(s)
+			e.forward(s)
 		} else {
-			e.recordDrop(s.data, u.why)
+			e.drop(s, u.why)
 		}
-		e.in.start = u.end
+		e.in.Start = u.end
 	}
 }

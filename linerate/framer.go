@@ -6,6 +6,8 @@ import (
 	"errors"
 	"io"
 	"time"
+
+	"github.com/throttle/throttle/linerate/internal/stream"
 )
 
 // quiet is the silence after which what is held for more input is let go.
@@ -32,16 +34,16 @@ const (
 
 // consume frames src until it ends.
 func (p *Pipe) consume(ctx context.Context, src io.Reader, stop func()) error {
-	if err := p.in.open(ctx, src); err != nil {
+	if err := p.in.Open(ctx, src); err != nil {
 		return err
 	}
-	defer p.in.close()
+	defer p.in.Close()
 	for {
-		patience := forever
+		timeout := stream.Forever
 		if p.framer.holding() {
-			patience = quiet
+			timeout = quiet
 		}
-		err := p.in.fill(ctx, patience)
+		err := p.in.Fill(ctx, timeout)
 		switch {
 		case errors.Is(err, io.EOF):
 			return nil
@@ -50,7 +52,7 @@ func (p *Pipe) consume(ctx context.Context, src io.Reader, stop func()) error {
 			return cmp.Or(p.windDown(context.WithoutCancel(ctx)), context.Cause(ctx))
 		case err == nil:
 			err = p.framer.frame(arrival)
-		case errors.Is(err, errSilence):
+		case errors.Is(err, stream.ErrTimeout):
 			err = p.framer.frame(silence)
 		}
 		if err != nil {
@@ -65,14 +67,19 @@ func (p *Pipe) windDown(ctx context.Context) error {
 	deadline := time.Now().Add(2 * quiet)
 	inTime := func() bool { return time.Now().Before(deadline) }
 	err := p.framer.frame(arrival)
-	for err == nil && p.framer.midLine() && inTime() && p.in.fill(ctx, quiet) == nil {
+	for err == nil && p.framer.midLine() && inTime() && p.in.Fill(ctx, quiet) == nil {
 		err = p.framer.frame(arrival)
 	}
 	if p.config.Dropped != nil && p.config.Unit == Lines {
 		// Byte by byte, so as not to start on the next line.
-		for p.in.endsInside(p.delimiter) && inTime() && p.in.readByte(ctx, quiet) == nil {
+		p.in.Load()
+		for p.endsInsideLine() && inTime() && p.in.FillByte(ctx, quiet) == nil {
 			continue
 		}
 	}
 	return err
+}
+
+func (p *Pipe) endsInsideLine() bool {
+	return p.in.Start < p.in.End && p.in.Bytes(p.in.End-1, p.in.End)[0] != p.delimiter
 }

@@ -6,25 +6,36 @@ import (
 	"errors"
 	"io"
 	"iter"
+	"math"
 	"sync"
 	"sync/atomic"
+	"syscall"
 
+	"github.com/throttle/throttle/linerate/internal/stream"
 	"github.com/throttle/throttle/shaper"
 )
 
 // A Pipe shapes one stream. Its [shaper.Control] methods may be called at any time.
 type Pipe struct {
 	shaper.Control
-	shaper    *shaper.Shaper[span]
+	shaper    *shaper.Driver[span]
 	config    Config
 	delimiter byte
 
-	in               input
-	out              output
-	dropped          droppedLog
-	framer           framer
+	in      *stream.Input
+	out     *stream.Output
+	dropped *droppedLog // nil without Config.Dropped
+	framer  framer
+
+	// These belong to whoever is forwarding.
+	gathered gathered
+	cutOff   bool // something that passed was not written, so nothing more may be
+	cutShort bool // and the output ends inside a unit
+
 	started, stopped atomic.Bool
-	unflushed        shaper.Cost // forwarded since the last flush
+	firstUnsent      atomic.Int64 // the offset of the first byte that a stop or a failure held back
+	unsentBytes      atomic.Int64
+	remainder        Remainder
 }
 
 // Copy copies src to dst at the given limits, and loses nothing. It counts
@@ -39,23 +50,25 @@ func Copy(ctx context.Context, dst io.Writer, src io.Reader, limits ...shaper.Li
 
 // New returns a Pipe that writes to dst.
 func New(dst io.Writer, config Config) (*Pipe, error) {
-	if err := config.settle(); err != nil {
+	if err := config.resolve(); err != nil {
 		return nil, err
 	}
-	p := &Pipe{config: config, delimiter: '\n', out: output{to: dst}}
+	p := &Pipe{config: config, delimiter: '\n', out: stream.NewOutput(dst), dropped: newDroppedLog(config.Dropped)}
 	if config.Null {
 		p.delimiter = 0
 	}
-	p.in.out, p.in.delimiter, p.dropped.to = &p.out, p.delimiter, config.Dropped
+	p.in = stream.NewInput(p.out)
+	p.firstUnsent.Store(math.MaxInt64)
 
 	hooks := shaper.Hooks[span]{Cost: span.cost, Flush: p.flush}
+	options := shaper.DriverOptions[span]{Async: config.Drop, InSteps: config.Time == nil}
 	if config.judgesEach() || config.Drop && config.Shaping.Waits() {
 		p.framer = newUnitFramer(p, &hooks)
 	} else {
-		p.framer = newRunFramer(p, &hooks)
+		p.framer = newRunFramer(p, &hooks, &options)
 	}
 	var err error
-	if p.shaper, err = shaper.New(config.Shaping, hooks); err != nil {
+	if p.shaper, err = shaper.NewDriver(config.Shaping, hooks, options); err != nil {
 		return nil, err
 	}
 	p.Control = p.shaper
@@ -64,6 +77,9 @@ func New(dst io.Writer, config Config) (*Pipe, error) {
 
 // Unit is what the Pipe counts: [Lines] or [Bytes].
 func (p *Pipe) Unit() Unit { return p.config.Unit }
+
+// UpdateTotal replaces the limits on all keys together.
+func (p *Pipe) UpdateTotal(total ...shaper.Limit) error { return p.shaper.UpdateTotal(total...) }
 
 // Update replaces the limits, as [shaper.Shaper.Update] does. A Pipe of raw
 // bytes refuses a count rate.
@@ -80,9 +96,12 @@ func (p *Pipe) Update(limits ...shaper.Limit) error {
 // what it holds with [shaper.ReasonClosed], and returns the cause. If dst is an
 // [os.File] whose reader goes away, that is [syscall.EPIPE], even while src is quiet.
 //
-// Run waits for a Write under way. A Read under way is left to finish by
-// itself, unless src is an os.File on Unix, where none is. End ctx to stop Run:
-// closing a quiet file, or giving it a deadline, does not.
+// If src is a regular file, it is left at the first byte that is neither
+// forwarded nor saved; see [Pipe.Remainder].
+//
+// Run waits for a Write under way, and leaves a Read under way to finish by
+// itself. On Unix, neither is ever under way on an os.File. End ctx to stop
+// Run: closing a quiet file, or giving it a deadline, does not.
 func (p *Pipe) Run(ctx context.Context, src io.Reader) error {
 	return p.RunAll(ctx, func(yield func(io.Reader, error) bool) { yield(src, nil) })
 }
@@ -95,20 +114,17 @@ func (p *Pipe) RunAll(ctx context.Context, sources iter.Seq2[io.Reader, error]) 
 	}
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
-	p.out.fail, p.dropped.fail = fail, fail
+	if p.dropped != nil {
+		p.dropped.fail = fail
+	}
 	stop := sync.OnceFunc(func() {
-		if ctx.Err() != nil {
-			p.stopped.Store(true)
-			p.out.unblock()
-		}
+		p.stopped.Store(ctx.Err() != nil)
 		_ = p.shaper.Close() // never fails
 	})
 	defer stop()
-	closeOutput, err := p.out.open(ctx)
-	if err != nil {
+	if err := p.out.Open(ctx, fail); err != nil {
 		return err
 	}
-	defer closeOutput()
 	defer context.AfterFunc(ctx, stop)()
 
 	var readErr error
@@ -127,8 +143,11 @@ func (p *Pipe) RunAll(ctx context.Context, sources iter.Seq2[io.Reader, error]) 
 	interrupted := p.shaper.Drain(ctx) != nil
 	stop()
 	_ = p.shaper.Drain(context.WithoutCancel(ctx)) // waits out a Write
-	if interrupted || p.Stats().DroppedBy[shaper.ReasonClosed] > 0 {
+	writeErr, saveErr := p.out.Close(), p.dropped.flush()
+	p.rewind(p.dropped != nil && saveErr == nil)
+	// A refused datagram counts even if it was the last. A reader that left after the last line does not.
+	if interrupted || p.firstUnsent.Load() < p.in.End || errors.Is(context.Cause(ctx), syscall.ECONNREFUSED) {
 		readErr = cmp.Or(readErr, context.Cause(ctx))
 	}
-	return cmp.Or(p.out.err, p.dropped.close(), readErr)
+	return cmp.Or(writeErr, saveErr, readErr)
 }

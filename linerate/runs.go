@@ -1,8 +1,7 @@
 package linerate
 
 import (
-	"bytes"
-
+	"github.com/throttle/throttle/linerate/internal/stream"
 	"github.com/throttle/throttle/shaper"
 )
 
@@ -19,61 +18,73 @@ type runFramer struct {
 	fate shaper.Reason
 }
 
-func newRunFramer(p *Pipe, hooks *shaper.Hooks[span]) *runFramer {
+func newRunFramer(p *Pipe, hooks *shaper.Hooks[span], options *shaper.DriverOptions[span]) *runFramer {
 	f := &runFramer{Pipe: p}
-	p.in.mayPeek, p.in.blind = true, p.config.Unit == Bytes
+	p.in.MaySplice, p.in.Opaque = true, p.config.Unit == Bytes
 	hooks.Forward = func(s span) {
-		p.in.send(s.data)
-		p.countUnflushed(s)
+		p.forward(s)
 		f.fate = ""
 	}
 	hooks.Drop = func(s span, why shaper.Reason) {
-		p.in.take()
-		p.recordDrop(s.data, why)
+		p.in.Load()
+		p.drop(s, why)
 		f.fate = why
 	}
-	hooks.Split = splitBytes
-	if p.config.Unit == Lines {
-		hooks.Split = func(run span, room shaper.Cost) (head, tail span) { return splitLines(run, room, p.delimiter) }
-	}
+	options.Split = f.split
 	return f
 }
 
-func (f *runFramer) midLine() bool { return f.open && f.fate == "" && f.out.err == nil }
+// split cuts off as much of a run as fits in room, and at least one unit.
+func (f *runFramer) split(run span, room shaper.Cost) (head, tail span) {
+	if f.config.Unit == Bytes {
+		n := max(1, min(int64(run.units), room.Bytes))
+		return run.cutAt(int(n), n)
+	}
+	size, lines := firstLines(run.data[:min(int64(len(run.data)), room.Bytes)], room.Units, f.delimiter)
+	if lines == 0 {
+		size, lines = lineSize(run.data, f.delimiter), 1
+	}
+	if size == 0 {
+		return run, span{}
+	}
+	return run.cutAt(size, lines)
+}
 
-func (f *runFramer) holding() bool { return f.in.start < f.in.end && f.mayStream() }
+func (f *runFramer) midLine() bool { return f.open && f.fate == "" && !f.cutOff }
+
+func (f *runFramer) holding() bool { return f.in.Start < f.in.End && f.mayStream() }
 
 // mayStream reports whether a line can be judged before its length is known.
-func (f *runFramer) mayStream() bool { return !counts(f.Stats().Limits, shaper.Bytes) }
+func (f *runFramer) mayStream() bool { return !shaper.Limits(f.Stats().Limits).Counts(shaper.Bytes) }
 
 func (f *runFramer) frame(why event) error {
-	in := &f.in
+	in := f.in
 	if f.config.Unit == Bytes {
-		f.hand(in.end, in.end-in.start)
+		f.hand(in.End, in.End-in.Start)
 		return nil
 	}
 	if f.open {
 		f.continueLine()
 	}
-	fresh := in.bytes(min(max(f.scanned, in.start), in.end), in.end)
-	f.scanned = in.end
-	if lines := bytes.Count(fresh, []byte{f.delimiter}); lines > 0 {
-		end := in.end - int64(len(fresh)-lastIndex(fresh, f.delimiter, lines)-1)
+	fresh := in.Bytes(min(max(f.scanned, in.Start), in.End), in.End)
+	f.scanned = in.End
+	if size, lines := wholeLines(fresh, f.delimiter); lines > 0 {
+		end := in.End - int64(len(fresh)-size)
 		if err := f.checkLengths(end); err != nil {
 			return err
 		}
-		if end < in.end && in.splicing() && f.mayStream() {
+		if end < in.End && in.Splicing() && f.mayStream() {
 			// Whole pages are copied much faster, by us and by our reader.
-			end, lines, f.open = in.end, lines+1, true
+			end, lines, f.open = in.End, lines+1, true
 		}
-		f.hand(end, int64(lines))
+		f.hand(end, lines)
 	}
-	switch partial := in.end - in.start; {
+	switch partial := in.End - in.Start; {
 	case partial == 0:
 	case why == ending:
-		f.hand(in.end, 1)
-	case (why == silence || partial >= readSize) && f.mayStream():
-		f.hand(in.end, 1)
+		f.hand(in.End, 1)
+	case (why == silence || partial >= stream.ReadSize) && f.mayStream():
+		f.hand(in.End, 1)
 		f.open = true
 	case partial > f.config.MaxLine && !f.mayStream():
 		return &TooLongError{f.lines + 1, f.config.MaxLine}
@@ -81,23 +92,13 @@ func (f *runFramer) frame(why event) error {
 	return nil
 }
 
-// lastIndex finds the last of n delimiters. Searching back is byte by byte, so
-// among long lines it is quicker to search forward.
-func lastIndex(data []byte, delimiter byte, n int) int {
-	if len(data)/n < 8192 {
-		return bytes.LastIndexByte(data, delimiter)
-	}
-	size, _ := firstLines(data, int64(n), delimiter)
-	return size - 1
-}
-
 // checkLengths hands over the lines before one that is too long, and reports it.
 func (f *runFramer) checkLengths(end int64) error {
-	if end-f.in.start <= f.config.MaxLine || f.mayStream() {
+	if end-f.in.Start <= f.config.MaxLine || f.mayStream() {
 		return nil
 	}
-	for from, lines := f.in.start, int64(0); from < end; lines++ {
-		size := int64(bytes.IndexByte(f.in.bytes(from, end), f.delimiter) + 1)
+	for from, lines := f.in.Start, int64(0); from < end; lines++ {
+		size := int64(lineSize(f.in.Bytes(from, end), f.delimiter))
 		if size > f.config.MaxLine {
 			f.hand(from, lines)
 			return &TooLongError{f.lines + 1, f.config.MaxLine}
@@ -108,24 +109,24 @@ func (f *runFramer) checkLengths(end int64) error {
 }
 
 func (f *runFramer) hand(end, units int64) {
-	if end > f.in.start {
-		f.shaper.Handle(span{data: f.in.bytes(f.in.start, end), units: int32(units)})
-		f.in.start, f.lines = end, f.lines+units
+	if end > f.in.Start {
+		f.shaper.Handle(span{data: f.in.Bytes(f.in.Start, end), offset: f.in.Start, units: int32(units)})
+		f.in.Start, f.lines = end, f.lines+units
 	}
 }
 
 // continueLine gives more of the open line the fate of its first part.
 func (f *runFramer) continueLine() {
-	rest := f.in.bytes(f.in.start, f.in.end)
-	if i := bytes.IndexByte(rest, f.delimiter); i >= 0 {
-		rest, f.open = rest[:i+1], false
+	rest := span{data: f.in.Bytes(f.in.Start, f.in.End), offset: f.in.Start}
+	if size := lineSize(rest.data, f.delimiter); size > 0 {
+		rest.data, f.open = rest.data[:size], false
 	}
 	switch {
-	case len(rest) == 0:
+	case len(rest.data) == 0:
 	case f.fate == "":
-		f.shaper.Bypass(span{data: rest})
+		f.shaper.Bypass(rest)
 	default:
-		f.shaper.Discard(span{data: rest}, f.fate)
+		f.shaper.Discard(rest, f.fate)
 	}
-	f.in.start += int64(len(rest))
+	f.in.Start = rest.end()
 }

@@ -1,14 +1,23 @@
 package linerate
 
 import (
-	"bytes"
+	"cmp"
 	"time"
 
+	"github.com/throttle/throttle/linerate/internal/stream"
 	"github.com/throttle/throttle/shaper"
 )
 
-// batchSize is how many units are judged on one clock reading.
-const batchSize = 512
+// A stage takes whole units from a unitFramer, and has them judged.
+type stage interface {
+	// add takes the next unit of the input.
+	add(start, end int64)
+	// catchUp follows each series of units. It moves the input's Start past
+	// those that it no longer needs. After silence, or at the end, it lets go of more.
+	catchUp(why event) error
+	// holding reports whether silence would let anything go.
+	holding() bool
+}
 
 // unitFramer hands over whole lines or records, each a span of its own.
 type unitFramer struct {
@@ -17,8 +26,7 @@ type unitFramer struct {
 	unitStart, lineStart, scanned int64
 	unitLine, line                int64 // how many lines come before the first two
 
-	batch []span
-	timed *eventTime // if it is set, it takes the units instead of batch
+	stage stage
 }
 
 func newUnitFramer(p *Pipe, hooks *shaper.Hooks[span]) *unitFramer {
@@ -30,17 +38,9 @@ func newUnitFramer(p *Pipe, hooks *shaper.Hooks[span]) *unitFramer {
 		hooks.Pass = func(s span) bool { return pass(s.data) }
 	}
 	if p.config.Time != nil {
-		f.timed = newEventTime(p, hooks)
-		return f
-	}
-	hooks.Keep = span.keep
-	hooks.Forward = func(s span) {
-		p.forwardUnit(s)
-		s.release()
-	}
-	hooks.Drop = func(s span, why shaper.Reason) {
-		p.recordDrop(s.data, why)
-		s.release()
+		f.stage = newEventTime(p, hooks)
+	} else {
+		f.stage = newBatcher(p, hooks)
 	}
 	return f
 }
@@ -48,7 +48,7 @@ func newUnitFramer(p *Pipe, hooks *shaper.Hooks[span]) *unitFramer {
 func (f *unitFramer) midLine() bool { return false }
 
 func (f *unitFramer) holding() bool {
-	return f.unitStart < f.lineStart || f.timed != nil && f.timed.holding()
+	return f.unitStart < f.lineStart || f.stage.holding()
 }
 
 func (f *unitFramer) frame(why event) error {
@@ -58,31 +58,15 @@ func (f *unitFramer) frame(why event) error {
 	} else {
 		err = f.cutLines(why)
 	}
-	if f.timed == nil {
-		f.handBatch()
-		f.in.start = f.unitStart
-		return err
-	}
 	if err != nil {
 		why = ending
 	}
-	if timeErr := f.timed.catchUp(why); err == nil {
-		err = timeErr
-	}
-	return err
+	return cmp.Or(err, f.stage.catchUp(why))
 }
 
 func (f *unitFramer) cutLines(why event) error {
-	from, ends := f.scanned, f.in.ends
-	f.in.ends = ends[:0]
-	for _, end := range ends {
-		f.scanned = from + int64(end)
-		if err := f.endLine(); err != nil {
-			return err
-		}
-	}
-	for rest := f.in.bytes(f.scanned, f.in.end); len(rest) > 0; {
-		size := bytes.IndexByte(rest, f.delimiter) + 1
+	for rest := f.in.Bytes(f.scanned, f.in.End); len(rest) > 0; {
+		size := lineSize(rest, f.delimiter)
 		if size == 0 {
 			break
 		}
@@ -91,7 +75,7 @@ func (f *unitFramer) cutLines(why event) error {
 			return err
 		}
 	}
-	if f.scanned = f.in.end; f.lineStart < f.scanned && (why == ending || f.scanned-f.lineStart > f.config.MaxLine) {
+	if f.scanned = f.in.End; f.lineStart < f.scanned && (why == ending || f.scanned-f.lineStart > f.config.MaxLine) {
 		if err := f.endLine(); err != nil {
 			return err
 		}
@@ -105,7 +89,7 @@ func (f *unitFramer) cutLines(why event) error {
 // endLine takes the line that ends where the scan has reached.
 func (f *unitFramer) endLine() error {
 	starts := f.config.RecordStart
-	if starts != nil && starts(f.in.bytes(f.lineStart, f.scanned)) {
+	if starts != nil && starts(f.in.Bytes(f.lineStart, f.scanned)) {
 		f.endUnit()
 	}
 	if f.scanned-f.unitStart > f.config.MaxLine {
@@ -119,12 +103,8 @@ func (f *unitFramer) endLine() error {
 }
 
 func (f *unitFramer) endUnit() {
-	switch {
-	case f.unitStart == f.lineStart:
-	case f.timed != nil:
-		f.timed.add(f.unitStart, f.lineStart)
-	default:
-		f.add(span{data: f.in.bytes(f.unitStart, f.lineStart), units: 1})
+	if f.unitStart < f.lineStart {
+		f.stage.add(f.unitStart, f.lineStart)
 	}
 	f.unitStart, f.unitLine = f.lineStart, f.line
 }
@@ -132,28 +112,15 @@ func (f *unitFramer) endUnit() {
 // cutPieces makes units of raw bytes that are to be queued: a millisecond's
 // worth each, so that they leave smoothly.
 func (f *unitFramer) cutPieces() {
-	size := int64(readSize)
+	size := int64(stream.ReadSize)
 	for _, l := range f.Stats().Limits {
 		if !l.IsUnlimited() {
 			size = min(size, max(1, l.Count/max(1, int64(l.Period/time.Millisecond))))
 		}
 	}
-	for f.unitStart < f.in.end {
-		n := min(size, f.in.end-f.unitStart)
-		f.add(span{data: f.in.bytes(f.unitStart, f.unitStart+n), units: int32(n)})
+	for f.unitStart < f.in.End {
+		n := min(size, f.in.End-f.unitStart)
+		f.stage.add(f.unitStart, f.unitStart+n)
 		f.unitStart += n
-	}
-}
-
-func (f *unitFramer) add(s span) {
-	if f.batch = append(f.batch, s); len(f.batch) == batchSize {
-		f.handBatch()
-	}
-}
-
-func (f *unitFramer) handBatch() {
-	if len(f.batch) > 0 {
-		f.shaper.HandleBatch(f.batch)
-		f.batch = f.batch[:0]
 	}
 }

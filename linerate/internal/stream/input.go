@@ -1,0 +1,127 @@
+package stream
+
+import (
+	"context"
+	"io"
+	"os"
+	"time"
+)
+
+const (
+	// A slow stream is read in small pieces, so that little is lost if it is killed.
+	slowReadSize = 64 << 10
+	// ReadSize is for a fast stream. It stays in the processor's cache between
+	// being counted and sent.
+	ReadSize = 256 << 10
+)
+
+// Input is a window on several sources, one after another. It is addressed by
+// offsets from the start of the first.
+type Input struct {
+	// The window is from Start to End. The caller moves Start past what it is done with.
+	Start, End int64
+	// MaySplice says that the caller offers all that it forwards to
+	// [Input.Splices], and calls [Input.Load] for the rest.
+	MaySplice bool
+	// Opaque says that it looks at no byte before Load, so none need be copied.
+	Opaque bool
+
+	out     *Output
+	source  source
+	file    *descriptor // of source, if it has one
+	origins []origin
+	speed   speed
+
+	buf  []byte
+	base int64 // the offset of buf[0]
+
+	splicer    *splicer
+	inKernel   int64 // the splicer holds the bytes from here to End
+	smallsLeft int   // how many small pieces may yet be spliced
+}
+
+// NewInput returns an empty window, whose bytes are bound for out.
+func NewInput(out *Output) *Input { return &Input{out: out} }
+
+// Open makes r the source of what comes next, until Close. Waits on it end with ctx.
+func (in *Input) Open(ctx context.Context, r io.Reader) (err error) {
+	in.file = nil
+	if file, ok := r.(*os.File); ok {
+		in.file = openDescriptor(file)
+	}
+	in.noteOrigin()
+	in.speed = speed{from: in.End, began: time.Now(), input: newPipeWidth(in.file)}
+	if in.file == nil {
+		in.source = newReaderSource(r)
+		return nil
+	}
+	in.source, err = newFileSource(ctx, in.file)
+	return err
+}
+
+// Close lets go of the source. The window stays.
+func (in *Input) Close() {
+	in.stopSplicing()
+	in.source.close()
+}
+
+// Bytes returns a part of the window, which is valid until the next Fill.
+func (in *Input) Bytes(from, to int64) []byte { return in.buf[from-in.base : to-in.base] }
+
+// Fill extends the window, or returns [ErrTimeout].
+func (in *Input) Fill(ctx context.Context, timeout time.Duration) error {
+	in.load()
+	in.adaptToSpeed()
+	if in.speed.width > 0 && timeout == Forever {
+		if in.source.wait(ctx, sampleTime) != nil {
+			in.setWidth(0) // a stream that has gone quiet needs no wide pipes
+		}
+	}
+	space := in.makeSpace()
+	if in.Splicing() {
+		if err := in.source.wait(ctx, timeout); err != nil {
+			return err
+		}
+		if n := in.splicer.take(space, !in.Opaque); n > 0 {
+			in.End += int64(n)
+			return nil
+		}
+	}
+	return in.read(ctx, space, timeout)
+}
+
+// FillByte is Fill for one byte.
+func (in *Input) FillByte(ctx context.Context, timeout time.Duration) error {
+	in.load()
+	return in.read(ctx, in.makeSpace()[:1], timeout)
+}
+
+func (in *Input) read(ctx context.Context, space []byte, timeout time.Duration) error {
+	n, err := in.source.read(ctx, space, timeout)
+	in.End += int64(n)
+	in.inKernel = in.End
+	return err
+}
+
+// makeSpace returns room for one read. It moves the window down only when that
+// frees a fair part of what it moves, so a long line is not copied over and over.
+func (in *Input) makeSpace() []byte {
+	size := int64(slowReadSize)
+	switch {
+	case in.Opaque && in.Splicing():
+		size = widePipe
+	case in.speed.width > 0:
+		size = ReadSize
+	}
+	kept := in.Bytes(in.Start, in.End)
+	need, have := int64(len(kept))+size, int64(len(in.buf))
+	full := in.End-in.base+size > have
+	if full && need > have/4*3 {
+		in.buf = make([]byte, 2*need)
+	}
+	if full || in.Start-in.base >= int64(len(kept)) {
+		copy(in.buf, kept)
+		in.base = in.Start
+	}
+	return in.Bytes(in.End, in.End+size)
+}

@@ -1,0 +1,109 @@
+package stream
+
+import (
+	"context"
+	"errors"
+	"io"
+	"os"
+	"time"
+)
+
+// errInterrupted ends a wait for the reader when the context does.
+var errInterrupted = errors.New("the write was interrupted")
+
+// Output writes to one destination. After an error it writes no more.
+type Output struct {
+	to    io.Writer
+	file  *outputFile // to, if that has a descriptor
+	width pipeWidth
+	err   error
+	fail  func(error)
+}
+
+// NewOutput returns an Output that writes to w once it is open.
+func NewOutput(w io.Writer) *Output { return &Output{to: w} }
+
+// Open readies the output. Once ctx ends, writes to a file no longer wait for
+// its reader. Fail is told of the first error, even between writes.
+func (o *Output) Open(ctx context.Context, fail func(error)) (err error) {
+	o.fail = fail
+	file, ok := o.to.(*os.File)
+	if !ok {
+		return nil
+	}
+	if d := openDescriptor(file); d != nil {
+		if o.file, err = newOutputFile(ctx, d, fail); err == nil {
+			o.to, o.width = o.file, newPipeWidth(d)
+		}
+	}
+	return err
+}
+
+// Close undoes Open, and returns the first error of any write.
+func (o *Output) Close() error {
+	if o.file != nil {
+		o.abort(o.file.Close())
+	}
+	return o.err
+}
+
+// Failed reports whether a write has failed.
+func (o *Output) Failed() bool { return o.err != nil }
+
+// Write returns how much it wrote. That is all, unless it fails or is interrupted.
+func (o *Output) Write(data []byte) int {
+	if o.err != nil || len(data) == 0 {
+		return 0
+	}
+	n, err := o.to.Write(data)
+	if err == nil && n < len(data) {
+		err = io.ErrShortWrite
+	}
+	o.abort(err)
+	return n
+}
+
+// Finish is Write for the rest of something that an interruption has cut
+// short. It gives the reader a last moment to make room.
+func (o *Output) Finish(data []byte) int {
+	if o.err != nil || o.file == nil {
+		return 0
+	}
+	o.width.set(widestPipe)
+	n, err := o.file.finish(data)
+	o.abort(err)
+	return n
+}
+
+func (o *Output) abort(err error) {
+	if err != nil && o.err == nil && !errors.Is(err, errInterrupted) {
+		o.err = err
+		o.fail(err)
+	}
+}
+
+// TellsUnread reports whether Unread works on w, as it does on a pipe.
+func TellsUnread(w io.Writer) bool {
+	file, ok := w.(*os.File)
+	if !ok {
+		return false
+	}
+	d := openDescriptor(file)
+	if d == nil {
+		return false
+	}
+	defer d.close()
+	return d.tellsUnread()
+}
+
+// Unread is at least the number of bytes that are written and not yet taken by
+// the reader, and zero if there are none.
+func (o *Output) Unread() int64 { return int64(o.file.unread()) }
+
+// AwaitReader returns when it is worth asking Unread again, given how long the
+// caller has waited so far. It reports false if the output fails or is interrupted.
+func (o *Output) AwaitReader(waited time.Duration) bool {
+	err := o.file.awaitReader(waited)
+	o.abort(err)
+	return err == nil
+}

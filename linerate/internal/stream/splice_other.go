@@ -1,0 +1,21 @@
+//go:build !linux || portable
+
+package stream
+
+import "errors"
+
+// Only Linux can resize or reopen a pipe, and splice.
+
+func pipeSize(int) int         { return 0 }
+func resizePipe(_, _ int) bool { return false }
+
+func (*descriptor) reopenNonblocking() bool { return false }
+
+type splicer struct{}
+
+func newSplicer(*descriptor, *outputFile) *splicer { return nil }
+
+func (*splicer) take([]byte, bool) int { return 0 }
+func (*splicer) send(int) int          { return 0 }
+func (*splicer) read([]byte) error     { return errors.ErrUnsupported }
+func (*splicer) close()                {}

@@ -1,0 +1,146 @@
+package linerate
+
+import (
+	"github.com/throttle/throttle/linerate/internal/stream"
+	"github.com/throttle/throttle/shaper"
+)
+
+// gathered is what has been forwarded and waits for the next flush, to share one write.
+type gathered struct {
+	buf   []byte
+	parts []part
+}
+
+// A part describes one span in a buffer.
+type part struct {
+	offset      int64 // in the input, or inserted
+	size, units int32
+}
+
+// inserted is the offset of text that is not from the input.
+const inserted = -1
+
+// forward writes s by the next flush, and has it counted as sent or lost.
+// Calls of forward, insert and flush must not overlap.
+func (p *Pipe) forward(s span) {
+	// After a stop, only the rest of a line may go. Many units may have passed
+	// at once, and a slow reader would take longer than a signal allows.
+	if p.cutOff || s.units > 0 && p.stopped.Load() {
+		p.flush()
+		p.abandon(s)
+		return
+	}
+	p.write(s)
+}
+
+// insert writes text of the Pipe's own, which is neither limited nor counted.
+func (p *Pipe) insert(text []byte) { p.write(span{data: text, offset: inserted}) }
+
+func (p *Pipe) write(s span) {
+	g := &p.gathered
+	switch {
+	case p.in.MaySplice && s.offset != inserted && p.in.Splices(s.offset, s.end()):
+		if p.flush(); p.cutOff {
+			p.abandon(s)
+			return
+		}
+		p.account(s, p.in.Send(s.offset, s.end()))
+	case len(s.data) >= stream.MinSplice: // not worth a copy
+		p.flush()
+		p.account(s, p.writeOut(s.data))
+	default:
+		if len(g.buf)+len(s.data) > stream.ReadSize {
+			p.flush()
+		}
+		g.buf = append(g.buf, s.data...)
+		g.parts = append(g.parts, part{s.offset, int32(len(s.data)), s.units})
+	}
+}
+
+func (p *Pipe) writeOut(data []byte) int {
+	if p.cutOff {
+		return 0
+	}
+	return p.out.Write(data)
+}
+
+func (p *Pipe) flush() {
+	g := &p.gathered
+	if len(g.parts) == 0 {
+		return
+	}
+	var sent shaper.Cost
+	rest, written := g.buf, p.writeOut(g.buf)
+	for _, part := range g.parts {
+		switch size := int(part.size); {
+		case written < size:
+			p.account(span{data: rest[:size], offset: part.offset, units: part.units}, max(written, 0))
+		case part.offset != inserted:
+			sent.Units += int64(part.units)
+			sent.Bytes += int64(size)
+		}
+		rest, written = rest[part.size:], written-int(part.size)
+	}
+	p.shaper.Sent(sent)
+	g.buf, g.parts = g.buf[:0], g.parts[:0]
+}
+
+// account counts a span, of which the first bytes are written. If a stop has
+// cut the write short, it first tries to finish the unit that was under way.
+func (p *Pipe) account(s span, written int) {
+	if written < len(s.data) && !p.cutOff {
+		end := p.boundary(s, written)
+		written += p.out.Finish(s.data[written:end])
+		p.cutShort = written < end
+	}
+	switch {
+	case s.offset == inserted:
+		p.cutOff = p.cutOff || written < len(s.data)
+	case written == len(s.data):
+		p.shaper.Sent(s.cost())
+	default:
+		sent, unsent := s.cutAt(written, p.unitsIn(s, written))
+		p.shaper.Sent(sent.cost())
+		p.abandon(unsent)
+	}
+}
+
+// boundary is the first place in s, from size on, where the output may end.
+func (p *Pipe) boundary(s span, size int) int {
+	_, isRun := p.framer.(*runFramer)
+	switch {
+	case p.config.Unit == Bytes, size == 0 && (s.units > 0 || s.offset == inserted):
+		return size
+	case isRun:
+		from := max(size-1, 0)
+		if n := lineSize(s.data[from:], p.delimiter); n > 0 {
+			return from + n
+		}
+	}
+	return len(s.data)
+}
+
+// unitsIn counts the units that are whole in the first size bytes of s, but not all of it.
+func (p *Pipe) unitsIn(s span, size int) int64 {
+	switch {
+	case s.units <= 1:
+		return 0
+	case p.config.Unit == Bytes:
+		return int64(size)
+	}
+	return countLines(s.data[:size], p.delimiter)
+}
+
+// abandon drops a span that has passed the limit, and all that pass after it.
+func (p *Pipe) abandon(s span) {
+	if p.in.MaySplice {
+		p.in.Load()
+	}
+	p.cutOff = true
+	why := shaper.ReasonClosed
+	if p.out.Failed() {
+		why = shaper.ReasonSend
+	}
+	p.shaper.Lost(s.cost(), why)
+	p.drop(s, why)
+}
