@@ -13,10 +13,11 @@ import (
 
 var program = cli.Program{
 	Pipe:     &pipeCommand,
-	Commands: []*cli.Command{&udpCommand, &takeCommand, &pcapCommand, &compareCommand, &ctlCommand, &completionCommand},
+	Commands: []*cli.Command{&runCommand, &udpCommand, &takeCommand, &pcapCommand, &compareCommand, &ctlCommand, &completionCommand},
 	Intro: `throttle holds lines, bytes, commands or datagrams to a rate.
 
   Pace a pipe     tail -f app.log | throttle --rate 100/s
+  Run commands    throttle run --rate 5/s --jobs 4 -- curl -sfO < urls.txt
   Relay UDP       throttle udp --listen 5514 --to 514 --rate 200/s --key ip`,
 	Version: version,
 }

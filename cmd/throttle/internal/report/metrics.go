@@ -39,6 +39,12 @@ func writeMetrics(w io.Writer, t Totals, shared bool) {
 	if shared {
 		p.flag("throttle_store_up", "1 while the shared store answers.", t.StoreError == "")
 	}
+	if c := t.Commands; c != nil {
+		p.add("throttle_commands_done_total", "Lines whose command succeeded.", c.Done)
+		p.add("throttle_commands_failed_total", "Lines whose command failed for good.", c.Failed)
+		p.add("throttle_commands_retries_total", "Times that a line was to be tried again.", c.Retries)
+		p.add("throttle_commands_running", "Commands that run now.", c.Running)
+	}
 	if t.Replies != nil {
 		p.account("throttle_reply_", t.Replies)
 		p.add("throttle_sessions", "Clients that have a socket to upstream.", *t.Sessions)

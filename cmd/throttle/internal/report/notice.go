@@ -63,12 +63,21 @@ func SetStderr(w io.Writer) {
 	stderr.Writer = w
 }
 
+// Stderr returns a writer to where messages go, for the output of other programs.
+func Stderr() io.Writer { return stderrWriter{} }
+
+type stderrWriter struct{}
+
+func (stderrWriter) Write(data []byte) (int, error) {
+	stderr.Lock()
+	defer stderr.Unlock()
+	return stderr.Writer.Write(data)
+}
+
 // PrintLine prints a line on stderr as it stands. After a signal, it gives up on a stalled stderr.
 func PrintLine(line string) {
 	write := func() error {
-		stderr.Lock()
-		defer stderr.Unlock()
-		_, _ = io.WriteString(stderr.Writer, line+"\n") // nowhere is left to complain
+		_, _ = io.WriteString(Stderr(), line+"\n") // nowhere is left to complain
 		return nil
 	}
 	if !stderr.stalled.Load() && signals.UnlessStuck(signals.First(), nil, write) != nil {

@@ -17,11 +17,22 @@ type Totals struct {
 	// Noun names a unit in the text form: "line", "byte", "datagram".
 	Noun string `json:"-"`
 	Account
+	// Only run has these.
+	*Commands
 	// Only the relay has these.
 	Replies         *Account `json:"replies,omitempty"`
 	Sessions        *int64   `json:"sessions,omitempty"`
 	SessionsOpened  *int64   `json:"sessions_opened,omitempty"`
 	SessionsEvicted *int64   `json:"sessions_evicted,omitempty"`
+}
+
+// Commands say how the commands of run have ended.
+type Commands struct {
+	Done    int64 `json:"done"`
+	Failed  int64 `json:"failed"`
+	Running int64 `json:"running"`
+	Retries int64 `json:"retries"`
+	Skipped int64 `json:"skipped"` // by --resume
 }
 
 // An Account is one direction of a job.
@@ -63,6 +74,9 @@ func (t Totals) Format(format string) string {
 		return string(line)
 	}
 	text := "throttle: " + t.describe(t.Noun)
+	if c := t.Commands; c != nil {
+		text += fmt.Sprintf("\nthrottle: done %d, failed %d, running %d, retries %d, skipped %d", c.Done, c.Failed, c.Running, c.Retries, c.Skipped)
+	}
 	if t.Replies != nil {
 		text += "\nthrottle: replies: " + t.Replies.describe(t.Noun)
 	}

@@ -1,0 +1,48 @@
+package runner
+
+import "time"
+
+const (
+	// promptStart is how soon a start must follow an end to have been waiting
+	// for that end, and not for the limit or the input.
+	promptStart = 2 * time.Millisecond
+	// minJobWait keeps a short run, or one slow command, from counting.
+	minJobWait = time.Second
+)
+
+// A bottleneck finds out whether the number of jobs, and not the limit, sets the pace.
+type bottleneck struct {
+	first     time.Time     // of the first start
+	fullSince time.Time     // when the last place was taken; zero while one is free
+	freedAt   time.Time     // when a place last became free, after all were taken
+	fullFor   time.Duration // how long they had all been taken then
+	waited    time.Duration // by lines that only lacked a place
+	reported  bool
+}
+
+func (b *bottleneck) ended(now time.Time) {
+	if !b.fullSince.IsZero() {
+		b.freedAt = now
+		b.fullFor = now.Sub(b.fullSince)
+		b.fullSince = time.Time{}
+	}
+}
+
+// started reports true once, when lines have waited for a place for most of the run.
+func (b *bottleneck) started(now time.Time, full bool) bool {
+	if b.first.IsZero() {
+		b.first = now
+	}
+	if now.Sub(b.freedAt) < promptStart {
+		b.waited += b.fullFor
+	}
+	b.fullFor = 0
+	if full {
+		b.fullSince = now
+	}
+	if b.reported || b.waited < minJobWait || b.waited < now.Sub(b.first)/2 {
+		return false
+	}
+	b.reported = true
+	return true
+}

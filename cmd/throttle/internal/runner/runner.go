@@ -1,0 +1,309 @@
+// Package runner runs a command for each line of an input, with a limit on the starts.
+//
+// One goroutine reads lines. Another feeds them, and those to be retried, to a
+// shaper.Driver, whose Forward callback starts the command. Each running
+// command has a goroutine that copies its output and records how it ended.
+package runner
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"sync"
+	"syscall"
+	"time"
+	"unsafe"
+
+	"github.com/throttle/throttle/shaper"
+)
+
+// MaxJobs bounds [Config.Jobs]. Waiting for a command takes a thread, and Go allows 10,000.
+const MaxJobs = 4096
+
+// Config says what to run, and how fast.
+type Config struct {
+	Command *Command
+	Shaping shaper.Config
+	Jobs    int  // how many commands may run at once
+	Null    bool // lines end in NUL
+
+	// Key and Cost look at a line. Either may be nil.
+	Key  func(line []byte) []byte
+	Cost func(line []byte) (tokens int64, err error)
+
+	// RetryOn holds the exit statuses that mean "too fast".
+	RetryOn []int
+	Retries int
+
+	// Stdout and Stderr take the commands' output. If Stderr is nil, Stdout takes both.
+	Stdout, Stderr io.Writer
+
+	// OnFailure is told of each line that has failed for good.
+	OnFailure func(line int64, err error)
+	// OnJobBound is told, once, if Jobs and not the limit is what sets the pace.
+	OnJobBound func()
+}
+
+// Counts say what has become of the lines so far.
+type Counts struct {
+	Done    int64
+	Failed  int64
+	Running int64
+	Retries int64
+	Skipped int64 // the journal had them
+	// Left is how many lines were read, and are neither done, failed nor skipped.
+	Left int64
+	// ReadAll says that the input has no further lines.
+	ReadAll bool
+}
+
+// A task is a line, from when it is read until it is done or has failed.
+type task struct {
+	text    []byte
+	number  int64
+	cost    shaper.Cost
+	retries int
+}
+
+// A Runner runs one input. It is a [shaper.Control].
+type Runner struct {
+	shaper.Control
+	config  Config
+	driver  *shaper.Driver[*task]
+	outputs outputs
+	journal *Journal
+
+	ctx      context.Context // ends when no more commands may start
+	stop     context.CancelCauseFunc
+	slots    chan struct{} // holds one value for each running command
+	starting sync.Mutex    // held from the last look at ctx until waiting counts the command
+	waiting  sync.WaitGroup
+	changed  chan struct{} // wakes the feeder when a command has ended
+
+	mu                sync.Mutex
+	counts            Counts
+	received, started shaper.Cost // each line once, however often it is tried
+	toRetry           []*task
+	running           map[*os.Process]struct{}
+	bottleneck        bottleneck
+	err               error // the first that stopped the run
+}
+
+// New checks config, and opens its store if it has one.
+func New(config Config) (*Runner, error) {
+	r := &Runner{
+		config:  config,
+		slots:   make(chan struct{}, config.Jobs),
+		changed: make(chan struct{}, 1),
+		running: map[*os.Process]struct{}{},
+		outputs: newOutputs(config.Stdout, config.Stderr, config.Jobs),
+	}
+	hooks := shaper.Hooks[*task]{
+		Forward: r.start,
+		Flush:   func() {}, // has the Driver date a start from when Forward returns
+		Cost:    func(t *task) shaper.Cost { return t.cost },
+		Size:    func(t *task) int64 { return int64(cap(t.text)) + taskSize },
+	}
+	if config.Key != nil {
+		hooks.Key = func(t *task) []byte { return config.Key(t.text) }
+	}
+	config.Shaping.Block = true
+	var err error
+	r.driver, err = shaper.NewDriver(config.Shaping, hooks, shaper.DriverOptions[*task]{Async: config.Key != nil})
+	r.Control = r.driver
+	return r, err
+}
+
+const taskSize = int64(unsafe.Sizeof(task{}))
+
+// Run runs the command for each line of in that the journal, which may be nil,
+// does not have. When ctx ends it starts no more, and waits for those that run.
+// Commands that fail are no error; see [Runner.Counts].
+func (r *Runner) Run(ctx context.Context, in io.Reader, journal *Journal) error {
+	r.journal = journal
+	r.ctx, r.stop = context.WithCancelCause(ctx)
+	closed := make(chan struct{})
+	context.AfterFunc(r.ctx, func() {
+		_ = r.driver.Close() // frees the feeder; what it drops is counted as left
+		close(closed)
+	})
+
+	tasks := make(chan *task, readAhead)
+	inputErr := make(chan error, 1)
+	go func() {
+		inputErr <- r.read(in, tasks)
+		close(tasks)
+	}()
+	finished := r.feed(tasks)
+
+	r.stop(nil)
+	r.starting.Lock()
+	defer r.starting.Unlock()
+	var cause error
+	if finished {
+		cause = <-inputErr
+	} else {
+		cause = context.Cause(r.ctx)
+		discard(tasks, in)
+	}
+	r.waiting.Wait()
+	<-closed
+	return cmp.Or(r.err, cause)
+}
+
+// feed hands lines to the Driver, retries first. It reports whether all came to an end.
+func (r *Runner) feed(tasks <-chan *task) (finished bool) {
+	for r.ctx.Err() == nil {
+		retry, left := r.nextRetry()
+		switch {
+		case retry != nil:
+			r.driver.Handle(retry)
+			continue
+		case tasks == nil && left == 0:
+			return true
+		}
+		select {
+		case t, ok := <-tasks:
+			if !ok {
+				tasks = nil
+				continue
+			}
+			r.update(func() { r.received = plus(r.received, t.cost) })
+			r.driver.Handle(t)
+		case <-r.changed:
+		case <-r.ctx.Done():
+		}
+	}
+	return false
+}
+
+func (r *Runner) nextRetry() (t *task, left int64) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if len(r.toRetry) > 0 {
+		t = r.toRetry[0]
+		r.toRetry = r.toRetry[1:]
+	}
+	return t, r.counts.Left
+}
+
+// start is the Forward callback.
+func (r *Runner) start(t *task) {
+	select {
+	case r.slots <- struct{}{}:
+	case <-r.ctx.Done():
+		return
+	}
+	r.starting.Lock()
+	defer r.starting.Unlock()
+	if r.ctx.Err() != nil {
+		return
+	}
+	startedAt := time.Now()
+	p, err := r.config.Command.start(string(t.text), &r.outputs)
+	if err != nil {
+		r.fail(fmt.Errorf("line %d: %w", t.number, err))
+		return
+	}
+	var jobBound bool
+	r.update(func() {
+		r.running[p.Process] = struct{}{}
+		if t.retries == 0 {
+			r.started = plus(r.started, t.cost)
+		}
+		jobBound = r.bottleneck.started(startedAt, len(r.running) == r.config.Jobs)
+	})
+	if jobBound {
+		r.config.OnJobBound()
+	}
+	r.waiting.Go(func() { r.finish(t, p, startedAt) })
+}
+
+// finish waits for a command, and records how it ended. Its place is given up
+// last, so that a crash can repeat no more than Jobs lines.
+func (r *Runner) finish(t *task, p process, startedAt time.Time) {
+	state, err := p.wait()
+	if err == nil && state.Success() {
+		err = r.journal.record(t.text)
+	}
+	tooFast := err == nil && slices.Contains(r.config.RetryOn, state.ExitCode())
+	switch {
+	case err != nil:
+		r.fail(err)
+	case state.Success():
+		r.update(func() { r.counts.Done++; r.counts.Left-- })
+	case tooFast && t.retries < r.config.Retries:
+		t.retries++
+		r.update(func() { r.toRetry = append(r.toRetry, t); r.counts.Retries++ })
+	default:
+		r.config.OnFailure(t.number, describeFailure(state, t.retries))
+		r.update(func() { r.counts.Failed++; r.counts.Left-- })
+	}
+	r.update(func() {
+		delete(r.running, p.Process)
+		r.bottleneck.ended(time.Now())
+	})
+	r.driver.Sent(t.cost)
+	<-r.slots
+	select {
+	case r.changed <- struct{}{}:
+	default:
+	}
+}
+
+func describeFailure(state *os.ProcessState, retries int) error {
+	if retries > 0 {
+		return fmt.Errorf("%v, after %d tries", state, retries+1)
+	}
+	return fmt.Errorf("%v", state)
+}
+
+// fail stops the run for an error that is not the command's own.
+func (r *Runner) fail(err error) {
+	r.update(func() { r.err = cmp.Or(r.err, err) })
+	r.stop(err)
+}
+
+func (r *Runner) update(change func()) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	change()
+}
+
+// Signal sends s to the commands that are running, and to their children.
+func (r *Runner) Signal(s syscall.Signal) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for p := range r.running {
+		signalGroup(p, s)
+	}
+}
+
+// Counts returns the counts so far.
+func (r *Runner) Counts() Counts {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	counts := r.counts
+	counts.Running = int64(len(r.running))
+	return counts
+}
+
+// Stats counts lines, and not tries: a line is forwarded when its command first starts.
+func (r *Runner) Stats() shaper.Stats {
+	stats := r.driver.Stats()
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	stats.Received = r.received
+	stats.Forwarded = r.started
+	stats.Queued = shaper.Cost{Units: r.received.Units - r.started.Units, Bytes: r.received.Bytes - r.started.Bytes}
+	stats.Dropped = shaper.Cost{}
+	clear(stats.DroppedBy)
+	return stats
+}
+
+func plus(a, b shaper.Cost) shaper.Cost {
+	return shaper.Cost{Units: a.Units + b.Units, Bytes: a.Bytes + b.Bytes}
+}
