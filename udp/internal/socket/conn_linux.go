@@ -27,7 +27,9 @@ type Conn struct {
 	backedUp   bool // a read has found several datagrams since overflowed was set
 	overflowed int64
 
-	maxSegment int // the largest datagram that may join a train; belongs to the Writer
+	// These belong to the Writer.
+	maxSegment int   // the largest datagram that may join a train
+	standby    *Conn // sends for a listener whose buffer has filled up
 }
 
 // Listen adds a socket bound to addr. With no IP address, it listens on all.
@@ -65,13 +67,9 @@ func (c *Conn) askForDestinations() error {
 
 // Dial adds a socket connected to addr.
 func (g *Group) Dial(addr netip.AddrPort, receive Receiver) (*Conn, error) {
-	family := unix.AF_INET6
-	if addr.Addr().Is4() {
-		family = unix.AF_INET
-	}
-	fd, err := unix.Socket(family, unix.SOCK_DGRAM|unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC, 0)
+	fd, err := openSocket(addr.Addr())
 	if err != nil {
-		return nil, os.NewSyscallError("socket", err)
+		return nil, err
 	}
 	c := g.spare.Swap(nil)
 	if c == nil {
@@ -81,12 +79,32 @@ func (g *Group) Dial(addr netip.AddrPort, receive Receiver) (*Conn, error) {
 	return g.add(c, c.connect(addr))
 }
 
-func (c *Conn) connect(addr netip.AddrPort) error {
+// openSocket opens a socket of the family of addr.
+func openSocket(addr netip.Addr) (fd int, err error) {
+	family := unix.AF_INET6
+	if addr.Is4() {
+		family = unix.AF_INET
+	}
+	fd, err = unix.Socket(family, unix.SOCK_DGRAM|unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC, 0)
+	return fd, os.NewSyscallError("socket", err)
+}
+
+// callWithAddress calls bind or connect.
+func (c *Conn) callWithAddress(call uintptr, addr netip.AddrPort) error {
 	var name sockaddr
 	size := name.set(addr)
-	if _, _, errno := unix.RawSyscall(unix.SYS_CONNECT, uintptr(c.fd), uintptr(unsafe.Pointer(&name)), uintptr(size)); errno != 0 {
-		return os.NewSyscallError("connect", errno)
+	if _, _, errno := unix.RawSyscall(call, uintptr(c.fd), uintptr(unsafe.Pointer(&name)), uintptr(size)); errno != 0 {
+		return errno
 	}
+	return nil
+}
+
+func (c *Conn) connect(addr netip.AddrPort) error {
+	if err := c.callWithAddress(unix.SYS_CONNECT, addr); err != nil {
+		return os.NewSyscallError("connect", err)
+	}
+	var name sockaddr
+	size := uint32(unsafe.Sizeof(name))
 	if _, _, errno := unix.RawSyscall(unix.SYS_GETSOCKNAME, uintptr(c.fd), uintptr(unsafe.Pointer(&name)), uintptr(unsafe.Pointer(&size))); errno != 0 {
 		return os.NewSyscallError("getsockname", errno)
 	}
@@ -129,6 +147,7 @@ func (c *Conn) overflows() int64 {
 // Close closes the socket. Its Receiver is not called afterwards, and a later
 // Dial may use the Conn again.
 func (c *Conn) Close() {
+	c.closeStandby()
 	g := c.group
 	g.mu.Lock()
 	defer g.mu.Unlock()

@@ -8,7 +8,7 @@ import (
 )
 
 func TestPausesComeOnlyUnderHeavyLoadOneWay(t *testing.T) {
-	var g gatherer
+	var g coalescer
 	var reads, answers int64
 	now := time.Now()
 	for _, c := range []struct {
@@ -27,7 +27,7 @@ func TestPausesComeOnlyUnderHeavyLoadOneWay(t *testing.T) {
 			if now, reads = now.Add(c.gap), reads+1; i%c.answerEvery == 0 {
 				answers++
 			}
-			settled := time.Duration(i)*c.gap > 2*gatherWindow
+			settled := time.Duration(i)*c.gap > 2*loadWindow
 			if g.shouldPause(reads, answers, now) != c.pauses && settled {
 				t.Fatalf("%s: pausing is %v at read %d", c.load, !c.pauses, i)
 			}
@@ -35,8 +35,8 @@ func TestPausesComeOnlyUnderHeavyLoadOneWay(t *testing.T) {
 	}
 }
 
-func TestLingeringStopsForASilentPeerAndResumes(t *testing.T) {
-	var l lingerer
+func TestBusyPollingStopsForASilentPeerAndResumes(t *testing.T) {
+	var l pollBackoff
 	tries := func(answered bool) (n int) {
 		for range 10000 {
 			if l.isDue() {
@@ -47,9 +47,9 @@ func TestLingeringStopsForASilentPeerAndResumes(t *testing.T) {
 		return n
 	}
 	if n := tries(false); n > 20 {
-		t.Errorf("lingered %d times in vain", n)
+		t.Errorf("polled %d times in vain", n)
 	}
-	if n := tries(true); n < 10000-mostSkips {
-		t.Errorf("lingered only %d times for a peer that answers", n)
+	if n := tries(true); n < 10000-maxSkips {
+		t.Errorf("polled only %d times for a peer that answers", n)
 	}
 }

@@ -25,11 +25,11 @@ type reader struct {
 	other    *reader      // where answers come, if anywhere
 	total    atomic.Int64 // reads
 
-	mu       sync.Mutex // held for a round
-	crowded  bool       // the last round had several reads
-	events   []unix.EpollEvent
-	gatherer gatherer
-	lingerer lingerer
+	mu        sync.Mutex // held for a round
+	wasBatch  bool       // the last round had several reads
+	events    []unix.EpollEvent
+	coalescer coalescer
+	backoff   pollBackoff
 
 	used     int // slots in this batch
 	headers  [readSlots]header
@@ -59,7 +59,7 @@ func (r *reader) reset(slot int) {
 
 // round reads once from each socket that is ready, and returns the number of reads.
 func (r *reader) round() (reads int) {
-	if listener := r.group.listener; listener != nil && !r.crowded {
+	if listener := r.group.listener; listener != nil && !r.wasBatch {
 		// We know which socket it is, so its datagram need not wait while we ask.
 		reads = r.read(listener.fd)
 		r.finishBatch()
@@ -78,7 +78,7 @@ func (r *reader) round() (reads int) {
 		pause()
 	}
 	r.group.rearm(r.events)
-	r.crowded = reads > 1
+	r.wasBatch = reads > 1
 	return reads
 }
 
@@ -87,7 +87,7 @@ func (r *reader) wantsPause() bool {
 	if r.other != nil {
 		answers = r.other.total.Load()
 	}
-	return r.gatherer.shouldPause(r.total.Load(), answers, time.Now())
+	return r.coalescer.shouldPause(r.total.Load(), answers, time.Now())
 }
 
 func (r *reader) finishBatch() {

@@ -4,7 +4,6 @@ package socket
 
 import (
 	"encoding/binary"
-	"net"
 	"net/netip"
 	"strconv"
 	"unsafe"
@@ -46,20 +45,6 @@ func (s *sockaddr) set(addr netip.AddrPort) (size uint32) {
 	return size
 }
 
-// scope returns the index of the interface that an IPv6 zone numbers or names.
-func scope(zone string) uint32 {
-	if zone == "" {
-		return 0
-	}
-	if index, err := strconv.ParseUint(zone, 10, 32); err == nil {
-		return uint32(index)
-	}
-	if link, err := net.InterfaceByName(zone); err == nil {
-		return uint32(link.Index)
-	}
-	return 0
-}
-
 // A control has room for a segment size and the packet info of both families.
 type control struct {
 	_     [0]unix.Cmsghdr // for its alignment
@@ -82,7 +67,7 @@ func appendSource(h *header, c *control, source netip.Addr) {
 	if source.Is4() {
 		appendControl(h, c, unix.IPPROTO_IP, unix.IP_PKTINFO, unix.Inet4Pktinfo{Spec_dst: source.As4()})
 	} else {
-		appendControl(h, c, unix.IPPROTO_IPV6, unix.IPV6_PKTINFO, unix.Inet6Pktinfo{Addr: source.As16()})
+		appendControl(h, c, unix.IPPROTO_IPV6, unix.IPV6_PKTINFO, unix.Inet6Pktinfo{Addr: source.As16(), Ifindex: scope(source.Zone())})
 	}
 }
 
@@ -103,8 +88,9 @@ func parseControl(rest []byte, bound netip.Addr) (segment int, local netip.Addr)
 			// Unlike Addr, Spec_dst is one of ours even for a broadcast.
 			local = netip.AddrFrom4((*unix.Inet4Pktinfo)(value).Spec_dst)
 		case head.Level == unix.IPPROTO_IPV6 && head.Type == unix.IPV6_PKTINFO:
-			if addr := netip.AddrFrom16((*unix.Inet6Pktinfo)(value).Addr); !addr.Is4In6() && !addr.IsMulticast() {
-				local = addr
+			info := (*unix.Inet6Pktinfo)(value)
+			if addr := netip.AddrFrom16(info.Addr); !addr.Is4In6() && !addr.IsMulticast() {
+				local = onInterface(addr, int(info.Ifindex))
 			}
 		}
 	}

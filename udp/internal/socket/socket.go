@@ -22,8 +22,7 @@ const (
 	// receiveBuffer is what each socket asks for. The kernel may grant less.
 	receiveBuffer = 4 << 20
 
-	// listenerSendBuffer is shared by all clients. Replies to one that has left
-	// the link stay in it, about 200 KiB of them, until the search for it fails.
+	// listenerSendBuffer is large because the replies to all clients share it.
 	listenerSendBuffer = 4 << 20
 
 	// SendTimeout is the longest that one batch waits for room in a socket.

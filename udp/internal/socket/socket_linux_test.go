@@ -15,17 +15,17 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// A link is a dialed socket and the listening one that it sends to.
-type link struct {
+// A pair is a dialed socket and the listening one that it sends to.
+type pair struct {
 	t        *testing.T
 	from, to *Conn
 	reader   *reader
 	got      [][]byte
 }
 
-// newLink's sender always has offload, and its receiver if gro is set.
-func newLink(t *testing.T, loopback string, gro bool) *link {
-	l := &link{t: t}
+// newPair's sender always has offload, and its receiver if gro is set.
+func newPair(t *testing.T, loopback string, gro bool) *pair {
+	l := &pair{t: t}
 	senders, err := NewGroup(true)
 	must(t, err)
 	t.Cleanup(senders.Close)
@@ -49,7 +49,7 @@ func newLink(t *testing.T, loopback string, gro bool) *link {
 	return l
 }
 
-func (l *link) batch(sizes ...int) (batch []Message) {
+func (l *pair) batch(sizes ...int) (batch []Message) {
 	for i, size := range sizes {
 		batch = append(batch, Message{Conn: l.from, Payload: bytes.Repeat([]byte{byte(i)}, size)})
 	}
@@ -57,7 +57,7 @@ func (l *link) batch(sizes ...int) (batch []Message) {
 }
 
 // expect reads until all of batch has come that was sent without error.
-func (l *link) expect(batch []Message) {
+func (l *pair) expect(batch []Message) {
 	l.t.Helper()
 	var want [][]byte
 	for _, m := range batch {
@@ -75,7 +75,7 @@ func (l *link) expect(batch []Message) {
 }
 
 // pass sends datagrams of these sizes, and checks that all arrive.
-func (l *link) pass(sizes ...int) {
+func (l *pair) pass(sizes ...int) {
 	l.t.Helper()
 	batch := l.batch(sizes...)
 	new(Writer).Send(batch)
@@ -115,7 +115,7 @@ func TestTrainsKeepTheKernelsRules(t *testing.T) {
 		{[]int{40000, 25507, 40000, 25508}, []int{2, 1, 1}},
 	} {
 		var p planner
-		p.plan((&link{from: conn}).batch(c.sizes...), false)
+		p.plan((&pair{from: conn}).batch(c.sizes...), false)
 		var lengths []int
 		for _, train := range p.trains {
 			lengths = append(lengths, train.length)
@@ -127,7 +127,7 @@ func TestTrainsKeepTheKernelsRules(t *testing.T) {
 }
 
 func TestInterleavedDestinationsEachKeepTheirOrder(t *testing.T) {
-	links := []*link{newLink(t, "127.0.0.1", true), newLink(t, "127.0.0.1", false), newLink(t, "::1", true)}
+	pairs := []*pair{newPair(t, "127.0.0.1", true), newPair(t, "127.0.0.1", false), newPair(t, "::1", true)}
 	random := rand.New(rand.NewPCG(1, 2))
 	sizes := []int{0, 1, 300, 700, 700, 700, 700, 700, 2000}
 	var w Writer
@@ -135,13 +135,13 @@ func TestInterleavedDestinationsEachKeepTheirOrder(t *testing.T) {
 		var batch []Message
 		for i := range 1 + random.IntN(150) {
 			payload := bytes.Repeat([]byte{byte(i)}, sizes[random.IntN(len(sizes))])
-			batch = append(batch, Message{Conn: links[random.IntN(len(links))].from, Payload: payload})
+			batch = append(batch, Message{Conn: pairs[random.IntN(len(pairs))].from, Payload: payload})
 		}
 		w.Send(batch)
 		for _, m := range batch {
 			must(t, m.Err)
 		}
-		for _, l := range links {
+		for _, l := range pairs {
 			l.expect(slices.DeleteFunc(slices.Clone(batch), func(m Message) bool { return m.Conn != l.from }))
 		}
 	}
@@ -149,7 +149,7 @@ func TestInterleavedDestinationsEachKeepTheirOrder(t *testing.T) {
 
 func TestRefusedTrainIsSentAgainSingly(t *testing.T) {
 	t.Run("EINVAL", func(t *testing.T) {
-		l := newLink(t, "127.0.0.1", false)
+		l := newPair(t, "127.0.0.1", false)
 		must(t, unix.SetsockoptInt(l.from.fd, unix.SOL_SOCKET, unix.SO_NO_CHECK, 1)) // GSO needs checksums
 		l.pass(10, 1200, 1200, 1200, 300, 500, 500)
 		if l.from.maxSegment != 499 {
@@ -157,7 +157,7 @@ func TestRefusedTrainIsSentAgainSingly(t *testing.T) {
 		}
 	})
 	t.Run("EMSGSIZE", func(t *testing.T) {
-		l := newLink(t, "::1", false)
+		l := newPair(t, "::1", false)
 		must(t, unix.SetsockoptInt(l.from.fd, unix.IPPROTO_IPV6, unix.IPV6_MTU, 1280))
 		l.pass(10, 1400, 1400, 1400, 300, 500, 500)
 		if l.from.maxSegment != 1399 {
@@ -165,7 +165,7 @@ func TestRefusedTrainIsSentAgainSingly(t *testing.T) {
 		}
 	})
 	t.Run("EIO", func(t *testing.T) {
-		l, refused := newLink(t, "127.0.0.1", false), 0
+		l, refused := newPair(t, "127.0.0.1", false), 0
 		intercept(t, func(first *header) unix.Errno {
 			if first.Controllen == 0 {
 				return 0
@@ -182,7 +182,7 @@ func TestRefusedTrainIsSentAgainSingly(t *testing.T) {
 }
 
 func TestFailureInMidBatchCostsOnlyThatDatagram(t *testing.T) {
-	l := newLink(t, "127.0.0.1", false)
+	l := newPair(t, "127.0.0.1", false)
 	batch := l.batch(10, 20, 65508, 30, 40)
 	new(Writer).Send(batch)
 	for i, m := range batch {
@@ -194,7 +194,7 @@ func TestFailureInMidBatchCostsOnlyThatDatagram(t *testing.T) {
 }
 
 func TestStaleErrorCostsNoDatagram(t *testing.T) {
-	l := newLink(t, "127.0.0.1", false)
+	l := newPair(t, "127.0.0.1", false)
 	group, addr, receive := l.to.group, l.to.local, l.to.receive
 	l.to.Close()
 	new(Writer).Send(l.batch(10))
@@ -209,7 +209,7 @@ func TestStaleErrorCostsNoDatagram(t *testing.T) {
 }
 
 func TestFullSendBufferIsWaitedForButNotForEver(t *testing.T) {
-	l, refusals := newLink(t, "127.0.0.1", false), 0
+	l, refusals := newPair(t, "127.0.0.1", false), 0
 	intercept(t, func(*header) unix.Errno {
 		if refusals == 0 {
 			return 0
@@ -229,7 +229,7 @@ func TestFullSendBufferIsWaitedForButNotForEver(t *testing.T) {
 }
 
 func TestLongestTrainIsReadWhole(t *testing.T) {
-	l := newLink(t, "127.0.0.1", true)
+	l := newPair(t, "127.0.0.1", true)
 	batch := l.batch(append(slices.Repeat([]int{511}, 127), 100)...)
 	var whole []byte
 	for _, m := range batch {
@@ -243,7 +243,7 @@ func TestLongestTrainIsReadWhole(t *testing.T) {
 }
 
 func TestOverflowsAreKnownAtOnceAndOutliveTheSocket(t *testing.T) {
-	l := newLink(t, "127.0.0.1", false)
+	l := newPair(t, "127.0.0.1", false)
 	must(t, unix.SetsockoptInt(l.to.fd, unix.SOL_SOCKET, unix.SO_RCVBUF, 4096))
 	client, err := net.DialUDP("udp", nil, net.UDPAddrFromAddrPort(l.to.local))
 	must(t, err)
@@ -264,7 +264,7 @@ func TestOverflowsAreKnownAtOnceAndOutliveTheSocket(t *testing.T) {
 }
 
 func TestListenerAsksForALargeSendBuffer(t *testing.T) {
-	l := newLink(t, "127.0.0.1", false)
+	l := newPair(t, "127.0.0.1", false)
 	listener, err := unix.GetsockoptInt(l.to.fd, unix.SOL_SOCKET, unix.SO_SNDBUF)
 	must(t, err)
 	must(t, unix.SetsockoptInt(l.from.fd, unix.SOL_SOCKET, unix.SO_SNDBUF, listenerSendBuffer))

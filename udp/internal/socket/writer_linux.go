@@ -33,14 +33,14 @@ func (w *Writer) Send(batch []Message) {
 		c := batch[t.first].Conn
 		// A failure after the first train shows only as a short count. If it is
 		// that train's own, it comes again when the train is first.
-		sent, errno := w.sendRun(c, batch, w.trains[done:])
+		sent, errno := w.sendRun(batch, w.trains[done:])
 		if errno != 0 {
 			c.group.noteError(errno)
 		}
 		switch {
 		case errno == 0:
 			done, attempts = done+sent, 0
-		case errno == unix.EAGAIN && c.awaitRoom(&deadline):
+		case errno == unix.EAGAIN && makeRoom(&batch[t.first], &deadline):
 		case t.length > 1 && (errno == unix.EIO || errno == unix.EINVAL || errno == unix.EMSGSIZE):
 			// The route has no checksum offload (EIO), or its MTU is below the
 			// segment size, and trains cannot be fragmented.
@@ -60,10 +60,11 @@ func (w *Writer) Send(batch []Message) {
 	}
 }
 
-// sendRun offers the kernel the leading trains that belong to c.
-func (w *Writer) sendRun(c *Conn, batch []Message, trains []train) (sent int, errno unix.Errno) {
+// sendRun offers the kernel the leading trains that leave through one socket.
+func (w *Writer) sendRun(batch []Message, trains []train) (sent int, errno unix.Errno) {
+	c := batch[trains[0].first].sender()
 	n := 0
-	for ; n < min(len(trains), writeSlots) && batch[trains[n].first].Conn == c; n++ {
+	for ; n < min(len(trains), writeSlots) && batch[trains[n].first].sender() == c; n++ {
 		w.load(n, batch, &trains[n])
 	}
 	return sendmmsg(c.fd, w.headers[:n])
@@ -115,15 +116,27 @@ func appendIovec(iovecs []unix.Iovec, payload []byte) []unix.Iovec {
 	return append(iovecs, iovec)
 }
 
-// awaitRoom waits for a full send buffer to drain, and reports whether to try
-// again. Its first call for a batch sets the deadline.
-func (c *Conn) awaitRoom(deadline *time.Time) bool {
+// makeRoom deals with a full send buffer, and reports whether to try m again. Its
+// first call for a batch sets the deadline.
+func makeRoom(m *Message, deadline *time.Time) bool {
 	if deadline.IsZero() {
 		*deadline = time.Now().Add(SendTimeout)
 	}
 	left := time.Until(*deadline)
-	if left > 0 {
-		_, _ = unix.Poll([]unix.PollFd{{Fd: int32(c.fd), Events: unix.POLLOUT}}, int(left.Milliseconds())+1)
+	switch {
+	case left <= 0:
+		return false
+	case m.Conn.dialed:
+		m.Conn.awaitRoom(left)
+	case !m.sender().awaitRoom(standbyWait):
+		m.Conn.renewStandby() // failing that, the listener is waited for again
 	}
-	return left > 0
+	return true
+}
+
+// awaitRoom reports whether half of the send buffer came free in time.
+func (c *Conn) awaitRoom(timeout time.Duration) bool {
+	limit := unix.NsecToTimespec(int64(timeout))
+	ready, _ := unix.Ppoll([]unix.PollFd{{Fd: int32(c.fd), Events: unix.POLLOUT}}, &limit, nil) // a signal only ends the wait
+	return ready > 0
 }

@@ -73,7 +73,7 @@ func destination(control []byte, bound netip.AddrPort) netip.AddrPort {
 	_, _ = v4.Parse(control), v6.Parse(control) // each leaves Dst empty if it finds none
 	for _, ip := range []net.IP{v4.Dst, v6.Dst} {
 		if addr, ok := netip.AddrFromSlice(ip); ok {
-			return netip.AddrPortFrom(addr.Unmap(), bound.Port())
+			return netip.AddrPortFrom(onInterface(addr.Unmap(), v6.IfIndex), bound.Port())
 		}
 	}
 	return bound
@@ -84,5 +84,5 @@ func source(addr netip.Addr) []byte {
 	if addr.Is4() {
 		return (&ipv4.ControlMessage{Src: addr.AsSlice()}).Marshal()
 	}
-	return (&ipv6.ControlMessage{Src: addr.AsSlice()}).Marshal()
+	return (&ipv6.ControlMessage{Src: addr.AsSlice(), IfIndex: int(scope(addr.Zone()))}).Marshal()
 }
