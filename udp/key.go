@@ -72,6 +72,3 @@ func appendPrefix(dst []byte, addr netip.Addr, v4Bits, v6Bits int) []byte {
 func ByPayload(find func(payload []byte) []byte) Key {
 	return func(_ []byte, d Datagram) []byte { return find(d.Payload) }
 }
-
-// A KeyScratch has room for any [Key] made of addresses.
-type KeyScratch [128]byte

@@ -4,10 +4,12 @@ package main
 
 import (
 	"bufio"
+	"bytes"
 	"io"
 	"net"
 	"net/netip"
 	"os/exec"
+	"regexp"
 	"strconv"
 	"strings"
 	"syscall"
@@ -24,12 +26,13 @@ import (
 //	send CLIENT PAYLOAD...   send to the relay from the client of that name
 //	echo PAYLOAD...          the server gets just these next, and sends each back
 //	hear CLIENT PAYLOAD...   the client gets just these next
-//	stop                     SIGTERM, after which the relay must exit 0; sets stderr
+//	await REGEX              the relay prints a line that matches on stderr
+//	stop                     SIGTERM, after which the relay must exit 0; sets stdout and stderr
 func TestUDPScripts(t *testing.T) {
 	commands := map[string]func(*testscript.TestScript, bool, []string){"status": expectStatus}
 	for name, run := range map[string]func(*udpScript, []string){
 		"relay": (*udpScript).start, "send": (*udpScript).send, "echo": (*udpScript).echo,
-		"hear": (*udpScript).hear, "stop": (*udpScript).stop,
+		"hear": (*udpScript).hear, "await": (*udpScript).await, "stop": (*udpScript).stop,
 	} {
 		commands[name] = func(ts *testscript.TestScript, _ bool, args []string) {
 			s := ts.Value("udp").(*udpScript)
@@ -40,7 +43,7 @@ func TestUDPScripts(t *testing.T) {
 	testscript.Run(t, testscript.Params{Dir: "testdata/udp", Cmds: commands, Setup: setUpUDPScript})
 }
 
-const udpPatience = 20 * time.Second
+const udpTimeout = 20 * time.Second
 
 type udpScript struct {
 	*testscript.TestScript
@@ -48,6 +51,7 @@ type udpScript struct {
 	clients map[string]*net.UDPConn
 	relay   *exec.Cmd
 	stderr  *bufio.Reader
+	stdout  bytes.Buffer
 }
 
 func listenOnLoopback() (*net.UDPConn, error) {
@@ -74,6 +78,8 @@ func setUpUDPScript(env *testscript.Env) error {
 func (s *udpScript) start(flags []string) {
 	relay := exec.Command("throttle", append([]string{"udp"}, flags...)...)
 	relay.Dir, relay.Env = s.MkAbs("."), append(relay.Environ(), "GORACE="+s.Getenv("GORACE"))
+	s.stdout.Reset()
+	relay.Stdout = &s.stdout
 	stderr, err := relay.StderrPipe()
 	s.Check(err)
 	s.Check(relay.Start())
@@ -95,6 +101,19 @@ func (s *udpScript) stop([]string) {
 	_, err := io.Copy(s.Stderr(), s.stderr)
 	s.Check(err)
 	s.Check(s.relay.Wait())
+	_, err = s.stdout.WriteTo(s.Stdout())
+	s.Check(err)
+}
+
+func (s *udpScript) await(args []string) {
+	defer time.AfterFunc(udpTimeout, func() { _ = s.relay.Process.Kill() }).Stop() // ends the read
+	for want := regexp.MustCompile(args[0]); ; {
+		line, err := s.stderr.ReadString('\n')
+		s.Check(err)
+		if want.MatchString(line) {
+			return
+		}
+	}
 }
 
 func (s *udpScript) client(name string) *net.UDPConn {
@@ -128,7 +147,7 @@ func (s *udpScript) hear(args []string) {
 }
 
 func (s *udpScript) expect(conn *net.UDPConn, want string) (from netip.AddrPort) {
-	s.Check(conn.SetReadDeadline(time.Now().Add(udpPatience)))
+	s.Check(conn.SetReadDeadline(time.Now().Add(udpTimeout)))
 	got := make([]byte, 1<<16)
 	n, from, err := conn.ReadFromUDPAddrPort(got)
 	s.Check(err)

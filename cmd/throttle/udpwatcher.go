@@ -26,7 +26,7 @@ type relayWatcher struct {
 func (o *udpOptions) newRelayWatcher(config *udp.Config) (*relayWatcher, error) {
 	w := &relayWatcher{
 		quiet: o.reports.quiet, drops: report.NewDropNotices(o.reports.quiet),
-		keys:      [2]udp.Key{udp.Request: config.Requests.Key, udp.Reply: config.Replies.Key},
+		keys:      [2]udp.Key{udp.Request: config.Requests.Key, udp.Reply: o.addressKey},
 		forwarded: recording{flag: "--capture", path: o.capture},
 		dropped:   recording{flag: "--dropped", path: o.dropped},
 	}
@@ -59,7 +59,7 @@ func (w *relayWatcher) drop(at time.Time, way udp.Direction, d udp.Datagram, why
 func (w *relayWatcher) trouble(err error) {
 	switch {
 	case errors.Is(err, udp.ErrSend) && w.quiet:
-	case errors.Is(err, udp.ErrSessionsFull):
+	case errors.Is(err, udp.ErrSessionsFull), errors.Is(err, udp.ErrNoPorts):
 		report.Notice("%v (see --max-sessions and --idle)", err)
 	default:
 		report.Notice("%v", err)

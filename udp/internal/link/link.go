@@ -46,7 +46,7 @@ const (
 )
 
 // Check says what is wrong with c, if anything is.
-func Check(c Config) error {
+func (c Config) Check() error {
 	switch {
 	case min(c.Latency, c.Jitter) < 0 || max(c.Latency, c.Jitter) > maxDelay:
 		return errors.New("the latency and the jitter must be from 0 to 24 hours")

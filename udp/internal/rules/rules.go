@@ -55,7 +55,7 @@ func (r *Rules) check() error {
 	case len(r.Networks) > 0 && r.Key == nil:
 		return errors.New("limits for networks apply to each key, and there is no key")
 	}
-	return link.Check(r.Link)
+	return r.Link.Check()
 }
 
 // scratchSize holds any key made of addresses: two of IPv6, with ports and zones.

@@ -51,6 +51,9 @@ func writeMetrics(w io.Writer, t Totals, shared bool) {
 		p.add("throttle_sessions_opened_total", "Sessions begun.", *t.SessionsOpened)
 		p.add("throttle_sessions_evicted_total", "Sessions ended early, to make room.", *t.SessionsEvicted)
 	}
+	if t.Refusals != nil {
+		p.add("throttle_refusals_total", "Answers from the host at --to that nothing listens there.", *t.Refusals)
+	}
 	p.process()
 	p.write(w)
 }

@@ -24,6 +24,8 @@ type Totals struct {
 	Sessions        *int64   `json:"sessions,omitempty"`
 	SessionsOpened  *int64   `json:"sessions_opened,omitempty"`
 	SessionsEvicted *int64   `json:"sessions_evicted,omitempty"`
+	// Refusals is how often the host that datagrams go to has said that nothing listens.
+	Refusals *int64 `json:"refusals,omitempty"`
 }
 
 // Commands say how the commands of run have ended.
@@ -82,6 +84,11 @@ func (t Totals) Format(format string) string {
 	}
 	if t.Sessions != nil && t.KernelOverflows != nil {
 		text += fmt.Sprintf("\nthrottle: %s, %s", Plural(*t.Sessions, "session"), Plural(*t.KernelOverflows, "kernel overflow"))
+	} else if t.KernelOverflows != nil {
+		text += "\nthrottle: " + Plural(*t.KernelOverflows, "kernel overflow")
+	}
+	if t.Refusals != nil && *t.Refusals > 0 {
+		text += fmt.Sprintf("\nthrottle: refused %s, as nothing listened at --to", Plural(*t.Refusals, "time"))
 	}
 	return text
 }

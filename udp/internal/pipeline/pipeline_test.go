@@ -1,0 +1,156 @@
+package pipeline
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/throttle/throttle/shaper"
+	"github.com/throttle/throttle/udp/internal/link"
+	"github.com/throttle/throttle/udp/internal/rules"
+	"github.com/throttle/throttle/udp/internal/socket"
+)
+
+const ms = time.Millisecond
+
+// A trial is a Pipeline whose Send notes each payload and its time.
+type trial struct {
+	*Pipeline
+	t *testing.T
+
+	mu      sync.Mutex
+	sent    []string
+	blocked chan struct{} // if not nil, Send first waits for it
+}
+
+func newTrial(t *testing.T, config Config) *trial {
+	tr := &trial{t: t}
+	start := time.Now()
+	config.Send = func(batch []socket.Message) {
+		tr.mu.Lock()
+		blocked := tr.blocked
+		tr.mu.Unlock()
+		if blocked != nil {
+			<-blocked
+		}
+		tr.mu.Lock()
+		defer tr.mu.Unlock()
+		for _, m := range batch {
+			tr.sent = append(tr.sent, fmt.Sprintf("%.5s@%d", m.Payload, time.Since(start)/ms))
+		}
+	}
+	var err error
+	if tr.Pipeline, err = New(config); err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(tr.Close)
+	return tr
+}
+
+func (tr *trial) block() (unblock func()) {
+	tr.mu.Lock()
+	defer tr.mu.Unlock()
+	blocked := make(chan struct{})
+	tr.blocked = blocked
+	return func() { close(blocked) }
+}
+
+// offer hands over each payload from a buffer that is then overwritten, gap apart.
+func (tr *trial) offer(gap time.Duration, payloads ...string) {
+	for _, payload := range payloads {
+		buffer := []byte(payload)
+		tr.Handle([]Unit{{Datagram: rules.Datagram{Payload: buffer}, Size: len(buffer)}})
+		clear(buffer)
+		time.Sleep(gap)
+	}
+}
+
+func (tr *trial) expect(want ...string) {
+	tr.t.Helper()
+	if err := tr.Drain(tr.t.Context()); err != nil {
+		tr.t.Fatal(err)
+	}
+	tr.mu.Lock()
+	defer tr.mu.Unlock()
+	if !slices.Equal(tr.sent, want) {
+		tr.t.Errorf("sent %q, want %q", tr.sent, want)
+	}
+}
+
+func (tr *trial) expectCounts(forwarded int64, dropped map[shaper.Reason]int64) {
+	tr.t.Helper()
+	if s := tr.Stats(); s.Forwarded.Units != forwarded || s.Queued.Units != 0 || !maps.Equal(s.DroppedBy, dropped) {
+		tr.t.Errorf("the counts are %+v", s)
+	}
+}
+
+func delayed(latency time.Duration) Config {
+	return Config{Rules: rules.Rules{Link: link.Config{Latency: latency}}}
+}
+
+func TestLatencyFollowsTheLimit(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		config := delayed(50 * ms)
+		config.Rules.Limits = []shaper.Limit{{Count: 100, Period: time.Second, Algorithm: shaper.LeakyBucket}}
+		tr := newTrial(t, config)
+		tr.offer(0, "a", "b", "c")
+		tr.expect("a@50", "b@60", "c@70")
+		tr.expectCounts(3, nil)
+	})
+}
+
+func TestStallIsNotFollowedByABurst(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		tr := newTrial(t, delayed(time.Second))
+		unblock := tr.block()
+		tr.offer(100*ms, "a", "b", "c", "d")
+		time.Sleep(2600 * ms)
+		unblock()
+		tr.expect("a@3000", "b@3000", "c@3090", "d@3190")
+		tr.offer(0, "e")
+		tr.expect("a@3000", "b@3000", "c@3090", "d@3190", "e@4190")
+	})
+}
+
+func TestWhatIsInFlightIsBoundedAndDroppedAtClose(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		tr := newTrial(t, delayed(time.Hour))
+		tr.offer(0, slices.Repeat([]string{string(make([]byte, 1<<16-256))}, 1100)...)
+		inFlight := tr.Stats().Queued.Units
+		if inFlight < 1000 || inFlight > link.MaxMemory>>16 {
+			t.Errorf("%d are in flight", inFlight)
+		}
+		tr.Close()
+		tr.expectCounts(0, map[shaper.Reason]int64{shaper.ReasonClosed: inFlight, shaper.ReasonQueue: 1100 - inFlight})
+	})
+}
+
+func TestStalledStreamDropsAndResumes(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		tr := newTrial(t, Config{StreamBatch: 4096})
+		unblock := tr.block()
+		tr.offer(200*ms, "a", "b", "c", "d")
+		unblock()
+		synctest.Wait()
+		tr.offer(0, "e")
+		tr.expect("a@800", "b@800", "e@800")
+		tr.expectCounts(3, map[shaper.Reason]int64{shaper.ReasonSend: 2})
+	})
+}
+
+func TestCloseLeavesAStalledStreamBehind(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		tr := newTrial(t, Config{StreamBatch: 4096})
+		unblock := tr.block()
+		tr.offer(ms, "a", "b")
+		tr.Close()
+		tr.expectCounts(0, map[shaper.Reason]int64{shaper.ReasonClosed: 2})
+		unblock()
+		synctest.Wait()
+		tr.expectCounts(0, map[shaper.Reason]int64{shaper.ReasonClosed: 2})
+	})
+}
