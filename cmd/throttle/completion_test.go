@@ -67,6 +67,9 @@ func TestCompletionInRealShells(t *testing.T) {
 		{"throttle --li", "--lines", "--listen"},
 		{"throttle udp --li", "--listen", "--lines"},
 		{"throttle udp --key ", "ip", "app.log"},
+		{"throttle run -r 1/s -- mkfif", "mkfifo", ""},
+		{"throttle take --shared a -- mkfif", "mkfifo", ""},
+		{"throttle run -r 1/s -- cat a", "app.log", ""},
 		{"throttle --time a", "auto", "app.log"},
 	}
 	for _, c := range program.All() {

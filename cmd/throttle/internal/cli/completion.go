@@ -19,6 +19,21 @@ _throttle_offer() {
 	while IFS= read -r word; do COMPREPLY+=("$word"); done < <(compgen -f -- "$cur")
 }
 
+# After "--" comes another program: its name, and then perhaps files.
+_throttle_program() {
+	local i
+	for ((i = 2; i < COMP_CWORD; i++)); do
+		[[ ${COMP_WORDS[i]} == -- ]] || continue
+		if ((i + 1 == COMP_CWORD)); then
+			COMPREPLY=($(compgen -c -- "$cur"))
+		else
+			_throttle_offer '' true
+		fi
+		return 0
+	done
+	return 1
+}
+
 _throttle() {
 	local cur=$2 prev=$3 command= commands='%s'
 	# Bash parts --flag=value into three words.
@@ -39,7 +54,11 @@ complete -F _throttle throttle
 func (p *Program) BashCompletion() string {
 	var cases strings.Builder
 	for _, c := range p.pipeLast() {
-		fmt.Fprintf(&cases, "\t%s)\n\t\tcase $prev:$cur in\n", cmp.Or(c.Name, "*"))
+		fmt.Fprintf(&cases, "\t%s)\n", cmp.Or(c.Name, "*"))
+		if c.RunsProgram {
+			cases.WriteString("\t\t_throttle_program && return\n")
+		}
+		cases.WriteString("\t\tcase $prev:$cur in\n")
 		var flags []string
 		for _, f := range c.Flags() {
 			flags = append(flags, "--"+f.Name)
@@ -75,11 +94,11 @@ _throttle_offer() {
 
 _throttle() {
 	local command result=1
-	local -a commands=(%s
+	local -a subcommands=(%s
 	)
 	if ((CURRENT == 2)); then
-		[[ $PREFIX != -* ]] && _describe command commands && result=0
-	elif ((${commands[(I)${(b)words[2]}:*]})); then
+		[[ $PREFIX != -* ]] && _describe command subcommands && result=0
+	elif ((${subcommands[(I)${(b)words[2]}:*]})); then
 		command=$words[2]
 		shift words
 		((CURRENT--))
@@ -137,6 +156,14 @@ function __throttle_is -a command
 	test "$words[2]" = "$command"
 end
 
+# Completes the other program's command line that follows "--".
+function __throttle_program
+	set -l words (commandline -opc)
+	set -l at (contains -i -- -- $words); or return
+	set -e words[1..$at]
+	complete -C (string join -- ' ' (string escape -- $words) (commandline -ct) | string collect; or echo '')
+end
+
 `
 
 // FishCompletion returns the script for fish.
@@ -155,6 +182,9 @@ func (p *Program) FishCompletion() string {
 		}
 		condition := "__throttle_is " + c.Name
 		line(condition, "", c.Operands, c.Summary)
+		if c.RunsProgram {
+			fmt.Fprintf(&b, "complete -c throttle -n %s -a '(__throttle_program)'\n", quote(condition))
+		}
 		for _, f := range c.Flags() {
 			flag := " -l " + f.Name
 			if f.Short != "" {
