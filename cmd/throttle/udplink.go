@@ -16,6 +16,9 @@ type linkFlags struct {
 	link udp.Link
 	// Which flags were given, even as zero.
 	hasLatency, hasJitterOrLoss, hasSeed bool
+	// repeatable keeps the seed at zero unless one is given, for a command whose
+	// result is the same on every run.
+	repeatable bool
 }
 
 func (l *linkFlags) flags() cli.Flags {
@@ -71,7 +74,9 @@ func (l *linkFlags) resolve() (udp.Link, error) {
 	return l.link, nil
 }
 
-func (l *linkFlags) choosesSeed() bool { return !l.hasSeed && (l.link.Loss > 0 || l.link.Jitter > 0) }
+func (l *linkFlags) choosesSeed() bool {
+	return !l.hasSeed && !l.repeatable && (l.link.Loss > 0 || l.link.Jitter > 0)
+}
 
 // announceSeed lets the user repeat a run.
 func (l *linkFlags) announceSeed() {
