@@ -1,6 +1,10 @@
 package linerate
 
-import "github.com/throttle/throttle/shaper"
+import (
+	"context"
+
+	"github.com/throttle/throttle/shaper"
+)
 
 // batchSize is how many units are judged on one clock reading.
 const batchSize = 512
@@ -9,6 +13,9 @@ const batchSize = 512
 type batcher struct {
 	*Pipe
 	batch []span
+
+	reorders bool // a unit may overtake one that waits
+	queues   bool // a unit may still wait when the Shaper has taken its batch
 }
 
 func newBatcher(p *Pipe, hooks *shaper.Hooks[span]) *batcher {
@@ -21,17 +28,40 @@ func newBatcher(p *Pipe, hooks *shaper.Hooks[span]) *batcher {
 		p.drop(s, why)
 		s.release()
 	}
-	return &batcher{Pipe: p}
+	if p.summary != nil {
+		p.summary.watch(hooks)
+	}
+	c := &p.config
+	b := &batcher{Pipe: p}
+	b.reorders = (c.Key != nil || c.Pass != nil) && (!c.Drop || c.Shaping.Waits())
+	b.queues = b.reorders || c.Drop && c.Shaping.Waits()
+	return b
 }
 
-func (b *batcher) add(start, end int64) {
-	s := b.span(start, end)
-	if b.config.Unit == Bytes {
-		s.units = int32(end - start)
+func (b *batcher) add(u unit) error {
+	s := b.span(u.start, u.end)
+	s.tokens = u.tokens
+	switch {
+	case b.config.Unit == Bytes:
+		s.units = int32(len(s.data))
+	case u.free:
+		s.units = 0
+		// Behind a queue, a free unit has to take its turn.
+		if (!b.queues || u.start == 0) && !b.stopped.Load() {
+			b.handOver()
+			b.shaper.Bypass(s)
+			b.in.Start = u.end
+			return nil
+		}
+	case b.reorders && s.data[len(s.data)-1] != b.delimiter:
+		// It must leave last, or the next unit would run on from it.
+		b.handOver()
+		_ = b.shaper.Drain(context.Background()) // a stop empties the queue
 	}
 	if b.batch = append(b.batch, s); len(b.batch) == batchSize {
 		b.handOver()
 	}
+	return nil
 }
 
 func (b *batcher) catchUp(event) error {

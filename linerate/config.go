@@ -9,9 +9,11 @@ package linerate
 import (
 	"errors"
 	"io"
+	"math"
 	"slices"
 	"time"
 
+	"github.com/throttle/throttle/linerate/selector"
 	"github.com/throttle/throttle/shaper"
 )
 
@@ -59,26 +61,77 @@ type Config struct {
 	// [DefaultMaxLine]. Lines that are only counted may have any length.
 	MaxLine int64
 
-	// Time judges each unit by its own timestamp, at full speed. It needs Drop.
+	// Table makes a unit of each CSV row, quoted newlines included. The header,
+	// all above it and empty rows pass uncounted.
+	Table *selector.Table
+	// Cost returns a unit's cost in tokens, for limits that count them. An error
+	// stops the Pipe, unless the unit is blank or exempt.
+	Cost func(unit []byte) (tokens int64, err error)
+
+	// Time judges each unit by its own timestamp, at full speed, and each key
+	// by its own clock. It needs Drop or Speed.
 	// A unit without one takes the last seen, or passes uncharged if there is
 	// none yet. A blank line shares the fate of the unit before it, uncharged.
 	Time func(unit []byte) (unixNanos int64, ok bool)
 	// TimeSlack is how far out of order times may be. Zero means
 	// [DefaultTimeSlack], and a negative value none.
 	TimeSlack time.Duration
-	// OnTimeRestart is told when time jumps back for good, restarting the limits.
-	OnTimeRestart func(from, to time.Time)
+	// TimeSample, if set, is shown the first units before Time is, and any long
+	// run of units in which Time found none. It is for timestamp.Parser's Sample.
+	TimeSample func(units [][]byte)
+	// OnTimeJump is told when time jumps back for good. The limits carry on.
+	OnTimeJump func(from, to time.Time)
+	// OnStrayTime is told of a time that is far from its neighbours', and of the one used instead.
+	OnStrayTime func(stray, used time.Time)
+	// Speed, with Time and without Drop, replays the input at this many times
+	// its own pace. Units that are out of order leave at once.
+	Speed float64
 
 	// Dropped receives the units that are dropped, as they came.
 	Dropped io.Writer
 	// OnDrop is told of them, from any goroutine. With Key it gets one unit at
 	// a time; otherwise it may get several, or part of one.
 	OnDrop func(units []byte, why shaper.Reason)
+	// Summary writes a line to the output for each key that has lost units: one
+	// period of the limit after the first loss, and at the end. It needs Drop.
+	// With a queue, it calls Key from any goroutine.
+	Summary Summary
+
+	visit func(at time.Time, unit []byte) // of Scan
 }
 
 // judgesEach reports whether units must be looked at, or held, one by one.
 func (c *Config) judgesEach() bool {
-	return c.Key != nil || c.Pass != nil || c.RecordStart != nil || c.Time != nil
+	return c.Key != nil || c.Pass != nil || c.RecordStart != nil || c.Time != nil ||
+		c.Table != nil || c.Cost != nil || c.Summary != NoSummary
+}
+
+// noun is what a unit is called.
+func (c *Config) noun() string {
+	switch {
+	case c.Table != nil:
+		return "row"
+	case c.RecordStart != nil:
+		return "record"
+	}
+	return "line"
+}
+
+// checkLogs refuses what cannot work among tables, times and summaries.
+func (c *Config) checkLogs() error {
+	switch {
+	case c.Table != nil && (c.RecordStart != nil || c.Null):
+		return errors.New("a CSV row ends at a newline outside quotes, so it is neither a record nor ended by NUL")
+	case !(c.Speed >= 0) || math.IsInf(c.Speed, 0) || c.Summary > JSONSummary:
+		return errors.New("the speed or the summary is out of range")
+	case c.Speed > 0 && (c.Time == nil || c.Drop):
+		return errors.New("a replay needs the lines' times, and drops nothing")
+	case c.Time != nil && !c.Drop && c.Speed == 0:
+		return errors.New("lines that are judged by their own times can only be dropped, not delayed")
+	case c.Summary != NoSummary && !c.Drop:
+		return errors.New("only a pipe that drops has anything to summarize")
+	}
+	return nil
 }
 
 // resolve fills in what c leaves open.
@@ -96,8 +149,9 @@ func (c *Config) resolve() error {
 		return errors.New("the unit or the longest line is out of range")
 	case c.Unit == Bytes && aboutLines:
 		return errors.New("raw bytes have no lines to select, match, time or end")
-	case c.Time != nil && !c.Drop:
-		return errors.New("lines that are judged by their own times can only be dropped, not delayed")
+	}
+	if err := c.checkLogs(); err != nil {
+		return err
 	}
 	if c.MaxLine == 0 {
 		c.MaxLine = DefaultMaxLine
@@ -106,7 +160,7 @@ func (c *Config) resolve() error {
 		c.TimeSlack = DefaultTimeSlack
 	}
 	c.Shaping.Block = !c.Drop
-	c.Shaping.CallerClock = c.Time != nil
+	c.Shaping.CallerClock = c.Time != nil && c.Speed == 0
 	if c.Unit == Bytes {
 		c.Shaping.Sharing.Accept = c.accepts
 	}

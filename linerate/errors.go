@@ -5,9 +5,21 @@ import (
 	"fmt"
 )
 
-// ErrNoTimes means that [Config.Time] found no time in the first 1,000 lines,
-// or in a shorter input.
+// ErrNoTimes means that [Config.Time] found no time in the first 100 lines
+// (1,000 if they are indented), or in a shorter input.
 var ErrNoTimes = errors.New("no timestamp found")
+
+// ErrFewTimes means that from some line on, too few have a time to judge them by.
+var ErrFewTimes = errors.New("from here on, few lines have a timestamp that can be read")
+
+// A LineError reports a unit whose cost, quotes or time cannot be used.
+type LineError struct {
+	Line int64 // where the unit starts, from 1
+	Err  error
+}
+
+func (e *LineError) Error() string { return fmt.Sprintf("line %d: %v", e.Line, e.Err) }
+func (e *LineError) Unwrap() error { return e.Err }
 
 // TooLongError reports a line or record that is over [Config.MaxLine].
 type TooLongError struct {

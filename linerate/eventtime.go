@@ -1,100 +1,146 @@
 package linerate
 
 import (
-	"bytes"
 	"context"
+	"errors"
+	"io"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/throttle/throttle/shaper"
-	"github.com/throttle/throttle/shaper/timeline"
 )
 
-const (
-	// maxHeld bounds the units that wait for their turn to be judged or
-	// printed, counting heldOverhead for each. Beyond it they are judged early.
-	maxHeld      = 64 << 20
-	heldOverhead = 64
-	// timeTrial is how many units may lack a time before the search is given up.
-	timeTrial = 1000
-)
-
-// eventTime judges units in the order of their own times, and prints them in
-// the order of the input, whose buffer holds them meanwhile.
+// eventTime is the stage that judges units in the order of their own times, and
+// prints them in the order of the input.
 type eventTime struct {
-	*Pipe
-	sorter *timeline.Sorter[uint32] // of places
+	sequencer
 
-	held    []heldUnit
-	first   uint32 // the place of held[0]; places wrap around
-	printed int    // how many of held are done with
+	batch []span // emitted by the sorter, and not yet judged
+	times []int64
 
-	untimed  int // units before the first time
-	timed    bool
-	lastFate shaper.Reason
+	// With a queue, a stop or a new limit makes decisions on another goroutine.
+	queues    bool
+	mu        sync.Mutex
+	decisions []decision
+
+	fates           []shaper.Reason // that have occurred; the first, "", is to pass
+	lastFate        shaper.Reason
+	lastUntimedDrop int64 // where the last unit ends that was dropped for lack of a time
 }
 
-type heldUnit struct {
-	start, end int64
-	judged     bool
-	blank      bool
-	why        shaper.Reason
+type decision struct {
+	place place
+	why   shaper.Reason // empty to pass
 }
 
 func newEventTime(p *Pipe, hooks *shaper.Hooks[span]) *eventTime {
-	e := &eventTime{Pipe: p}
-	e.sorter = timeline.NewSorter(p.config.TimeSlack, e.judge, e.restart)
+	e := &eventTime{fates: []shaper.Reason{""}}
+	e.init(p, e.emit, e.isHarmless)
+	e.key = p.config.Key
+	e.sorter.SharedClock = len(p.config.Shaping.Total) > 0 || p.config.Shaping.Waits()
 	hooks.Flush = nil
-	hooks.Forward = func(s span) { e.decide(s.tag, "") }
-	hooks.Drop = func(s span, why shaper.Reason) { e.decide(s.tag, why) }
+	hooks.Forward = func(s span) { e.note(place(s.tag), "") }
+	hooks.Drop = func(s span, why shaper.Reason) { e.note(place(s.tag), why) }
+	e.queues = p.config.Shaping.Waits()
 	return e
 }
 
-func (e *eventTime) add(start, end int64) {
-	data, place := e.in.Bytes(start, end), e.first+uint32(len(e.held))
-	blank := data[0] <= ' ' && len(bytes.Trim(data, " \t\r\n\x00")) == 0
-	e.held = append(e.held, heldUnit{start: start, end: end, blank: blank, judged: blank})
-	if blank {
-		return
+// Scan reads src as a Pipe with event time would, and shows visit each unit
+// that it would judge, in that order and with that time. It applies no limit.
+func Scan(ctx context.Context, src io.Reader, config Config, visit func(at time.Time, unit []byte)) error {
+	if config.Time == nil {
+		return errors.New("a scan needs the units' times")
 	}
-	var at time.Time
-	if nanos, ok := e.config.Time(data); ok {
-		at, e.timed = time.Unix(0, nanos), true
-	} else if !e.timed {
-		e.untimed++
+	config.Drop, config.visit = true, visit
+	p, err := New(io.Discard, config)
+	if err != nil {
+		return err
 	}
-	e.sorter.Add(at, place)
+	return p.Run(ctx, src)
 }
 
-func (e *eventTime) span(place uint32) span {
-	u := &e.held[place-e.first]
-	s := e.Pipe.span(u.start, u.end)
-	s.tag = place
-	return s
-}
-
-func (e *eventTime) judge(at time.Time, place uint32) {
+// emit takes the next unit in time order.
+func (e *eventTime) emit(at time.Time, p place) {
+	s := e.spanAt(p)
 	if at.IsZero() {
-		e.shaper.Bypass(e.span(place))
+		e.shaper.Bypass(s)
 		return
 	}
-	e.shaper.HandleAt(at, e.span(place))
+	if e.config.visit != nil {
+		e.config.visit(at, s.data)
+		e.shaper.Bypass(s)
+		return
+	}
+	e.held.at(p).at = at.UnixNano()
+	e.batch = append(e.batch, s)
+	e.times = append(e.times, at.UnixNano())
+	if len(e.batch) == batchSize {
+		e.judge()
+	}
+}
+
+func (e *eventTime) judge() {
+	for i, s := range e.batch {
+		e.shaper.HandleAt(time.Unix(0, e.times[i]), s)
+	}
+	e.applyDecisions()
 	// Where only newcomers are dropped, a unit in the queue is sure to pass.
-	if c := &e.config.Shaping; c.Policy == shaper.Newest && c.MaxDelay == 0 {
-		e.held[place-e.first].judged = true
+	if c := &e.config.Shaping; e.queues && c.Policy == shaper.Newest && c.MaxDelay == 0 {
+		for _, s := range e.batch {
+			e.held.at(place(s.tag)).ready = true
+		}
+	}
+	e.batch, e.times = e.batch[:0], e.times[:0]
+}
+
+func (e *eventTime) note(p place, why shaper.Reason) {
+	if !e.queues {
+		e.decide(p, why)
+		return
+	}
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.decisions = append(e.decisions, decision{p, why})
+}
+
+func (e *eventTime) applyDecisions() {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	for _, d := range e.decisions {
+		e.decide(d.place, d.why)
+	}
+	e.decisions = e.decisions[:0]
+}
+
+func (e *eventTime) decide(p place, why shaper.Reason) {
+	if !e.held.has(p) {
+		return
+	}
+	u := e.held.at(p)
+	u.ready = true
+	if why == "" {
+		return
+	}
+	fate := slices.Index(e.fates, why)
+	if fate < 0 {
+		fate = len(e.fates)
+		e.fates = append(e.fates, why)
+	}
+	u.fate = uint8(fate)
+	if !u.timed {
+		e.lastUntimedDrop = max(e.lastUntimedDrop, u.end)
 	}
 }
 
-func (e *eventTime) decide(place uint32, why shaper.Reason) {
-	if i := int(int32(place - e.first)); i >= e.printed {
-		e.held[i].judged, e.held[i].why = true, why
+// isHarmless lets times be scarce as long as no unit is dropped for the lack of one.
+func (e *eventTime) isHarmless(err error) bool {
+	if !errors.Is(err, ErrFewTimes) || e.config.visit != nil {
+		return false
 	}
-}
-
-func (e *eventTime) restart(from, to time.Time) {
-	if e.config.OnTimeRestart != nil {
-		e.config.OnTimeRestart(from, to)
-	}
+	e.sorter.Flush()
+	e.judge()
+	return e.lastUntimedDrop <= e.scarcity.first.start
 }
 
 // drain plays the queue out. If it is paused, the units simply stay held.
@@ -102,59 +148,56 @@ func (e *eventTime) drain() bool { return e.shaper.Drain(context.Background()) =
 
 // catchUp prints what has been judged, after judging all that why calls for.
 func (e *eventTime) catchUp(why event) error {
-	noTimes := e.untimed >= timeTrial || why == ending && e.untimed > 0 && !e.timed
+	err := e.letGo(why)
+	e.judge()
 	switch {
-	case why == ending || noTimes:
-		e.sorter.Flush()
-	case why == silence:
-		e.sorter.Lull(time.Now())
-		if e.holding() { // in a queue, which runs on as the silence lasts
-			e.shaper.Advance(e.shaper.Now().Add(quiet))
+	case why == ending || err != nil:
+		if !e.drain() {
+			_ = e.shaper.Close() // never fails
 		}
+	case why == silence && e.queues:
+		e.shaper.Advance(e.shaper.Now().Add(quiet)) // a queue runs on as the silence lasts
 	}
-	if why == ending && !e.drain() {
-		_ = e.shaper.Close() // never fails
-	}
-	for e.print(); e.footprint() > maxHeld && (e.sorter.Release() || e.drain()); {
+	e.print()
+	for e.held.overflows() && (e.releaseSome() || e.drain()) {
 		e.print()
 	}
-	e.flush()
-	if e.printed >= len(e.held)/2 {
-		e.first += uint32(e.printed)
-		e.held, e.printed = e.held[:copy(e.held, e.held[e.printed:])], 0
-	}
-	if noTimes {
-		return ErrNoTimes
-	}
-	return nil
+	return err
 }
 
-func (e *eventTime) holding() bool {
-	return slices.ContainsFunc(e.held[e.printed:], func(u heldUnit) bool { return !u.judged })
-}
-
-func (e *eventTime) footprint() int64 {
-	waiting := e.held[e.printed:]
-	if len(waiting) == 0 {
-		return 0
+// releaseSome judges the earliest units ahead of their turn, if there are any.
+func (e *eventTime) releaseSome() (released bool) {
+	for i := 0; i < batchSize && e.sorter.Release(); i++ {
+		released = true
 	}
-	return waiting[len(waiting)-1].end - waiting[0].start + heldOverhead*int64(len(waiting))
+	e.judge()
+	return released
 }
 
 func (e *eventTime) print() {
-	for ; e.printed < len(e.held) && e.held[e.printed].judged; e.printed++ {
-		u, s := &e.held[e.printed], e.span(e.first+uint32(e.printed))
+	e.applyDecisions()
+	e.summary.lockOutput()
+	defer e.summary.unlockOutput()
+	for e.held.firstIsReady() {
+		u, s := e.held.at(e.held.first), e.spanAt(e.held.first)
 		switch {
-		case u.blank && e.lastFate == "":
+		case u.blank && (e.lastFate == "" || u.free && e.lastFate != shaper.ReasonClosed):
 			e.shaper.Bypass(s)
 		case u.blank:
 			e.shaper.Discard(s, e.lastFate)
 		}
-		if e.lastFate = u.why; u.why == "" {
+		e.lastFate = e.fates[u.fate]
+		e.summary.advance(u.at)
+		if e.lastFate == "" {
+			e.summary.noteForwarded(s)
 			e.forward(s)
 		} else {
-			e.drop(s, u.why)
+			e.drop(s, e.lastFate)
+			if e.summary.count(s, e.lastFate) {
+				e.summary.write()
+			}
 		}
-		e.in.Start = u.end
+		e.retire()
 	}
+	e.flush()
 }

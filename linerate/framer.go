@@ -46,7 +46,7 @@ func (p *Pipe) consume(ctx context.Context, src io.Reader, stop func()) error {
 		err := p.in.Fill(ctx, timeout)
 		switch {
 		case errors.Is(err, io.EOF):
-			return nil
+			return p.endSource()
 		case ctx.Err() != nil:
 			stop()
 			return cmp.Or(p.windDown(context.WithoutCancel(ctx)), context.Cause(ctx))

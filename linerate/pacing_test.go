@@ -183,7 +183,7 @@ func TestCancelDoesNotWaitForAllThatPassed(t *testing.T) {
 		defer cancel()
 		var out slowWriter
 		var saved strings.Builder
-		input := strings.Repeat("1\n", 500_000)
+		input := strings.Repeat("1\n", 350_000)
 		p := must(linerate.New(&out, linerate.Config{Shaping: at("unlimited"), Drop: true, Time: seconds, Dropped: &saved}))
 		equal(t, "error", p.Run(ctx, strings.NewReader(input)), context.DeadlineExceeded)
 		equal(t, "written and saved", out.Len()+saved.Len(), len(input))

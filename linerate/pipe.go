@@ -25,6 +25,7 @@ type Pipe struct {
 	in      *stream.Input
 	out     *stream.Output
 	dropped *droppedLog // nil without Config.Dropped
+	summary *summarizer // nil without Config.Summary
 	framer  framer
 
 	// These belong to whoever is forwarding.
@@ -32,6 +33,7 @@ type Pipe struct {
 	cutOff   bool // something that passed was not written, so nothing more may be
 	cutShort bool // and the output ends inside a unit
 
+	stopping         <-chan struct{} // closed when the run is to end early
 	started, stopped atomic.Bool
 	firstUnsent      atomic.Int64 // the offset of the first byte that a stop or a failure held back
 	unsentBytes      atomic.Int64
@@ -59,9 +61,10 @@ func New(dst io.Writer, config Config) (*Pipe, error) {
 	}
 	p.in = stream.NewInput(p.out)
 	p.firstUnsent.Store(math.MaxInt64)
+	p.summary = newSummarizer(p)
 
 	hooks := shaper.Hooks[span]{Cost: span.cost, Flush: p.flush}
-	options := shaper.DriverOptions[span]{Async: config.Drop, InSteps: config.Time == nil}
+	options := shaper.DriverOptions[span]{Async: config.Drop, InSteps: !config.Shaping.CallerClock}
 	if config.judgesEach() || config.Drop && config.Shaping.Waits() {
 		p.framer = newUnitFramer(p, &hooks)
 	} else {
@@ -114,6 +117,7 @@ func (p *Pipe) RunAll(ctx context.Context, sources iter.Seq2[io.Reader, error]) 
 	}
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
+	p.stopping = ctx.Done()
 	if p.dropped != nil {
 		p.dropped.fail = fail
 	}
@@ -143,6 +147,7 @@ func (p *Pipe) RunAll(ctx context.Context, sources iter.Seq2[io.Reader, error]) 
 	interrupted := p.shaper.Drain(ctx) != nil
 	stop()
 	_ = p.shaper.Drain(context.WithoutCancel(ctx)) // waits out a Write
+	p.summary.end()
 	writeErr, saveErr := p.out.Close(), p.dropped.flush()
 	p.rewind(p.dropped != nil && saveErr == nil)
 	// A refused datagram counts even if it was the last. A reader that left after the last line does not.

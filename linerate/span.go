@@ -10,6 +10,7 @@ import (
 type span struct {
 	data   []byte
 	offset int64 // of data in the input
+	tokens int64
 	units  int32
 	// tag is the unit's place under event time, and otherwise says whether
 	// data is from the pool.

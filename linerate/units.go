@@ -2,16 +2,25 @@ package linerate
 
 import (
 	"cmp"
+	"errors"
 	"time"
 
 	"github.com/throttle/throttle/linerate/internal/stream"
 	"github.com/throttle/throttle/shaper"
 )
 
+// A unit is a line, a record or a row, by its offsets in the input.
+type unit struct {
+	start, end int64
+	line       int64 // where it starts, from 1
+	tokens     int64
+	free       bool // a table's header or an empty row, which is not counted
+}
+
 // A stage takes whole units from a unitFramer, and has them judged.
 type stage interface {
 	// add takes the next unit of the input.
-	add(start, end int64)
+	add(u unit) error
 	// catchUp follows each series of units. It moves the input's Start past
 	// those that it no longer needs. After silence, or at the end, it lets go of more.
 	catchUp(why event) error
@@ -19,14 +28,16 @@ type stage interface {
 	holding() bool
 }
 
-// unitFramer hands over whole lines or records, each a span of its own.
+// unitFramer hands over whole lines, records or rows, each a span of its own.
 type unitFramer struct {
 	*Pipe
 	// Offsets in the input, in rising order.
 	unitStart, lineStart, scanned int64
 	unitLine, line                int64 // how many lines come before the first two
 
+	rows  *rowState // nil unless the input is a table
 	stage stage
+	err   error // the fault that ended the cutting
 }
 
 func newUnitFramer(p *Pipe, hooks *shaper.Hooks[span]) *unitFramer {
@@ -37,9 +48,15 @@ func newUnitFramer(p *Pipe, hooks *shaper.Hooks[span]) *unitFramer {
 	if pass := p.config.Pass; pass != nil {
 		hooks.Pass = func(s span) bool { return pass(s.data) }
 	}
-	if p.config.Time != nil {
+	if p.config.Table != nil {
+		f.rows = &rowState{table: p.config.Table}
+	}
+	switch {
+	case p.config.Speed > 0:
+		f.stage = newReplay(p, hooks)
+	case p.config.Time != nil:
 		f.stage = newEventTime(p, hooks)
-	} else {
+	default:
 		f.stage = newBatcher(p, hooks)
 	}
 	return f
@@ -48,20 +65,37 @@ func newUnitFramer(p *Pipe, hooks *shaper.Hooks[span]) *unitFramer {
 func (f *unitFramer) midLine() bool { return false }
 
 func (f *unitFramer) holding() bool {
+	if f.rows != nil {
+		return !f.rows.hasHeader && f.unitStart < f.in.End || f.stage.holding()
+	}
 	return f.unitStart < f.lineStart || f.stage.holding()
 }
 
-func (f *unitFramer) frame(why event) error {
-	var err error
-	if f.config.Unit == Bytes {
-		f.cutPieces()
-	} else {
-		err = f.cutLines(why)
-	}
+func (f *unitFramer) frame(why event) error { return f.catchUp(why, f.cut(why)) }
+
+// catchUp lets the stage catch up. After a fault, the units before it still go
+// out, and no more are cut.
+func (f *unitFramer) catchUp(why event, err error) error {
 	if err != nil {
 		why = ending
 	}
-	return cmp.Or(err, f.stage.catchUp(why))
+	f.err = cmp.Or(err, f.stage.catchUp(why))
+	return f.err
+}
+
+func (f *unitFramer) cut(why event) error {
+	switch {
+	case f.err != nil:
+		return f.err
+	case f.config.Unit == Bytes:
+		return f.cutPieces()
+	case f.rows != nil:
+		return f.cutRows(why)
+	}
+	if err := f.cutLines(why); err != nil || why == arrival {
+		return err
+	}
+	return f.endUnit()
 }
 
 func (f *unitFramer) cutLines(why event) error {
@@ -76,42 +110,62 @@ func (f *unitFramer) cutLines(why event) error {
 		}
 	}
 	if f.scanned = f.in.End; f.lineStart < f.scanned && (why == ending || f.scanned-f.lineStart > f.config.MaxLine) {
-		if err := f.endLine(); err != nil {
-			return err
-		}
-	}
-	if why != arrival {
-		f.endUnit()
+		return f.endLine()
 	}
 	return nil
 }
 
 // endLine takes the line that ends where the scan has reached.
 func (f *unitFramer) endLine() error {
-	starts := f.config.RecordStart
-	if starts != nil && starts(f.in.Bytes(f.lineStart, f.scanned)) {
-		f.endUnit()
+	start, starts := f.lineStart, f.config.RecordStart
+	if starts != nil && starts(f.in.Bytes(start, f.scanned)) {
+		if err := f.endUnit(); err != nil {
+			return err
+		}
 	}
 	if f.scanned-f.unitStart > f.config.MaxLine {
 		return &TooLongError{f.unitLine + 1, f.config.MaxLine}
 	}
 	f.lineStart, f.line = f.scanned, f.line+1
-	if starts == nil {
-		f.endUnit()
+	switch {
+	case f.rows != nil:
+		return f.endRowLine(f.in.Bytes(start, f.scanned))
+	case starts == nil:
+		return f.endUnit()
 	}
 	return nil
 }
 
-func (f *unitFramer) endUnit() {
-	if f.unitStart < f.lineStart {
-		f.stage.add(f.unitStart, f.lineStart)
-	}
+func (f *unitFramer) endUnit() (err error) {
+	u := unit{start: f.unitStart, end: f.lineStart, line: f.unitLine + 1}
 	f.unitStart, f.unitLine = f.lineStart, f.line
+	if u.start == u.end {
+		return nil
+	}
+	u.free = f.rows != nil && f.rows.table.IsEmpty(f.in.Bytes(u.start, u.end))
+	if f.config.Cost != nil && !u.free {
+		if u.tokens, err = f.tokensOf(f.in.Bytes(u.start, u.end)); err != nil {
+			return &LineError{u.line, err}
+		}
+	}
+	return f.stage.add(u)
+}
+
+// tokensOf asks no cost of a unit that is blank, exempt, or cut short by a stop.
+func (f *unitFramer) tokensOf(data []byte) (int64, error) {
+	tokens, err := f.config.Cost(data)
+	switch {
+	case err == nil && tokens < 0:
+		return 0, errors.New("the cost is negative")
+	case err != nil && (isBlank(data) || f.config.Pass != nil && f.config.Pass(data) || f.stopped.Load()):
+		return 0, nil
+	}
+	return tokens, err
 }
 
 // cutPieces makes units of raw bytes that are to be queued: a millisecond's
 // worth each, so that they leave smoothly.
-func (f *unitFramer) cutPieces() {
+func (f *unitFramer) cutPieces() error {
 	size := int64(stream.ReadSize)
 	for _, l := range f.Stats().Limits {
 		if !l.IsUnlimited() {
@@ -120,7 +174,10 @@ func (f *unitFramer) cutPieces() {
 	}
 	for f.unitStart < f.in.End {
 		n := min(size, f.in.End-f.unitStart)
-		f.stage.add(f.unitStart, f.unitStart+n)
+		if err := f.stage.add(unit{start: f.unitStart, end: f.unitStart + n}); err != nil {
+			return err
+		}
 		f.unitStart += n
 	}
+	return nil
 }

@@ -1,13 +1,10 @@
 package main
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
-	"time"
 
 	"github.com/throttle/throttle/cmd/throttle/internal/cli"
-	"github.com/throttle/throttle/cmd/throttle/internal/report"
 	"github.com/throttle/throttle/linerate"
 )
 
@@ -17,6 +14,8 @@ type lineFlags struct {
 	limits    limitFlags
 	selectors selectorFlags
 	times     timeFlags
+	logs      logFlags
+	key       *keyFinder // once the selectors are added; nil without --key
 
 	lines, bytes, null bool
 	recordStart        string
@@ -43,13 +42,13 @@ func nullFlag(to *bool) cli.Flag {
 }
 
 func (o *lineFlags) pipeConfig() (linerate.Config, error) {
-	c := linerate.Config{Shaping: o.limits.config, Drop: o.limits.drop, Null: o.null, MaxLine: o.maxLine, TimeSlack: cmp.Or(o.times.slack, linerate.DefaultTimeSlack)}
-	for _, flag := range []string{"queue", "max-delay", "textbook", "time"} {
+	c := linerate.Config{Shaping: o.limits.config, Drop: o.limits.drop, Null: o.null, MaxLine: o.maxLine}
+	for _, flag := range []string{"queue", "max-delay", "textbook", "summary"} {
 		if o.Given(flag) && !o.limits.drop {
 			return c, cli.Usagef("--%s needs --drop", flag).Hint("without --drop a pipe waits, and loses nothing")
 		}
 	}
-	for _, flag := range []string{"lines", "null", "key", "pass", "record-start", "max-line", "time"} {
+	for _, flag := range []string{"lines", "null", "key", "pass", "record-start", "max-line", "time", "csv", "cost", "summary"} {
 		if o.Given(flag) && o.bytes {
 			return c, cli.Usagef("--bytes and --%s contradict each other", flag).Hint("--bytes cuts the stream anywhere, and knows no lines")
 		}
@@ -60,19 +59,36 @@ func (o *lineFlags) pipeConfig() (linerate.Config, error) {
 	case o.bytes:
 		c.Unit = linerate.Bytes
 	}
-	c.OnTimeRestart = func(from, to time.Time) {
-		report.Notice("time jumps back from %s to %s: the limit carries on", from.UTC().Format(time.RFC3339), to.UTC().Format(time.RFC3339))
+	if err := o.applyLogFlags(&c); err != nil {
+		return c, err
 	}
 	c.Shaping.Block = !o.limits.drop
 	return c, checkLimits(c.Shaping)
 }
 
+// addSelectors gives c all that looks inside a unit, and returns the trials to end after the run.
 func (o *lineFlags) addSelectors(c *linerate.Config) (trials []*trial, err error) {
-	var keyTrial *trial
-	if c.Key, keyTrial, err = o.selectors.keySelector(); err != nil {
+	if o.key, err = o.selectors.keyFinder(); err != nil {
 		return nil, err
 	}
-	if c.Time, err = o.selectors.timeSelector(o.times); err != nil {
+	if o.key != nil {
+		trials = append(trials, o.key.trial)
+		c.Key = o.key.buffered()
+		if c.Summary != linerate.NoSummary && c.Shaping.Waits() {
+			c.Key = o.key.find // for any goroutine
+		}
+	}
+	if c.Cost, err = o.selectors.costSelector(o.logs.cost); err != nil {
+		return nil, err
+	}
+	where, err := o.times.where(&o.selectors)
+	if err != nil {
+		return nil, err
+	}
+	if c.Table, err = o.selectors.table(o.logs.csv); err != nil {
+		return nil, err
+	}
+	if err := o.times.apply(c, where); err != nil {
 		return nil, err
 	}
 	if c.Pass, err = matcher("pass", o.selectors.passes...); err != nil {
@@ -80,7 +96,7 @@ func (o *lineFlags) addSelectors(c *linerate.Config) (trials []*trial, err error
 	}
 	starts, err := matcher("record-start", o.recordStart)
 	if starts == nil {
-		return []*trial{keyTrial}, cmp.Or(err, o.selectors.checkSeparator())
+		return trials, err
 	}
 	recordTrial := &trial{complaint: "--record-start matches no line so far: they all count as one record"}
 	c.RecordStart = func(line []byte) bool {
@@ -88,18 +104,17 @@ func (o *lineFlags) addSelectors(c *linerate.Config) (trials []*trial, err error
 		recordTrial.record(found)
 		return found
 	}
-	return []*trial{keyTrial, recordTrial}, o.selectors.checkSeparator()
+	return append(trials, recordTrial), nil
 }
 
 func (o *lineFlags) explainPipeError(err error) error {
 	switch {
 	case errors.As(err, new(*linerate.TooLongError)) && o.recordStart != "":
 		return cli.Failed(fmt.Errorf("the record at %w", err)).Hint("check --record-start, or raise --max-line")
+	case errors.As(err, new(*linerate.TooLongError)) && o.selectors.isTable:
+		return cli.Failed(fmt.Errorf("the row at %w", err)).Hint("look for a quote that is not closed, or raise --max-line")
 	case errors.As(err, new(*linerate.TooLongError)):
 		return cli.Failed(err).Hint("raise --max-line, or check that the input is lines (-z if they end in NUL)")
-	case errors.Is(err, linerate.ErrNoTimes):
-		return cli.Failed(fmt.Errorf("--time %s: %w in the first lines", o.times.selector, err)).
-			Hint("point --time at it with a selector such as field:2 or json:ts, or describe it with --time-format")
 	}
-	return err
+	return o.times.explain(err)
 }

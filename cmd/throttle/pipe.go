@@ -37,7 +37,7 @@ type pipeOptions struct {
 
 func (o *pipeOptions) Flags() cli.Flags {
 	return slices.Concat(
-		o.selectors.flags(), o.limits.flags(), o.framingFlags(), o.times.flags(), o.sharing.flags(), o.reports.flags(),
+		o.selectors.flags(), o.limits.flags(), o.framingFlags(), o.times.flags(), o.logs.flags(), o.sharing.flags(), o.reports.flags(),
 		cli.Flags{droppedFlag(&o.dropped)},
 	)
 }
@@ -58,13 +58,16 @@ func (o *pipeOptions) Run(paths []string) error {
 	if err != nil {
 		return err
 	}
+	o.selectors.readsTables = true
 	trials, err := o.addSelectors(&config)
 	if err != nil {
 		return err
 	}
 	drops := report.NewDropNotices(o.reports.quiet)
-	if !o.reports.quiet {
-		watchDrops(&config, drops)
+	if o.reports.quiet {
+		config.OnTimeJump, config.OnStrayTime = nil, nil
+	} else {
+		watchDrops(&config, o.key, drops)
 	}
 	// The file is created last, so that a mistake leaves an old one alone.
 	var dropped droppedFile
@@ -106,11 +109,11 @@ func (o *pipeOptions) Run(paths []string) error {
 }
 
 // watchDrops connects a pipe to its notices.
-func watchDrops(c *linerate.Config, drops *report.DropNotices) {
+func watchDrops(c *linerate.Config, keys *keyFinder, drops *report.DropNotices) {
 	key := c.Key
 	c.OnDrop = func(unit []byte, why shaper.Reason) {
 		if drops.Note(why) && key != nil {
-			drops.NoteKey(key(unit))
+			drops.NoteKey(keys.find(unit))
 		}
 	}
 	if key != nil && !c.Drop {
@@ -136,6 +139,8 @@ func (o *pipeOptions) pipeNoun(pipe *linerate.Pipe) string {
 	switch {
 	case pipe.Unit() == linerate.Bytes:
 		return "byte"
+	case o.selectors.isTable:
+		return "row"
 	case o.recordStart != "":
 		return "record"
 	}

@@ -1,15 +1,12 @@
 package main
 
 import (
-	"cmp"
 	"slices"
 	"sync/atomic"
-	"time"
 
 	"github.com/throttle/throttle/cmd/throttle/internal/cli"
 	"github.com/throttle/throttle/cmd/throttle/internal/report"
 	"github.com/throttle/throttle/linerate/selector"
-	"github.com/throttle/throttle/linerate/timestamp"
 )
 
 // selectorFlags look inside a unit: a line, a record or a datagram's payload.
@@ -18,6 +15,7 @@ type selectorFlags struct {
 	separator    string
 
 	readsTables bool // set by a command that takes csv:
+	isTable     bool
 	parsed      []*selector.Selector
 }
 
@@ -29,33 +27,10 @@ func (o *selectorFlags) flags() cli.Flags {
 		{Name: "key", Short: "k", Arg: "SELECTOR", Group: cli.Keys, Repeats: true, Set: cli.Texts(&o.keys), Offer: cli.Words(selectorWords...),
 			Help: "limit each key on its own: field:N, json:PATH, logfmt:NAME, csv:NAME, regex:RE, host, pattern or line; several make one key"},
 		{Name: "separator", Arg: "TEXT", Group: cli.Keys, Set: cli.Text(&o.separator),
-			Help: "what parts the fields of field:N (blanks)"},
+			Help: "what parts the fields of field:N (blanks), or the cells of CSV"},
 		{Name: "pass", Arg: "REGEX", Group: cli.Excess, Repeats: true, Set: cli.Texts(&o.passes),
 			Help: "let matching units through first, uncharged"},
 	}
-}
-
-// timeFlags say where a line has its own time.
-type timeFlags struct {
-	selector, format string
-	slack            time.Duration
-}
-
-func (t *timeFlags) flags() cli.Flags {
-	return cli.Flags{
-		{Name: "time", Arg: "SELECTOR|auto", Group: cli.Times, Set: cli.Text(&t.selector), Offer: cli.Words(append([]string{"auto"}, selectorWords...)...),
-			Help: "judge each line by its own timestamp"},
-		{Name: "time-format", Arg: "FORMAT", Group: cli.Times, Needs: "time", Set: cli.Text(&t.format),
-			Help: "its layout, such as '%d.%m.%Y %H:%M:%S'"},
-		{Name: "time-slack", Arg: "TIME", Group: cli.Times, Needs: "time", Set: t.setSlack,
-			Help: "how far out of order times may be (60s)"},
-	}
-}
-
-func (t *timeFlags) setSlack(text string) error {
-	err := cli.DurationOrZero(&t.slack)(text)
-	t.slack = cmp.Or(t.slack, -1) // zero stands for the default, and a negative slack for none
-	return err
 }
 
 // costFlags say where a unit has its cost in tokens.
@@ -191,29 +166,23 @@ func (o *selectorFlags) costSelector(c costFlags) (func(unit []byte) (int64, err
 	return s.Cost, nil
 }
 
-// timeSelector returns the function that --time names, or nil.
-func (o *selectorFlags) timeSelector(t timeFlags) (func(unit []byte) (unixNanos int64, ok bool), error) {
-	if t.selector == "" {
-		return nil, nil
+// table returns the CSV table that --csv or a csv: selector asks for, or nil. It
+// is for after the selectors have been made.
+func (o *selectorFlags) table(csv bool) (*selector.Table, error) {
+	if o.isTable = csv || slices.ContainsFunc(o.parsed, (*selector.Selector).IsColumn); !o.isTable {
+		return nil, o.checkSeparator()
 	}
-	var where *selector.Selector
-	if t.selector != "auto" {
-		var err error
-		if where, err = o.parse("time", t.selector); err != nil {
-			return nil, cli.Usagef("%w", err).Hint("--time auto finds the usual timestamps by itself")
-		}
-	}
-	parser, err := timestamp.NewParser(where, t.format)
+	table, err := selector.NewTable(o.separator, o.parsed...)
 	if err != nil {
-		return nil, cli.Usagef("--time-format: %w", err)
+		return nil, cli.Usagef("--separator: %w", err)
 	}
-	return parser.Time, nil
+	return table, nil
 }
 
 // checkSeparator is for after the selectors have been made.
 func (o *selectorFlags) checkSeparator() error {
 	if o.separator != "" && !slices.ContainsFunc(o.parsed, (*selector.Selector).UsesSeparator) {
-		return cli.Usagef("--separator means nothing without a field:N selector")
+		return cli.Usagef("--separator means nothing without a field:N selector or CSV")
 	}
 	return nil
 }

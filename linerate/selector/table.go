@@ -48,7 +48,8 @@ func NewTable(separatorText string, selectors ...*Selector) (*Table, error) {
 
 // ReadHeader finds the header among the first lines of an input, and returns
 // where it ends. The more rows follow it in text, the surer it is told from a
-// title. It returns zero if all the rows are empty.
+// title. It returns zero if all the rows are empty. Once the Table has a
+// header, that of any further input must be the same.
 func (t *Table) ReadHeader(text []byte) (end int, err error) {
 	if bytes.HasPrefix(text, []byte("\xff\xfe")) || bytes.HasPrefix(text, []byte("\xfe\xff")) {
 		return 0, errors.New("the table is in UTF-16; convert it with iconv -f UTF-16 -t UTF-8")
@@ -57,8 +58,15 @@ func (t *Table) ReadHeader(text []byte) (end int, err error) {
 		return 0, errors.New(`the table's lines end in CR alone; convert them with tr '\r' '\n'`)
 	}
 	h, err := t.findHeader(text)
-	if err != nil || h.end == 0 {
+	switch {
+	case err != nil:
 		return 0, err
+	case h.end == 0 && len(bytes.Trim(text, byteOrderMark+" \t\r\n\""+string(h.separator))) > 0:
+		return 0, errStrayQuote
+	case h.end == 0:
+		return 0, nil
+	case t.names != nil:
+		return t.furtherHeader(h)
 	}
 	for _, c := range t.columns {
 		if c.index, err = c.indexIn(h.cells); err != nil {
@@ -67,6 +75,15 @@ func (t *Table) ReadHeader(text []byte) (end int, err error) {
 		c.separator = h.separator
 	}
 	t.separator, t.names = h.separator, h.cells
+	return h.end, nil
+}
+
+// furtherHeader returns the end of a later input's header, which must be as the first.
+func (t *Table) furtherHeader(h header) (end int, err error) {
+	same := func(a, b string) bool { return strings.EqualFold(tidy(a), tidy(b)) }
+	if h.separator != t.separator || !slices.EqualFunc(h.cells, t.names, same) {
+		return 0, fmt.Errorf("a later file's header (%s) differs from the first's (%s), or has another separator", listNames(h.cells), listNames(t.names))
+	}
 	return h.end, nil
 }
 

@@ -25,7 +25,7 @@ const (
 func (c *Comparison) OfferLog(ctx context.Context, log io.Reader, config linerate.Config) error {
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
-	sorter := timeline.NewSorter(config.TimeSlack, c.Offer, config.OnTimeRestart)
+	sorter := timeline.NewSorter(config.TimeSlack, c.Offer, config.OnTimeJump)
 	sorter.SharedClock = len(config.Shaping.Total) > 0 || config.Shaping.Waits()
 	timed, untimed := false, 0
 	visit := func(line []byte) {

@@ -1,0 +1,78 @@
+package linerate
+
+// Bounds on the units that wait to be judged or printed. Beyond either, they are
+// judged early. With the input's spare room and the sorter's queue, they keep
+// the process under 160 MB.
+const (
+	maxHeldBytes = 48 << 20
+	maxHeldUnits = 380_000 // with the lines of one more read, a ring of 2^19 holds them
+)
+
+// A place is the number of a unit in the input. Places wrap around.
+type place uint32
+
+type heldUnit struct {
+	end    int64 // in the input; it starts where the one before ends
+	tokens int64
+	at     int64 // its time, once the sorter has emitted it; zero before the first time
+
+	ready bool // nothing keeps it from being retired
+	timed bool // it has a time of its own
+	blank bool
+	free  bool  // it is not counted as a unit
+	fate  uint8 // under event time, an index in eventTime.fates
+}
+
+// heldUnits is a queue of consecutive units, in which any can be reached by its place.
+type heldUnits struct {
+	ring        []heldUnit // its length is a power of two
+	first, next place
+	start       int64 // of the first
+}
+
+func (h *heldUnits) len() int { return int(h.next - h.first) }
+
+func (h *heldUnits) at(p place) *heldUnit { return &h.ring[int(p)&(len(h.ring)-1)] }
+
+func (h *heldUnits) startOf(p place) int64 {
+	if p == h.first {
+		return h.start
+	}
+	return h.at(p - 1).end
+}
+
+// has reports whether a unit is still held.
+func (h *heldUnits) has(p place) bool { return p-h.first < h.next-h.first }
+
+// firstIsReady reports whether there is a unit to retire.
+func (h *heldUnits) firstIsReady() bool { return h.len() > 0 && h.at(h.first).ready }
+
+func (h *heldUnits) overflows() bool {
+	return h.len() > maxHeldUnits || h.startOf(h.next)-h.start > maxHeldBytes
+}
+
+func (h *heldUnits) push(u unit) place {
+	if h.len() == len(h.ring) {
+		h.grow()
+	}
+	if h.len() == 0 {
+		h.start = u.start
+	}
+	*h.at(h.next) = heldUnit{end: u.end, tokens: u.tokens}
+	h.next++
+	return h.next - 1
+}
+
+func (h *heldUnits) pop() {
+	h.start = h.at(h.first).end
+	h.first++
+}
+
+// grow takes large steps, because each outgrown ring stays in memory for a while.
+func (h *heldUnits) grow() {
+	old := *h
+	h.ring = make([]heldUnit, max(1<<7, 4*len(h.ring)))
+	for p := h.first; p != h.next; p++ {
+		*h.at(p) = *old.at(p)
+	}
+}

@@ -1,0 +1,86 @@
+package linerate
+
+import (
+	"cmp"
+	"errors"
+	"math"
+	"time"
+
+	"github.com/throttle/throttle/shaper"
+	"github.com/throttle/throttle/shaper/timeline"
+)
+
+// replay is the stage that hands each unit to the limit when its own time has
+// come, in the order of the input.
+type replay struct {
+	sequencer
+	limit *batcher
+
+	// Each unit is due at began + (its time - origin) / speed. As no wait is
+	// measured from the one before, lateness does not add up.
+	origin int64
+	began  time.Time
+	latest int64 // the greatest time that has come
+}
+
+func newReplay(p *Pipe, hooks *shaper.Hooks[span]) *replay {
+	r := &replay{limit: newBatcher(p, hooks)}
+	// Lines from a second clock are out of order, and so simply leave at once.
+	r.init(p, r.emit, func(err error) bool { return errors.As(err, new(*timeline.MixedClocksError)) })
+	return r
+}
+
+// emit takes a unit's time from the sorter, which has mended strays and jumps back.
+func (r *replay) emit(at time.Time, p place) {
+	u := r.held.at(p)
+	u.ready = true
+	if !at.IsZero() {
+		u.at = at.UnixNano()
+	}
+}
+
+func (r *replay) catchUp(why event) error {
+	err := r.letGo(why)
+	r.play()
+	for r.held.overflows() && r.sorter.Release() {
+		r.play()
+	}
+	return cmp.Or(err, r.limit.catchUp(why))
+}
+
+func (r *replay) play() {
+	for ; r.held.firstIsReady(); r.held.pop() {
+		u := r.held.at(r.held.first)
+		if u.timed {
+			r.waitFor(u.at)
+		}
+		_ = r.limit.add(unit{start: r.held.start, end: u.end, tokens: u.tokens, free: u.free}) // never fails
+	}
+}
+
+// waitFor returns when a time of the log has come, or the Pipe is stopped.
+func (r *replay) waitFor(at int64) {
+	if r.began.IsZero() {
+		r.began = time.Now()
+		r.origin, r.latest = at, at
+	}
+	if at <= r.latest {
+		return
+	}
+	const longest = math.MaxInt64 / 2
+	elapsed := time.Since(r.began)
+	due := time.Duration(min(float64(at-r.origin)/r.config.Speed, longest))
+	if due <= elapsed {
+		// Skip the clock for all the units that are due by now.
+		r.latest = max(at, r.origin+int64(min(float64(elapsed)*r.config.Speed, longest)))
+		return
+	}
+	r.limit.handOver()
+	timer := time.NewTimer(time.Until(r.began.Add(due)))
+	defer timer.Stop()
+	select {
+	case <-timer.C:
+	case <-r.stopping:
+	}
+	r.latest = at
+}
