@@ -60,6 +60,7 @@ type lagged[T any] struct {
 func NewSorter[T any](slack time.Duration, emit func(time.Time, T), jumped func(from, to time.Time)) *Sorter[T] {
 	s := &Sorter[T]{slack: min(max(int64(slack), 0), horizon), emit: emit, jumped: jumped}
 	s.clocks.only.latest = unset
+	s.lastStray.at = unset
 	return s
 }
 
