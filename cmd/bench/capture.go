@@ -49,7 +49,8 @@ func shapeCaptures(b *bench) error {
 		{"pcapng, every packet kept", "pcapng", "-r 1000000/s", editcap, timesPeer(2)},
 		{"pcap, half dropped", "pcap", "-r 50000/s", tcpdump, timesPeer(1)},
 		{"pcap, by address", "pcap", "-r 100/s -k ip", tcpdump, target{}},
-		{"pcap, half dropped and half queued", "pcap", "-r 50000/s --queue 1000", tcpdump, target{}},
+		{"pcap, half dropped and half queued", "pcap", "-r 50000/s --queue 1000", tcpdump, timesPeer(1)},
+		{"pcap, over a link with latency, jitter and loss", "pcap", "--latency 50ms --jitter 5ms --loss 1%", tcpdump, target{}},
 	} {
 		r := row{work: c.work, unit: moreIsBetter("M packets/s"), target: c.target}
 		ours := fmt.Sprintf("throttle pcap in.%s -q %s -o out && rm out", c.format, c.flags)
@@ -60,7 +61,9 @@ func shapeCaptures(b *bench) error {
 	const shape = " | $METER throttle pcap - -q -r 50000/s --queue 1000 -o /dev/null"
 	return errors.Join(
 		b.memory("peak memory", target{}, "cat in.pcapng"+shape),
-		b.memory("peak memory at ten times the size", target{}, "for i in {1..10}; do cat in.pcapng; done"+shape))
+		b.memory("peak memory at ten times the size", target{}, "for i in {1..10}; do cat in.pcapng; done"+shape),
+		b.memory("compare, peak memory with full queues", atMost(160), "$METER throttle compare in.pcap -r 1000/s --max-delay 1h"),
+		b.memory("compare, peak memory at a million a period", atMost(160), "$METER throttle compare -r 1000000/s --pattern steady"))
 }
 
 // writeCapture writes Ethernet frames with small payloads from many clients,

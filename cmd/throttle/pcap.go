@@ -29,6 +29,7 @@ With --to, send the requests there in real time, a socket for each flow.
 FILE is pcap or pcapng, gzipped or not, or - for standard input.`,
 	Examples: `  throttle pcap dns.pcap --port 53 --rate 50/s --key ip -o kept.pcap --dropped lost.pcap
   throttle pcap call.pcapng --rate 2Mbit/s --queue 100 -o shaped.pcapng --stats
+  throttle pcap call.pcap --latency 80ms --jitter 20ms --loss 2% -o bad.pcap
   throttle pcap syslog.pcap --to 5514 --speed 10
   throttle pcap dns.pcap --rate 100000/s --to 5353 --speed max --loop 0`,
 	Common:   []string{"rate", "output", "to", "key", "stats"},
@@ -86,9 +87,10 @@ func (o *pcapOptions) Run(paths []string) error {
 	if err := o.checkPcapUsage(paths); err != nil {
 		return err
 	}
-	if !o.Given("rate") && o.to != "" {
-		o.limits.config.Limits = []shaper.Limit{shaper.Unlimited()}
+	if o.to != "" {
+		o.makeRateOptional()
 	}
+	o.link.repeatable = o.to == ""
 	rules, keyTrial, err := o.datagramRules()
 	if err != nil {
 		return err
@@ -112,7 +114,9 @@ func (o *pcapOptions) Run(paths []string) error {
 	if err != nil {
 		return err
 	}
-	j.shaper, j.run = task, func(ctx context.Context) error {
+	j.shaper = task
+	j.run = func(ctx context.Context) error {
+		o.announce(o.reports.quiet)
 		defer keyTrial.end()
 		err := withInput(paths[0], func(in io.Reader) error {
 			summary, err := task.run(ctx, in)

@@ -64,7 +64,11 @@ func NewFilter(r udp.Rules, onDrop func(udp.Datagram, shaper.Reason)) (*Filter, 
 func (f *Filter) Run(ctx context.Context, r *Reader, forwarded, dropped *Writer) (Summary, error) {
 	f.forwarded = &countingWriter{Writer: forwarded, driver: f.driver}
 	f.dropped = dropped
-	summary, err := walk(ctx, r, f, selection{port: f.Port, markReplies: f.rules.Link.Loss > 0 || f.rules.Link.Delays()})
+	summary, err := walk(ctx, r, f, walkOptions{
+		port:        f.Port,
+		markReplies: f.rules.Link.Loss > 0 || f.rules.Link.Delays(),
+		anyTimes:    !f.needsTimes(),
+	})
 
 	f.arriving = nil
 	f.check(f.driver.Drain(context.Background()))
@@ -73,6 +77,12 @@ func (f *Filter) Run(ctx context.Context, r *Reader, forwarded, dropped *Writer)
 	f.writeDeparted(f.turn)
 	f.flush((*Writer).Close)
 	return summary, cmp.Or(f.err, err)
+}
+
+// needsTimes errs toward yes: with a key, any key may have a limit.
+func (f *Filter) needsTimes() bool {
+	limits := shaper.Limits(f.rules.Limits)
+	return limits.Counts(shaper.Units) || limits.Counts(shaper.Bytes) || f.rules.Key != nil || f.rules.Link.Delays()
 }
 
 var endOfTime = time.Unix(1<<60, 0)

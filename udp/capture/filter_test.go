@@ -158,13 +158,16 @@ func TestFilterLeavesOtherPortsAlone(t *testing.T) {
 	}
 }
 
-func TestTwoInterleavedClocksAreRefused(t *testing.T) {
+func TestALimitRefusesTwoInterleavedClocks(t *testing.T) {
 	file := pcapOf(LinkRaw)
 	for i := range 200 {
 		file = append(file, pcapRecord(little, time.Duration(i)*time.Second+time.Duration(i%2)*2*time.Hour, hello)...)
 	}
 	if got := filter(t, limitedTo(t, "10/s"), file); !errors.As(got.err, new(*timeline.MixedClocksError)) {
 		t.Errorf("got %+v, %v", got.Stats, got.err)
+	}
+	if got := filter(t, udp.Rules{}, file); got.err != nil || len(got.forwarded) != 200 {
+		t.Errorf("with no limit, times do not matter: %+v, %v", got.Stats, got.err)
 	}
 }
 

@@ -48,11 +48,17 @@ type reassembler struct {
 }
 
 // add files a fragment. If it completes a datagram, e becomes that datagram.
-func (r *reassembler) add(e *entry, p *packet) {
+func (r *reassembler) add(e *entry) {
+	p := new(packet)
+	r.decoder.frame(&e.frame, p) // again, so that ordinary entries need no room for it
 	key := assemblyKey{p.from, p.to, p.id}
 	if a := r.open[key]; a != nil && a.endsAgainWith(p) {
-		e.assembly, e.content, e.datagram = a, contentDatagram, a.last.datagram
-		a.last.content, a.last, a.members = contentFragment, e, append(a.members, e)
+		e.assembly = a
+		e.content = contentDatagram
+		e.datagram = a.last.datagram
+		a.last.content = contentFragment
+		a.last = e
+		a.members = append(a.members, e)
 		return
 	}
 	a := r.assemblyFor(key, e.frame.Time)
@@ -65,12 +71,16 @@ func (r *reassembler) add(e *entry, p *packet) {
 	if !a.isWhole() {
 		return
 	}
-	a.closing, a.repeated = piece{p.offset, p.size, p.body}, a.seen > a.size
-	if p.body, p.size = a.join(), a.size; !r.decoder.datagram(p, &e.datagram) {
+	a.closing = piece{p.offset, p.size, p.body}
+	a.repeated = a.seen > a.size
+	p.body = a.join()
+	p.size = a.size
+	if !r.decoder.datagram(p, &e.datagram) {
 		r.abandon(a)
 		return
 	}
-	e.content, a.last = contentDatagram, e
+	e.content = contentDatagram
+	a.last = e
 }
 
 // arrived forgets the datagram that e stands for, which can take no more repeats.

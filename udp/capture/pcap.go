@@ -66,7 +66,10 @@ func (s *pcapSource) next(f *Frame) error {
 	}
 	s.in.skip(len(record))
 	f.Time = time.Unix(int64(s.order.Uint32(record)), int64(s.order.Uint32(record[4:]))*int64(s.tick))
-	f.Data, f.Length, f.Interface, f.options = record[pcapRecordSize:], int(s.order.Uint32(record[12:])), s.iface, nil
+	f.Data = record[pcapRecordSize:]
+	f.Length = int(s.order.Uint32(record[12:]))
+	f.Interface = s.iface
+	f.options = nil
 	return nil
 }
 

@@ -203,7 +203,9 @@ func (s *pcapngSource) frame(f *Frame, id uint32, data []byte, captured, length 
 	case int(captured) > len(data):
 		return errShortBlock
 	}
-	f.Data, f.Length, f.Interface = data[:captured], int(length), s.interfaces[id].Interface
+	f.Data = data[:captured]
+	f.Length = int(length)
+	f.Interface = s.interfaces[id].Interface
 	return nil
 }
 

@@ -21,10 +21,10 @@ const (
 // A player offers datagrams to a pipeline when they are due. Each is due by its
 // distance from the very first, so lateness never adds up.
 type player struct {
-	ctx       context.Context
-	pipeline  *pipeline.Pipeline
-	selection selection
-	speed     float64
+	ctx      context.Context
+	pipeline *pipeline.Pipeline
+	options  walkOptions
+	speed    float64
 
 	onStart   func() error // nil once called
 	onLongGap func(time.Duration)
@@ -85,7 +85,7 @@ func (p *player) playFile(capture io.Reader) (Summary, error) {
 		return Summary{}, err
 	}
 	p.previous = time.Time{}
-	return walk(p.ctx, r, p, p.selection)
+	return walk(p.ctx, r, p, p.options)
 }
 
 func (p *player) arrive(at time.Time, e *entry) {

@@ -1,77 +1,115 @@
 package capture
 
 import (
-	"cmp"
-	"context"
+	"errors"
 	"io"
-	"time"
+	"slices"
+	"sync/atomic"
 )
 
-const idleAfter = 200 * time.Millisecond
+const (
+	batchFrames  = 1024
+	batchesAhead = 4
 
-// A readAheadReader reads one buffer ahead, on another goroutine. That uses a
-// second core, and lets its caller act, or give up, while a read is blocked.
-type readAheadReader struct {
-	ctx    context.Context
-	source io.Reader
-	before func() error // comes before each wait; an error ends the reading
-	idle   func()       // comes once in a read that takes long
+	// ringSize holds the frames of a walk, the batches in the channel, and the
+	// one at each end of it. So a slot is never reused before its frame has retired.
+	ringSize = maxHeldFrames + (batchesAhead+2)*batchFrames
+)
 
-	current, ahead chunk
-	done           chan struct{} // closed once ahead has been read
+// A readAhead reads and decodes frames on a goroutine of its own. That uses a
+// second core, and lets a walk act, or give up, while a read is blocked.
+type readAhead struct {
+	ring    [ringSize / batchFrames]*[batchFrames]entry // made as needed, as most captures are small
+	batches chan batch
+	stop    chan struct{}
+	retired atomic.Uint64 // how many frames the walk is done with
+
+	// These belong to the goroutine.
+	reader     *Reader
+	source     io.Reader
+	decoder    decoder
+	read, sent uint64
+	spent      []spentBuffer
 }
 
-type chunk struct {
-	buffer, unread []byte
-	err            error
+// A batch announces frames in the ring.
+type batch struct {
+	frames uint64 // how many there have been in all
+	err    error  // why no more will come, or nil
 }
 
-func (r *readAheadReader) Read(p []byte) (int, error) {
-	if len(r.current.unread) == 0 && r.current.err == nil {
-		if err := r.await(); err != nil {
-			return 0, err
+// A spentBuffer can be used again once so many frames have retired.
+type spentBuffer struct {
+	buffer []byte
+	frames uint64
+}
+
+var errStopped = errors.New("the walk has ended")
+
+// startReadAhead takes over r until the last batch, or until stop is closed.
+// A read that is blocked at that moment is left to finish alone.
+func startReadAhead(r *Reader) *readAhead {
+	a := &readAhead{batches: make(chan batch, batchesAhead), stop: make(chan struct{}), reader: r, source: r.in.source}
+	r.in.source = a
+	r.in.exchange = a.exchange
+	go func() { _ = a.send(a.readAll()) }()
+	return a
+}
+
+func (a *readAhead) entry(n uint64) *entry { return &a.ring[n%ringSize/batchFrames][n%batchFrames] }
+
+func (a *readAhead) readAll() error {
+	var p packet
+	for {
+		if a.read < ringSize && a.read%batchFrames == 0 {
+			a.ring[a.read/batchFrames] = new([batchFrames]entry)
 		}
-		if r.current, r.ahead = r.ahead, r.current; r.current.err == nil {
-			r.readAhead()
+		e := a.entry(a.read)
+		*e = entry{offset: a.reader.in.offset}
+		if err := a.reader.Read(&e.frame); err != nil {
+			return err
 		}
-	}
-	n := copy(p, r.current.unread)
-	if r.current.unread = r.current.unread[n:]; len(r.current.unread) > 0 {
-		return n, nil
-	}
-	return n, r.current.err
-}
-
-func (r *readAheadReader) readAhead() {
-	c, done := &r.ahead, make(chan struct{})
-	if r.done = done; c.buffer == nil {
-		c.buffer = make([]byte, bufferSize)
-	}
-	go func() {
-		defer close(done)
-		n, err := r.source.Read(c.buffer)
-		c.unread, c.err = c.buffer[:n], err
-	}()
-}
-
-func (r *readAheadReader) await() error {
-	if err := cmp.Or(r.before(), r.ctx.Err()); err != nil {
-		return err
-	}
-	if r.done == nil {
-		r.readAhead()
-	}
-	for silence := time.After(idleAfter); ; {
-		select {
-		case <-r.done:
-			return nil
-		case <-r.ctx.Done():
-			return r.ctx.Err()
-		case <-silence:
-			r.idle()
-			if err := r.before(); err != nil {
+		e.content = a.decoder.frame(&e.frame, &p)
+		if e.content == contentDatagram && !a.decoder.datagram(&p, &e.datagram) {
+			e.content = contentUnopened
+		}
+		if a.read++; a.read-a.sent == batchFrames {
+			if err := a.send(nil); err != nil {
 				return err
 			}
 		}
 	}
+}
+
+// Read reads the source, which may block, once the frames so far are sent.
+func (a *readAhead) Read(p []byte) (int, error) {
+	if err := a.send(nil); err != nil {
+		return 0, err
+	}
+	return a.source.Read(p)
+}
+
+func (a *readAhead) send(end error) error {
+	a.sent = a.read
+	select {
+	case a.batches <- batch{a.read, end}:
+		return nil
+	case <-a.stop:
+		return errStopped
+	}
+}
+
+// exchange is the input's: it keeps a buffer until its frames have retired.
+func (a *readAhead) exchange(spent []byte) (spare []byte) {
+	if n := len(a.spent); n > 0 && a.spent[n-1].frames == a.read {
+		return spent // no frame has been read from it
+	}
+	if cap(spent) == bufferSize { // a larger one is left to the collector
+		a.spent = append(a.spent, spentBuffer{spent, a.read})
+	}
+	if len(a.spent) > 0 && a.spent[0].frames <= a.retired.Load() {
+		spare = a.spent[0].buffer
+		a.spent = slices.Delete(a.spent, 0, 1)
+	}
+	return spare
 }

@@ -9,6 +9,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/throttle/throttle/udp"
 )
 
 var hello = ipPacket(client4, server4, "hello")
@@ -193,17 +195,20 @@ func FuzzReader(f *testing.F) {
 		if err != nil || !slices.EqualFunc(mustRead(t, copied), frames, sameBytes) {
 			t.Fatalf("the copy differs: %v", err)
 		}
-		datagrams, summary := mustScan(t, copied)
-		if summary.Frames != len(frames) || summary.Datagrams != len(datagrams) {
-			t.Fatalf("%+v for %d frames and %d datagrams", summary, len(frames), len(datagrams))
-		}
-		if got := filter(t, limitedTo(t, "2/s,leaky"), copied); len(got.forwarded)+len(got.dropped) != len(frames) {
-			t.Fatalf("%d forwarded and %d dropped of %d frames, %v", len(got.forwarded), len(got.dropped), len(frames), got.err)
-		}
-		for _, d := range datagrams {
-			if len(d.Payload) > d.Size {
-				t.Fatalf("%d bytes of a payload of %d", len(d.Payload), d.Size)
+		var datagrams int
+		summary, err := Scan(t.Context(), mustOpen(t, copied), func(_ time.Time, d *Datagram) {
+			if datagrams++; len(d.Payload) > d.Size {
+				t.Errorf("%d bytes of a payload of %d", len(d.Payload), d.Size)
 			}
+		})
+		// Times that make no clock end a walk early.
+		if err == nil && summary.Frames != len(frames) || summary.Datagrams != datagrams {
+			t.Fatalf("%+v for %d frames and %d datagrams", summary, len(frames), datagrams)
+		}
+		limited := limitedTo(t, "2/s,leaky")
+		limited.Link = udp.Link{Latency: ms, Jitter: ms, Loss: 0.2}
+		if got := filter(t, limited, copied); len(got.forwarded)+len(got.dropped) != summary.Frames {
+			t.Fatalf("%d forwarded and %d dropped of %d frames, %v", len(got.forwarded), len(got.dropped), summary.Frames, got.err)
 		}
 	})
 }

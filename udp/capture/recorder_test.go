@@ -262,3 +262,23 @@ func TestRecorderLeavesOtherFilesAlone(t *testing.T) {
 		}
 	}
 }
+
+// A file is refused and left alone, or gains the record.
+func FuzzAddToRecording(f *testing.F) {
+	f.Add(timed(0, ms))
+	f.Add(timed(0, ms)[:80])
+	f.Fuzz(func(t *testing.T, before []byte) {
+		path := filepath.Join(t.TempDir(), "out.pcap")
+		must(t, os.WriteFile(path, before, 0o600))
+		recorder, refusal := NewRecorder(path, nil)
+		if refusal == nil {
+			recorder.Record(epoch, client4, server4, []byte("hello"))
+			must(t, recorder.Close())
+		}
+		after, err := os.ReadFile(path)
+		must(t, err)
+		if refusal != nil && !bytes.Equal(after, before) || refusal == nil && !bytes.HasSuffix(after, hello) {
+			t.Fatalf("%v, and the file is % x", refusal, after)
+		}
+	})
+}

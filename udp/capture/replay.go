@@ -122,8 +122,8 @@ func (p *Replay) Run(ctx context.Context, capture io.Reader) (summary Summary, e
 	defer context.AfterFunc(ctx, p.pipeline.Close)() // frees a player that waits for the limit
 
 	player := &player{
-		ctx: ctx, pipeline: p.pipeline, selection: selection{port: c.Port, skipReplies: !c.BothWays},
-		speed: c.Speed, onStart: c.OnStart, onLongGap: c.OnLongGap,
+		ctx: ctx, pipeline: p.pipeline, speed: c.Speed, onStart: c.OnStart, onLongGap: c.OnLongGap,
+		options: walkOptions{port: c.Port, skipReplies: !c.BothWays, anyTimes: c.Speed >= MaxSpeed},
 	}
 	summary, err = player.playLoops(capture, c.Loops)
 	err = cmp.Or(err, p.pipeline.Drain(ctx), ctx.Err())

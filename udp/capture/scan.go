@@ -20,7 +20,7 @@ func (d *Datagram) Snapped() bool { return len(d.Payload) < d.Size }
 // fragments joined. The datagram is valid only during the call. Times never
 // decrease: after a jump back in the file's, they run on from where they were.
 func Scan(ctx context.Context, r *Reader, visit func(time.Time, *Datagram)) (Summary, error) {
-	return walk(ctx, r, scanner(visit), selection{})
+	return walk(ctx, r, scanner(visit), walkOptions{})
 }
 
 type scanner func(time.Time, *Datagram)

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"io"
-	"slices"
 	"time"
 
 	"github.com/throttle/throttle/shaper/timeline"
@@ -18,6 +17,9 @@ const (
 	timeSlack     = 2 * time.Second
 	maxHeldBytes  = 16 << 20
 	maxHeldFrames = 1 << 14
+
+	// idleAfter is how long the input must be silent to count as paused.
+	idleAfter = 200 * time.Millisecond
 )
 
 // A Summary says what a capture held, besides what a limit made of it.
@@ -32,12 +34,13 @@ type Summary struct {
 	JumpsBack  int // lasting jumps back in time, as where captures were joined
 }
 
-// A selection says which datagrams a visitor sees as such. The others are
-// frames like any that hold no UDP.
-type selection struct {
+// walkOptions say what a visitor needs. A datagram that it does not want is
+// shown as a frame that holds no UDP.
+type walkOptions struct {
 	port        uint16 // of the receiver; zero is any
 	markReplies bool
 	skipReplies bool
+	anyTimes    bool // times decide nothing, so those that make no clock are no error
 }
 
 // An entry is a frame on its way through a walk.
@@ -49,7 +52,7 @@ type entry struct {
 	turn     uint64        // its place in time order, from 1; 0 until it has arrived
 	shift    time.Duration // how far the clock is ahead of the file's times, after a jump back
 	content  content
-	isReply  bool // if the selection marks replies
+	isReply  bool // if the walk marks replies
 	passed   bool // it was forwarded on arrival
 }
 
@@ -72,73 +75,82 @@ type visitor interface {
 
 type walker struct {
 	visitor   visitor
-	in        *input
-	decoder   decoder
+	input     *readAhead
 	sorter    *timeline.Sorter[*entry]
 	fragments reassembler
 	summary   Summary
 
-	selection     selection
+	options       walkOptions
 	conversations *conversations // nil unless replies matter
 	shift         time.Duration
 	lastShift     time.Duration // that the last frame showed
 
-	held          []entry // a ring
-	read, retired uint
-	spent         []spentBuffer
+	added, retired uint64 // frames
+	offset         int64  // in the file, of about the end of the last frame added
 }
 
-// A spentBuffer can be used again once so many frames have retired.
-type spentBuffer struct {
-	buffer []byte
-	frames uint
-}
-
-// walk shows v the whole capture, or as much as came before an error or the end
-// of ctx. A read of r that is blocked at that moment is left to finish alone.
-func walk(ctx context.Context, r *Reader, v visitor, s selection) (Summary, error) {
-	w := &walker{visitor: v, selection: s, in: r.in, held: make([]entry, maxHeldFrames), fragments: reassembler{open: map[assemblyKey]*assembly{}}}
-	if s.markReplies || s.skipReplies {
+// walk shows v the whole capture, or as much as came before an error or the end of ctx.
+func walk(ctx context.Context, r *Reader, v visitor, options walkOptions) (Summary, error) {
+	w := &walker{visitor: v, options: options, input: startReadAhead(r), fragments: reassembler{open: map[assemblyKey]*assembly{}}}
+	if options.markReplies || options.skipReplies {
 		w.conversations = newConversations()
 	}
 	w.sorter = timeline.NewSorter(timeSlack, w.arrive, w.jumpBack)
-	r.in.exchange = w.exchange
-	r.in.source = &readAheadReader{ctx: ctx, source: r.in.source, before: v.checkpoint, idle: w.idle}
-	err := w.readAll(r)
+	err := w.addAll(ctx)
+	close(w.input.stop)
 	w.holdAtMost(0)
-	if err == nil && w.sorter.Err() != nil {
-		err = &ReadError{r.in.offset, w.sorter.Err()}
+	if err == nil && w.sorter.Err() != nil && !options.anyTimes {
+		err = &ReadError{w.offset, w.sorter.Err()}
 	}
 	w.summary.Incomplete = w.fragments.incomplete
 	return w.summary, cmp.Or(v.checkpoint(), ctx.Err(), err)
 }
 
-func (w *walker) readAll(r *Reader) error {
-	var p packet
+func (w *walker) addAll(ctx context.Context) error {
 	for {
-		e := &w.held[w.read%maxHeldFrames]
-		e.assembly = nil
-		e.offset = w.in.offset
-		e.turn = 0
-		e.passed = false
-		if err := r.Read(&e.frame); err != nil {
-			if errors.Is(err, io.EOF) {
-				return nil
+		b := w.nextBatch(ctx)
+		for w.added < b.frames {
+			if err := w.add(w.input.entry(w.added)); err != nil {
+				return err
 			}
-			return err
 		}
-		w.read++
-		switch e.content = w.decoder.frame(&e.frame, &p); {
-		case e.content == contentFragment:
-			w.fragments.add(e, &p)
-		case e.content == contentDatagram && !w.decoder.datagram(&p, &e.datagram):
-			e.content = contentUnopened
+		w.input.retired.Store(w.retired)
+		if errors.Is(b.err, io.EOF) {
+			return nil
+		} else if b.err != nil {
+			return b.err
 		}
-		if err := w.sorter.Add(e.frame.Time, e); err != nil {
-			return &ReadError{e.offset, err}
-		}
-		w.holdAtMost(maxHeldFrames - 1)
 	}
+}
+
+func (w *walker) nextBatch(ctx context.Context) batch {
+	for silence := time.After(idleAfter); ; {
+		if err := cmp.Or(w.visitor.checkpoint(), ctx.Err()); err != nil {
+			return batch{err: err}
+		}
+		select {
+		case b := <-w.input.batches:
+			return b
+		case <-ctx.Done():
+		case <-silence:
+			if w.visitor.idle() {
+				w.sorter.Flush()
+			}
+		}
+	}
+}
+
+func (w *walker) add(e *entry) error {
+	w.added++
+	w.offset = e.offset + int64(len(e.frame.Data)+len(e.frame.options))
+	if e.content == contentFragment {
+		w.fragments.add(e)
+	}
+	if err := w.sorter.Add(e.frame.Time, e); err != nil && !w.options.anyTimes {
+		return &ReadError{e.offset, err}
+	}
+	w.holdAtMost(maxHeldFrames - 1)
+	return nil
 }
 
 func (w *walker) arrive(at time.Time, e *entry) {
@@ -168,13 +180,13 @@ func (w *walker) arrive(at time.Time, e *entry) {
 // selectDatagram counts a datagram, and hides it if it is not selected.
 func (w *walker) selectDatagram(e *entry) {
 	d := &e.datagram
-	if w.selection.port != 0 && d.To.Port() != w.selection.port {
+	if w.options.port != 0 && d.To.Port() != w.options.port {
 		w.summary.OtherPorts++
 		e.content = contentOther
 		return
 	}
 	e.isReply = w.conversations != nil && w.conversations.isReply(d.From, d.To)
-	if e.isReply && w.selection.skipReplies {
+	if e.isReply && w.options.skipReplies {
 		w.summary.Replies++
 		e.content = contentOther
 		return
@@ -187,22 +199,16 @@ func (w *walker) selectDatagram(e *entry) {
 
 func (w *walker) jumpBack(_, _ time.Time) { w.summary.JumpsBack++ }
 
-func (w *walker) idle() {
-	if w.visitor.idle() {
-		w.sorter.Flush()
-	}
-}
-
 // holdAtMost retires the frames that are ready, and hurries others while too
 // many are held.
-func (w *walker) holdAtMost(frames uint) {
-	for w.retired < w.read {
-		e := &w.held[w.retired%maxHeldFrames]
+func (w *walker) holdAtMost(frames uint64) {
+	for w.retired < w.added {
+		e := w.input.entry(w.retired)
 		switch a := e.assembly; {
 		case e.turn > 0 && (a == nil || a.abandoned || a.last != nil && a.last.turn > 0):
 			w.visitor.retire(e)
 			w.retired++
-		case w.read-w.retired <= frames && w.in.offset-e.offset <= maxHeldBytes:
+		case w.added-w.retired <= frames && w.offset-e.offset <= maxHeldBytes:
 			return
 		case e.turn > 0 && a.last == nil:
 			w.fragments.abandon(a)
@@ -210,18 +216,4 @@ func (w *walker) holdAtMost(frames uint) {
 			w.sorter.Release()
 		}
 	}
-}
-
-func (w *walker) exchange(spent []byte) (spare []byte) {
-	if n := len(w.spent); n > 0 && w.spent[n-1].frames == w.read {
-		return spent // no frame has been read from it
-	}
-	if cap(spent) == bufferSize { // a larger one is left to the collector
-		w.spent = append(w.spent, spentBuffer{spent, w.read})
-	}
-	if len(w.spent) > 0 && w.spent[0].frames <= w.retired {
-		spare = w.spent[0].buffer
-		w.spent = slices.Delete(w.spent, 0, 1)
-	}
-	return spare
 }

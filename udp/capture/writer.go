@@ -68,7 +68,8 @@ func (w *Writer) Close() error {
 
 func (w *Writer) begin(first *Interface) {
 	if !w.begun {
-		w.begun, w.buffer = true, w.encoder.appendHeader(w.buffer, first)
+		w.begun = true
+		w.buffer = w.encoder.appendHeader(w.buffer, first)
 	}
 }
 
