@@ -1,52 +1,76 @@
 package shaper
 
-import "time"
+import (
+	"errors"
+	"time"
 
-// Advance moves a Shaper with [Config.CallerClock] on to t, never back. Queued
-// units leave on the way, each at its own time. Any other Shaper ignores it.
-func (s *Shaper[T]) Advance(t time.Time) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.advance(unixInstant(t))
+	"github.com/throttle/throttle/shaper/internal/algorithm"
+)
+
+// callerTime is the clock of a Shaper with [Config.CallerClock].
+type callerTime struct {
+	now     instant
+	started bool // the limits have their starting state
 }
 
 // noTime stands for a time that the caller did not give.
 const noTime instant = -1
 
-func (s *Shaper[T]) advance(to instant) {
-	if to == noTime || !s.config.CallerClock {
-		return
+// Advance moves a Shaper with [Config.CallerClock] on to t, never back. Queued
+// units leave on the way, each at its own time. Any other Shaper refuses.
+func (s *Shaper[T]) Advance(t time.Time) error {
+	if !s.config.CallerClock {
+		return errors.New("only a Shaper with CallerClock can be told the time")
 	}
-	if !s.born {
-		s.callerTime = to
-		s.start(to)
-	}
-	if s.queue.waiting() {
-		s.runUntil(to)
-	}
-	s.callerTime = max(s.callerTime, to)
+	s.enter()
+	defer s.leave()
+	s.advance(algorithm.InstantOf(t))
+	return nil
 }
 
 // Now is the Shaper's time. On the caller's clock, inside a callback, that is
 // when the unit left or was dropped.
 func (s *Shaper[T]) Now() time.Time {
-	s.mu.Lock()
-	defer s.mu.Unlock()
+	s.gate.Lock()
+	defer s.gate.Unlock()
 	return time.Unix(0, int64(s.now()))
 }
 
 func (s *Shaper[T]) now() instant {
 	if s.config.CallerClock {
-		return s.callerTime
+		return s.time.now
 	}
-	return s.clock.now()
+	return s.gate.clock.now()
+}
+
+// takesTimes reports whether a unit can be judged at a time that its caller gives.
+// Waiting and a store go by the real clock.
+func (s *Shaper[T]) takesTimes() bool {
+	return s.config.CallerClock || s.overflow == policing && s.config.Sharing.Store == nil
+}
+
+// advance returns the time at which to judge a unit that came at at.
+func (s *Shaper[T]) advance(at instant) instant {
+	t := &s.time
+	switch {
+	case !s.config.CallerClock:
+		return at
+	case !t.started:
+		t.now, t.started = at, true
+		s.restart()
+	case at >= t.now && s.overflow == queueing:
+		s.deliver() // earlier units of this batch leave at their own time
+		s.runUntil(at)
+	}
+	t.now = max(t.now, at)
+	return t.now
 }
 
 // runUntil plays out the queue's events up to and including end.
 func (s *Shaper[T]) runUntil(end instant) {
-	for s.queue.waiting() && s.nextEvent() <= end && !s.delivery.busy {
-		s.callerTime = max(s.callerTime, s.nextEvent())
-		s.release(s.callerTime)
+	for s.queue.Waiting() && s.nextEvent() <= end && !s.outbox.forwarding {
+		s.time.now = max(s.time.now, s.nextEvent())
+		s.release(s.time.now)
 		s.deliver()
 	}
 }

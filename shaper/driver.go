@@ -1,41 +1,209 @@
 package shaper
 
+import (
+	"errors"
+	"math"
+	"time"
+
+	"github.com/throttle/throttle/shaper/internal/algorithm"
+	"github.com/throttle/throttle/shaper/internal/fairqueue"
+	"github.com/throttle/throttle/shaper/internal/limit"
+)
+
 // A Driver is a [Shaper] with the further controls that a front end needs.
 // Packages linerate and udp are built on it; most programs want a plain Shaper.
 //
 // Under a Driver, a unit that has been given to Forward counts as queued until
 // the front end reports it as Sent or Lost. So "forwarded" means that it
-// reached the output.
-type Driver[T any] struct{ *Shaper[T] }
+// reached the output. Callbacks may call any of these methods.
+type Driver[T any] struct {
+	*Shaper[T]
+	totalSettings limit.Settings
+}
 
 // DriverOptions say how a [Driver] moves units. They change no limit.
 type DriverOptions[T any] struct {
-	Async   bool
+	// Async keeps Forward and Flush off the goroutines that call Handle, if
+	// there is a queue. A stalled output then holds them up for 50 ms at most.
+	Async bool
+	// InSteps lets a bucket pass a millisecond's worth at once, where units wait.
+	// Rates of 2,000 a second and more then cost far less. Split implies it.
 	InSteps bool
-	Split   func(run T, room Cost) (head, tail T)
+	// ThreadSleep has a blocked caller sleep between steps on its own thread,
+	// which on Linux takes far less processor time than a timer.
+	ThreadSleep bool
+	// Split lets a T be a run of many units, such as a block of lines. It cuts
+	// off the longest head that costs no more than room or, failing that, the
+	// first unit. It cannot be used with [Hooks.Key] or [Hooks.Pass].
+	Split func(run T, room Cost) (head, tail T)
+	// Window, if not 0, holds units back while this many have been given to
+	// Forward and are not yet Sent or Lost. Units must be able to wait.
+	Window int
+	// Held reports memory that the front end holds, which then counts against the
+	// bound on all queues. It must not call the Driver.
+	Held func() int64
+}
+
+func (o *DriverOptions[T]) validate(c *Config, h *Hooks[T]) error {
+	switch {
+	case o.Split != nil && (h.Key != nil || h.Pass != nil):
+		return errors.New("runs cannot be split by key or exempted: hand over single units")
+	case o.Window < 0 || o.Window > 0 && !c.Waits():
+		return errors.New("a window must be above zero, and needs units that can wait")
+	}
+	return nil
+}
+
+func (o *DriverOptions[T]) mode() algorithm.Mode {
+	if o.InSteps || o.Split != nil {
+		return algorithm.WaitInSteps
+	}
+	return algorithm.Wait
+}
+
+// Control is the part of a [Driver] that does not depend on its type of unit.
+type Control interface {
+	Stats() Stats
+	Update(limits ...Limit) error
+	UpdateTotal(total ...Limit) error
+	Reset()
+	Pause()
+	Resume()
 }
 
 // NewDriver is [New] for a front end.
 func NewDriver[T any](config Config, hooks Hooks[T], options DriverOptions[T]) (*Driver[T], error) {
-	config.Async, config.InSteps, hooks.Split = options.Async, options.InSteps, options.Split
-	s, err := New(config, hooks)
+	s, err := newShaper(config, hooks, options)
 	if err != nil {
 		return nil, err
 	}
-	s.tally.confirms = true
-	return &Driver[T]{s}, nil
+	s.counts.confirms = true
+	s.counts.byReason = map[Reason]int64{}
+	d := &Driver[T]{Shaper: s}
+	d.totalSettings.Remember(config.Total)
+	return d, nil
 }
+
+// HandleBatchAt is HandleAt for many units, each with its time in Unix
+// nanoseconds. Without a queue, the callbacks come after all have been judged.
+func (d *Driver[T]) HandleBatchAt(times []int64, units []T) { d.handleBatch(units, times[:len(units)]) }
 
 // Sent counts as forwarded what was given to Forward and has reached the output.
 func (d *Driver[T]) Sent(cost Cost) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	d.tally.forwarded = d.tally.forwarded.plus(cost)
+	d.gate.Lock()
+	defer d.gate.Unlock()
+	d.counts.sent = d.counts.sent.Plus(cost)
+	d.windowOpened()
 }
 
 // Lost counts as dropped what was given to Forward but did not reach the output.
 func (d *Driver[T]) Lost(cost Cost, why Reason) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	d.tally.drop(cost, why)
+	d.gate.Lock()
+	defer d.gate.Unlock()
+	d.counts.lost = d.counts.lost.Plus(cost)
+	d.counts.byReason[why] += cost.Units
+	d.windowOpened()
+}
+
+// windowRoom is how many more units may pass before some are Sent or Lost.
+func (s *Shaper[T]) windowRoom() int64 {
+	if s.driver.Window == 0 {
+		return math.MaxInt64
+	}
+	return max(0, int64(s.driver.Window)-s.counts.unconfirmed())
+}
+
+func (d *Driver[T]) windowOpened() {
+	if d.driver.Window > 0 {
+		d.line.sleeper.Wake()
+	}
+}
+
+// Discard drops a unit that the front end has judged itself, so that it is
+// counted and reaches the drop callback like any other.
+func (d *Driver[T]) Discard(unit T, why Reason) {
+	cost := d.hooks.costOf(unit)
+	d.gate.Lock()
+	d.counts.receive(cost)
+	d.counts.dropped = d.counts.dropped.Plus(cost)
+	d.counts.byReason[why] += cost.Units
+	d.gate.Unlock()
+	d.hooks.Drop(unit, why)
+}
+
+// Bypass forwards a unit that the front end has judged itself, such as the rest
+// of one that has passed. It is counted but not charged, even after Close.
+// With a queue, the caller must see to it that no Forward is under way.
+func (d *Driver[T]) Bypass(unit T) {
+	cost := d.hooks.costOf(unit)
+	d.enter()
+	defer d.leave()
+	d.counts.receive(cost)
+	d.counts.count(cost, fairqueue.Pass)
+	d.callBack([]item[T]{{Unit: unit}})
+}
+
+// Redate makes a cost that was charged from since on count as having left now,
+// under the limits on all units. It is for an output that is read long after its write.
+func (d *Driver[T]) Redate(cost Cost, since time.Time) {
+	d.gate.Lock()
+	defer d.gate.Unlock()
+	d.limits.Redate(cost, d.gate.clock.instantOf(since), d.now())
+}
+
+// UpdateTotal is Update for [Config.Total]. No limits remove the total.
+func (d *Driver[T]) UpdateTotal(total ...Limit) error {
+	if !d.keyed() {
+		return errTotalWithoutKeys
+	}
+	if err := d.hooks.canMeasure(total); err != nil {
+		return err
+	}
+	d.gate.Lock()
+	defer d.gate.Unlock()
+	filled := d.totalSettings.Fill(total)
+	if err := d.limits.Update(filled, d.now()); err != nil {
+		return err
+	}
+	d.totalSettings.Remember(filled)
+	d.limitsChanged()
+	d.wakeAll()
+	return nil
+}
+
+// SlowDown halves the pace of the key of unit, because the work that began at
+// started was refused as too fast. Work that began before the last halving
+// causes no second one.
+func (d *Driver[T]) SlowDown(unit T, started time.Time) {
+	d.adapt(unit, func(key *fairqueue.Key[T], now instant) {
+		limits := key.Set().Limits
+		if !limits.Counts(Units) {
+			limits = d.limits.Rules().Limits
+		}
+		key.Pace().SlowDown(limits, d.gate.clock.instantOf(started), now)
+	})
+}
+
+// SpeedUp follows a success, and lets the pace of the key of unit climb back
+// toward its limit.
+func (d *Driver[T]) SpeedUp(unit T) {
+	d.adapt(unit, func(key *fairqueue.Key[T], now instant) {
+		if key.Paced() {
+			key.Pace().SpeedUp()
+			d.queue.WakeKey(key, now)
+			d.line.sleeper.Wake()
+		}
+	})
+}
+
+func (d *Driver[T]) adapt(unit T, change func(*fairqueue.Key[T], instant)) {
+	var it item[T]
+	d.describe(&it, unit, noTime)
+	if it.Exempt {
+		return
+	}
+	d.gate.Lock()
+	defer d.gate.Unlock()
+	now := d.now()
+	change(d.keyOf(&it, now), now)
 }

@@ -87,6 +87,6 @@ func ExampleParseLimit() {
 	_, err := shaper.ParseLimit("1M")
 	fmt.Println(err)
 	// Output:
-	// 2MB/s <nil>
+	// 16Mbit/s <nil>
 	// limit "1M": lines or bytes? write "1M lines/s" or 1MB/s
 }

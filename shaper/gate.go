@@ -1,121 +1,91 @@
 package shaper
 
 import (
-	"context"
-	"errors"
 	"sync"
-	"time"
+
+	"github.com/throttle/throttle/shaper/internal/algorithm"
+	"github.com/throttle/throttle/shaper/internal/limit"
 )
 
-// ErrClosed is returned to those who wait on a closed [Limiter].
-var ErrClosed = errors.New("the limiter is closed")
-
-// A gate is what a Limiter and a Shaper share: a set of limits behind a lock,
-// a clock, and the way of waiting.
-//
-// Waiters stand in line and only the first sleeps. Nothing is charged until it
-// can pass, so a cancelled wait has nothing to give back and a new rate
-// applies at once.
+// A gate is the lock around some limits, with the clock that they go by and the
+// two switches that stop them.
 type gate struct {
-	mu     sync.Mutex
-	clock  clock
-	limits set
+	sync.Mutex
+	clock  *clock
 	closed bool
 	paused bool
-
-	waiters int
-	turn    chan struct{} // held by the first in line; channels serve in order
-	sleeper sleeper
-	naps    bool // see nap
-
-	// The last waiter could have passed at due, and was let go at left.
-	due, left instant
 }
 
-func (g *gate) init() {
-	g.clock, g.turn, g.sleeper = newClock(), make(chan struct{}, 1), newSleeper()
+// These methods make a gate a [lease.Host].
+
+func (g *gate) Now() instant { return g.clock.now() }
+func (g *gate) Closed() bool { return g.closed }
+func (g *gate) Paused() bool { return g.paused }
+
+// A limitSet is the limits on all units, whether they are local or leased from a
+// store. The gate's lock is held for each call, and those that go to a store let
+// go of it meanwhile.
+type limitSet interface {
+	algorithm.Limits
+
+	// Prepare fetches credit for a cost that will not wait, and returns the time
+	// to judge it at.
+	Prepare(c Cost, now instant) instant
+	// Rules are the limits in force.
+	Rules() *algorithm.Rules
+	// Snapshot returns a copy of the state, to ask questions of. Estimate is the
+	// same without asking a store, so it may be out of date.
+	Snapshot() algorithm.Limits
+	Estimate() algorithm.Limits
+	// Update replaces the limits. Defaults are still open in list.
+	Update(list Limits, now instant) error
+	// Reset returns to the starting state.
+	Reset(now instant)
+	// Err says why the store is not working, if it is not.
+	Err() error
+	// Close hands back what is leased.
+	Close()
 }
 
-// await calls admit until it returns an instant that has come, sleeping until
-// each one that has not. The lock is held, except while waiting.
-func (g *gate) await(ctx context.Context, admit func(from, now instant) instant) error {
-	now := g.clock.now()
-	from := now
-	if now-g.left <= catchUp {
-		// A caller that comes straight back is as late as we made it.
-		from -= g.left - g.due
+// localSet is a limitSet that only this process knows.
+type localSet struct {
+	algorithm.Set
+	defaults defaults
+}
+
+// defaults are the choices that turn limits into rules and a starting state.
+type defaults struct{ waits, textbook, startEmpty bool }
+
+func (d defaults) rules(list Limits) (*algorithm.Rules, error) {
+	resolved, err := limit.Resolve(list, d.waits, d.textbook)
+	if err != nil {
+		return nil, err
 	}
-	inLine := false
-	defer func() {
-		if inLine {
-			g.leaveLine()
-		}
-	}()
-	for ; ; now = g.clock.now() {
-		if g.closed {
-			return ErrClosed
-		}
-		if err := ctx.Err(); err != nil {
-			return err
-		}
-		due := never
-		if !g.paused && (inLine || g.waiters == 0) {
-			due = admit(max(from, now-catchUp), now)
-		}
-		switch {
-		case due <= now:
-			g.due, g.left = due, now
-			return nil
-		case inLine:
-			if !g.nap(due - now) {
-				g.sleep(ctx, due-now)
-			}
-			from = min(due, g.clock.now())
-		default:
-			inLine = g.joinLine(ctx)
-		}
-	}
+	return algorithm.NewRules(resolved, d.textbook), nil
 }
 
-// joinLine waits to be first, and reports false if ctx ends before that.
-func (g *gate) joinLine(ctx context.Context) (first bool) {
-	g.waiters++
-	g.mu.Unlock()
-	select {
-	case g.turn <- struct{}{}:
-		first = true
-	case <-ctx.Done():
+func newLocalSet(list Limits, d defaults, now instant) (*localSet, error) {
+	rules, err := d.rules(list)
+	if err != nil {
+		return nil, err
 	}
-	g.mu.Lock()
-	if !first {
-		g.waiters--
-	}
-	return first
+	s := &localSet{algorithm.NewSet(rules), d}
+	s.Reset(now)
+	return s, nil
 }
 
-func (g *gate) leaveLine() {
-	g.sleeper.rest()
-	g.waiters--
-	<-g.turn
-}
+func (s *localSet) Prepare(_ Cost, now instant) instant { return now }
+func (s *localSet) Rules() *algorithm.Rules             { return s.Set.Rules }
+func (s *localSet) Snapshot() algorithm.Limits          { return s.Clone() }
+func (s *localSet) Estimate() algorithm.Limits          { return s.Clone() }
+func (s *localSet) Reset(now instant)                   { s.Set.Reset(s.defaults.startEmpty, now) }
+func (s *localSet) Err() error                          { return nil }
+func (s *localSet) Close()                              {}
 
-func (g *gate) sleep(ctx context.Context, d time.Duration) {
-	g.mu.Unlock()
-	defer g.mu.Lock()
-	g.sleeper.sleep(ctx, d)
-}
-
-// nap sleeps out the gap between two steps of a stream on the caller's own
-// thread, if it can. At a thousand gaps a second, waking the runtime's threads
-// for each would cost more than moving the data.
-func (g *gate) nap(d time.Duration) bool {
-	if !g.naps || d > pace {
-		return false
+func (s *localSet) Update(list Limits, now instant) error {
+	rules, err := s.defaults.rules(list)
+	if err == nil {
+		s.Set.Update(rules, now)
 	}
-	before := g.clock.now()
-	g.mu.Unlock()
-	sleepThread(d)
-	g.mu.Lock()
-	g.naps = g.clock.now() > before // a test's clock stands still
-	return g.naps
+	return err
 }

@@ -1,6 +1,8 @@
 package shaper_test
 
 import (
+	"context"
+	"errors"
 	"math/rand/v2"
 	"sync"
 	"testing"
@@ -65,7 +67,8 @@ type outcome struct {
 // rig is a Shaper of packets that records its callbacks.
 type rig struct {
 	*shaper.Shaper[packet]
-	start time.Time
+	driver *shaper.Driver[packet] // if it is driven
+	start  time.Time
 
 	mu                 sync.Mutex
 	forwarded, dropped []outcome
@@ -77,7 +80,13 @@ type hookChange func(*shaper.Hooks[packet])
 func byKey(h *shaper.Hooks[packet])      { h.Key = func(p packet) []byte { return []byte(p.key) } }
 func passUrgent(h *shaper.Hooks[packet]) { h.Pass = func(p packet) bool { return p.urgent } }
 
-func newRig(config shaper.Config, changes ...hookChange) *rig {
+func newRig(config shaper.Config, changes ...hookChange) *rig { return buildRig(config, nil, changes) }
+
+func newDrivenRig(config shaper.Config, options shaper.DriverOptions[packet], changes ...hookChange) *rig {
+	return buildRig(config, &options, changes)
+}
+
+func buildRig(config shaper.Config, options *shaper.DriverOptions[packet], changes []hookChange) *rig {
 	r := &rig{start: time.Now()}
 	record := func(to *[]outcome, p packet, why shaper.Reason) {
 		r.mu.Lock()
@@ -92,10 +101,15 @@ func newRig(config shaper.Config, changes ...hookChange) *rig {
 	for _, change := range changes {
 		change(&hooks)
 	}
-	r.Shaper = must(shaper.New(config, hooks))
+	if options == nil {
+		r.Shaper = must(shaper.New(config, hooks))
+	} else {
+		r.driver = must(shaper.NewDriver(config, hooks, *options))
+		r.Shaper = r.driver.Shaper
+	}
 	if config.CallerClock {
 		r.start = epoch
-		r.Advance(epoch)
+		r.advance(0)
 	}
 	return r
 }
@@ -108,7 +122,7 @@ func (r *rig) send(n int, p packet) {
 	}
 }
 
-func (r *rig) advance(to time.Duration) { r.Advance(epoch.Add(to)) }
+func (r *rig) advance(to time.Duration) { must(0, r.Advance(epoch.Add(to))) }
 
 func ids(outcomes []outcome) (list []int) {
 	for _, o := range outcomes {
@@ -143,4 +157,23 @@ func mostWithin(outcomes []outcome, span time.Duration) (most int) {
 		most = max(most, last-first+1)
 	}
 	return most
+}
+
+// cancelAfter returns a context that ends after d, with no deadline to give that away.
+func cancelAfter(t *testing.T, d time.Duration) context.Context {
+	ctx, cancel := context.WithCancel(t.Context())
+	time.AfterFunc(d, cancel)
+	return ctx
+}
+
+// waitTold is how long a Wait for n says that it would take.
+func waitTold(t *testing.T, l *shaper.Limiter, n int) time.Duration {
+	t.Helper()
+	ctx, cancel := context.WithTimeout(t.Context(), 1)
+	defer cancel()
+	missed, ok := errors.AsType[*shaper.DeadlineError](l.Wait(ctx, n))
+	if !ok {
+		t.Fatalf("Wait(%d) did not fail at once", n)
+	}
+	return missed.Wait
 }

@@ -1,11 +1,22 @@
 package shaper
 
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"reflect"
+	"unsafe"
+
+	"github.com/throttle/throttle/shaper/internal/fairqueue"
+)
+
 // Hooks connect a [Shaper] to its units. Only Forward is required.
 //
 // Forward, Drop and Flush are the callbacks. They run with no lock held, and
 // may call the Shaper. Without a queue they run inside Handle. With one, they
 // may also run on the Shaper's goroutine: Forward and Flush one call at a
-// time, in order, but Drop beside them and beside itself.
+// time, in order, but Drop beside them and beside itself. If a callback panics
+// and the program recovers, the Shaper carries on with the next unit.
 //
 // The other hooks must be quick, and must not call the Shaper.
 type Hooks[T any] struct {
@@ -18,32 +29,107 @@ type Hooks[T any] struct {
 	// a stalled output earns no second burst.
 	Flush func()
 
-	// Cost says what a unit is charged. The default is one unit and no bytes.
+	// Cost says what a unit is charged. The default is one unit, so a limit on
+	// bytes or tokens needs this hook.
 	Cost func(unit T) Cost
 	// Key names the stream that a unit belongs to. Only a 64-bit hash is kept,
 	// so the slice may be reused, and a long key costs no memory.
 	Key func(unit T) []byte
+	// Class names the entry of [Config.LimitsFor] for a unit whose key is new,
+	// such as the subnet of its address. The default is the key itself.
+	Class func(unit T) string
 	// Pass exempts a unit: it overtakes those that wait, and is not charged.
 	Pass func(unit T) bool
 	// Keep is called for a unit whose callback will come after Handle returns.
-	// It returns a copy that shares no memory with the caller's buffers.
+	// It returns a copy that shares no memory with the caller's buffers. By
+	// default a []byte is copied, and any other unit is kept as it is.
 	Keep func(unit T) T
-	// Size is the memory that a queued unit holds, where that may be more than
+	// Size is the memory that a queued unit points to, where that may be more than
 	// its cost in bytes. It counts against the bound on all queues together.
 	Size func(unit T) int64
-	// Split lets a T be a run of many units, such as a block of lines. It cuts
-	// off the longest head that costs no more than room or, failing that, the
-	// first unit. It cannot be used with Key, Pass or a queue.
-	Split func(run T, room Cost) (head, tail T)
 }
 
-// An item is a unit on its way through a Shaper.
-type item[T any] struct {
-	unit      T
-	cost      Cost
-	key       uint64
-	footprint int64 // where there is a queue
-	exempt    bool
-	flow      *flow[T] // once charged
-	reason    Reason   // once dropped
+func (h *Hooks[T]) validate(c *Config) error {
+	switch {
+	case h.Forward == nil:
+		return errors.New("no forward callback given")
+	case h.Key == nil && len(c.Total) > 0:
+		return errTotalWithoutKeys
+	case h.Key == nil && (len(c.LimitsFor) > 0 || c.MaxKeys != 0 || h.Class != nil):
+		return errors.New("limits for some keys, or a number of keys, need keys: set Hooks.Key")
+	case h.Cost == nil && (c.Queue.Bytes > 0 || c.Queue.Tokens > 0):
+		return errors.New("the queue's size is not a count, so it needs Hooks.Cost to measure each unit")
+	}
+	for list := range c.allLimits {
+		if err := h.canMeasure(list); err != nil {
+			return err
+		}
+	}
+	return h.canMeasure(c.Sharing.Fallback)
+}
+
+var errTotalWithoutKeys = errors.New("a total caps all keys together, and there are no keys")
+
+// canMeasure refuses a limit that no unit would be charged to.
+func (h *Hooks[T]) canMeasure(list Limits) error {
+	for _, l := range list {
+		if h.Cost == nil && l.Measure != Units && !l.IsUnlimited() {
+			return fmt.Errorf("the limit %v counts %v, so it needs Hooks.Cost to measure each unit", l, l.Measure)
+		}
+	}
+	return nil
+}
+
+func (h *Hooks[T]) setDefaults() {
+	if h.Drop == nil {
+		h.Drop = func(T, Reason) {}
+	}
+	if h.Keep != nil {
+		return
+	}
+	h.Keep = func(unit T) T { return unit }
+	// Readers reuse their buffers, so a queue must not hold on to one.
+	if t := reflect.TypeFor[T](); t.Kind() == reflect.Slice && t.Elem().Kind() == reflect.Uint8 {
+		asBytes := func(unit *T) *[]byte { return (*[]byte)(unsafe.Pointer(unit)) }
+		h.Keep = func(unit T) T {
+			*asBytes(&unit) = bytes.Clone(*asBytes(&unit))
+			return unit
+		}
+		if h.Size == nil {
+			h.Size = func(unit T) int64 { return int64(len(*asBytes(&unit))) }
+		}
+	}
+}
+
+func (h *Hooks[T]) costOf(unit T) Cost {
+	if h.Cost == nil {
+		return Cost{Units: 1}
+	}
+	c := h.Cost(unit)
+	return Cost{Units: max(c.Units, 0), Bytes: max(c.Bytes, 0), Tokens: max(c.Tokens, 0)}
+}
+
+// call is the one loop that hands judged units to their callbacks. flush says
+// that a Flush is owed for earlier units.
+func (h *Hooks[T]) call(items []item[T], flush bool) {
+	next, done := 0, false
+	defer func() {
+		if !done { // a callback has panicked, and the other units are still owed theirs
+			h.call(items[next:], flush)
+		}
+	}()
+	for next < len(items) {
+		it := &items[next]
+		next++
+		if it.Verdict == fairqueue.Pass {
+			flush = true
+			h.Forward(it.Unit)
+		} else {
+			h.Drop(it.Unit, reasons[it.Verdict])
+		}
+	}
+	done = true
+	if flush && h.Flush != nil {
+		h.Flush()
+	}
 }

@@ -33,9 +33,7 @@ func TestAClaimEndsWithItsProcess(t *testing.T) {
 		m := &memory{roundTrip: ms / 5}
 		large := sharedLimiter(t, m, "5/h")
 		large.AllowN(3)
-		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
-		defer cancel()
-		equal(t, "error", large.Wait(ctx, 5), context.DeadlineExceeded)
+		equal(t, "error", large.Wait(cancelAfter(t, time.Second), 5), context.Canceled)
 		equal(t, "error", large.Close(), nil)
 		equal(t, "what remains is free", takeOnce(m, "5/h", 2), true)
 	})

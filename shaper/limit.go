@@ -1,129 +1,91 @@
 package shaper
 
 import (
-	"errors"
-	"fmt"
-	"math"
-	"strconv"
-	"strings"
 	"time"
+
+	"github.com/throttle/throttle/shaper/internal/algorithm"
+	"github.com/throttle/throttle/shaper/internal/limit"
 )
 
-// Bounds on a [Limit].
+// A Limit is a rate, Count per Period, and how to enforce it:
+//
+//	Count     int64
+//	Period    time.Duration // at most 366 days
+//	Measure   Measure       // what Count counts; the default is Units
+//	Algorithm Algorithm
+//	Burst     int64 // a token bucket's size; 0 means Count
+//	Slots     int   // a rolling window's sub-windows, 20 to 10,000; 0 means 20
+//	Local     bool  // left out of Sharing
+//	Bits      bool  // String spells the rate in bits; Count is bytes all the same
+//
+// It works as a flag value and as text in configuration files; see [ParseLimit].
+type Limit = limit.Limit
+
+// Limits are several limits that apply together. String spells them for a
+// message, Counts reports whether any restricts a [Measure], and Shortest finds
+// the one with the shortest period.
+type Limits = limit.List
+
+// Cost is an amount in each measure: what a unit is charged, what a queue holds,
+// what has been counted. Its fields are Units, Bytes and Tokens, all int64.
+type Cost = limit.Cost
+
+// Measure says which field of a [Cost] a limit counts.
+type Measure = limit.Measure
+
+// The measures.
 const (
-	maxPeriod = 366 * day
-	minSlots  = 20 // a rolling window loses up to 1/slots of its rate
-	maxSlots  = 10_000
+	Units  = limit.Units // lines, datagrams or calls
+	Bytes  = limit.Bytes
+	Tokens = limit.Tokens // a weight of your own, such as the tokens of a prompt
 )
 
-// A Limit is a rate, Count per Period, and how to enforce it. It works as a
-// flag value and as text in configuration files; see [ParseLimit].
-type Limit struct {
-	Count     int64
-	Period    time.Duration // at most 366 days
-	Measure   Measure
-	Algorithm Algorithm
-	Burst     int64 // a token bucket's size; 0 means Count
-	Slots     int   // a rolling window's sub-windows, 20 to 10,000; 0 means 20
-}
+// Algorithm names a way of holding units to a rate.
+//
+// The zero value leaves the choice open. Where units can wait, it becomes
+// [LeakyBucket] for the shortest period and [RollingWindow] for longer ones.
+// Where they cannot, it becomes [TokenBucket] for a period under a minute, and
+// otherwise [RollingWindow].
+type Algorithm = limit.Algorithm
+
+const (
+	// TokenBucket holds Burst tokens, starts full and refills continuously.
+	// A unit passes if its whole cost is there.
+	TokenBucket = limit.TokenBucket
+	// LeakyBucket lets a unit leave once the one before has had its cost ÷ rate.
+	LeakyBucket = limit.LeakyBucket
+	// FixedWindow passes Count in each window. Windows start at multiples of
+	// the period in Unix time.
+	FixedWindow = limit.FixedWindow
+	// SlidingWindow also counts the previous fixed window, weighted by the
+	// share of it that lies within one period of now.
+	SlidingWindow = limit.SlidingWindow
+	// RollingWindow never passes more than Count in any interval of one period.
+	RollingWindow = limit.RollingWindow
+)
+
+// Never is the wait for something that will not pass, however long one waits.
+const Never time.Duration = algorithm.Never
 
 // Unlimited returns the limit that passes everything.
-func Unlimited() Limit { return Limit{Count: math.MaxInt64} }
+func Unlimited() Limit { return limit.Unlimited() }
 
-// IsUnlimited reports whether l passes everything.
-func (l Limit) IsUnlimited() bool { return l.Count == math.MaxInt64 && l.Period == 0 }
+// ParseLimit reads RATE[,ALGORITHM][,burst=N][,slots=N][,local], where RATE is like
+//
+//	100/s  100  0.5/s  30/min  5/15s  1/day  10k lines/s  500pps
+//	500B/s  64kB/s  1MiB/s  10MB  8Mbit/s  512kbps  90k tokens/min  unlimited
+//
+// Spaces and letter case do not matter, except b against B. What could mean
+// two things, such as 1M or 1mb/s, is refused with the spellings to choose from.
+func ParseLimit(text string) (Limit, error) { return limit.Parse(text) }
 
-func (l Limit) validate() error {
-	switch {
-	case l.IsUnlimited():
-		return nil
-	case l.Count <= 0:
-		return errors.New(`the count must be above zero; for no limit, write "unlimited"`)
-	case l.Period <= 0 || l.Period > maxPeriod:
-		return errors.New("the period must be between 1ns and 366 days")
-	case l.Measure > Bytes || l.Algorithm > RollingWindow:
-		return errors.New("no such measure or algorithm")
-	case l.Burst < 0:
-		return errors.New("the burst must be above zero")
-	case l.Slots != 0 && (l.Slots < minSlots || l.Slots > maxSlots):
-		return fmt.Errorf("slots must be between %d and %d", minSlots, maxSlots)
-	case l.Burst != 0 && l.named() != TokenBucket:
-		return fmt.Errorf("%v has no burst: leave the burst out, or choose token", l.named())
-	case l.Slots != 0 && l.named() != RollingWindow:
-		return fmt.Errorf("%v has no slots: leave them out, or choose rolling", l.named())
-	}
-	return nil
-}
+// ParseAlgorithm reads a full name, such as "token-bucket", or a short one,
+// such as "token".
+func ParseAlgorithm(name string) (Algorithm, error) { return limit.ParseAlgorithm(name) }
 
-// named is the algorithm that l names or implies, if any.
-func (l Limit) named() Algorithm {
-	switch {
-	case l.Algorithm != 0:
-		return l.Algorithm
-	case l.Burst != 0:
-		return TokenBucket
-	case l.Slots != 0:
-		return RollingWindow
-	}
-	return 0
-}
+// ParseSize reads a count, such as "100" or "10k lines", a number of bytes, such
+// as "64KiB", or "2k tokens". The other fields of the result are zero.
+func ParseSize(text string) (Cost, error) { return limit.ParseSize(text) }
 
-// String spells l so that [ParseLimit] reads it back. The zero Limit is "".
-func (l Limit) String() string {
-	switch {
-	case l == Limit{}:
-		return ""
-	case l.IsUnlimited():
-		return "unlimited"
-	}
-	text := formatAmount(l.Count, l.Measure) + "/" + formatPeriod(l.Period)
-	if l.Algorithm != 0 {
-		text += "," + l.Algorithm.short()
-	}
-	if l.Burst != 0 {
-		text += ",burst=" + formatAmount(l.Burst, l.Measure)
-	}
-	if l.Slots != 0 {
-		text += ",slots=" + strconv.Itoa(l.Slots)
-	}
-	return text
-}
-
-// JoinLimits spells several limits for a message: "10/s and 1000/h".
-func JoinLimits(limits []Limit) string {
-	texts := make([]string, len(limits))
-	for i, l := range limits {
-		texts[i] = l.String()
-	}
-	return strings.Join(texts, " and ")
-}
-
-// Set implements [flag.Value].
-func (l *Limit) Set(text string) error {
-	parsed, err := ParseLimit(text)
-	if err == nil {
-		*l = parsed
-	}
-	return err
-}
-
-// Type names the value in the help of github.com/spf13/pflag.
-func (l *Limit) Type() string { return "limit" }
-
-// MarshalText implements [encoding.TextMarshaler].
-func (l Limit) MarshalText() ([]byte, error) { return []byte(l.String()), nil }
-
-// UnmarshalText implements [encoding.TextUnmarshaler].
-func (l *Limit) UnmarshalText(text []byte) error { return l.Set(string(text)) }
-
-// Limits are several limits that apply together.
-type Limits []Limit
-
-// String spells the limits for a message: "10/s and 1000/h".
-func (list Limits) String() string { return JoinLimits(list) }
-
-// Counts reports whether any of the limits restricts m.
-func (list Limits) Counts(m Measure) bool { return list.Shortest(m) >= 0 }
-
-// Shortest is the index of the limit on m with the shortest period, or -1.
-func (list Limits) Shortest(m Measure) int { return Pacer(list, m) }
+// ParsePeriod reads a span of up to 366 days: "s", "15s", "1.5 hours" or "1h30m".
+func ParsePeriod(text string) (time.Duration, error) { return limit.ParsePeriod(text) }

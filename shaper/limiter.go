@@ -3,7 +3,12 @@ package shaper
 import (
 	"context"
 	"errors"
+	"slices"
+	"sync/atomic"
 	"time"
+
+	"github.com/throttle/throttle/shaper/internal/algorithm"
+	"github.com/throttle/throttle/shaper/internal/limit"
 )
 
 // A Limiter decides whether, or when, something may happen. It is safe for
@@ -11,167 +16,199 @@ import (
 //
 // Use Allow to refuse the excess, Wait to slow it down, and Next to tell a
 // client when to come back. A refusal and a cancelled wait spend nothing.
-// Each n is in what the limits count, units or bytes.
+// Each n is in what the limits count: units, bytes or tokens.
 type Limiter struct {
-	gate
-	config Config
+	// notBefore is a time before which nothing fits, or 0. It lets a flood be
+	// refused without taking the lock.
+	notBefore  atomic.Int64
+	remembers  bool // whether notBefore is ever set
+	gate       gate
+	limits     limitSet
+	line       *line
+	settings   limit.Settings
+	textbook   bool
+	streamPace algorithm.Set // see [Limiter.paceStreams]
 }
 
 // NewLimiter returns a Limiter for limit and for any more limits among the
 // options. Its default algorithm is that for units that cannot wait.
 func NewLimiter(limit Limit, options ...Option) (*Limiter, error) {
-	return NewLimiterFrom(configure(limit, options))
+	config, err := configure(limit, options)
+	if err != nil {
+		return nil, err
+	}
+	return NewLimiterFrom(config)
 }
 
 // NewLimiterFrom is [NewLimiter] for a Config.
 func NewLimiterFrom(config Config) (*Limiter, error) {
-	l := &Limiter{config: config}
-	if c := l.config; c.Block || c.Queue != (Cost{}) || c.MaxDelay != 0 || c.CallerClock {
-		return nil, errors.New("blocking, queues and the caller's clock are options of a Shaper: a Limiter has Wait and AllowAt")
+	if config.MaxKeys != 0 || len(config.LimitsFor) > 0 {
+		return nil, errors.New("a Limiter has no keys: use NewKeyed")
 	}
-	if err := l.config.validate(); err != nil {
+	if err := config.validateForLimiter(); err != nil {
 		return nil, err
 	}
-	l.init()
-	if err := l.Update(l.config.Limits...); err != nil {
+	l := newLimiter(config)
+	limits, err := openLimits(&l.gate, &config, config.filled(), config.defaults(false), l.line.sleeper.Wake, func() {})
+	if err != nil {
 		return nil, err
 	}
-	l.Reset()
-	if err := l.share(); err != nil {
-		return nil, err
-	}
+	l.limits = limits
+	// Only an exact, local limit can say how long its refusal holds.
+	l.remembers = config.Sharing.Store == nil && !config.Textbook
+	l.paceStreams(config.filled())
 	return l, nil
 }
 
+func newLimiter(config Config) *Limiter {
+	l := &Limiter{settings: config.settings(), textbook: config.Textbook}
+	l.gate.clock = newClock()
+	l.line = newLine(&l.gate)
+	l.streamPace = algorithm.NewSet(algorithm.NewRules(nil, false))
+	return l
+}
+
 // Allow reports whether one unit may pass now, and charges it if so.
-func (l *Limiter) Allow() bool { return l.allow(l.clock.now(), 1) }
+func (l *Limiter) Allow() bool { return l.allow(l.gate.clock.now(), 1) }
 
 // AllowN is Allow for n at once. It refuses more than Capacity, except under a
 // leaky bucket, and refuses while others Wait.
-func (l *Limiter) AllowN(n int) bool { return l.allow(l.clock.now(), n) }
+func (l *Limiter) AllowN(n int) bool { return l.allow(l.gate.clock.now(), n) }
 
 // AllowAt is AllowN at time t. A time before one already seen counts as that
 // one, and a shared Limiter goes by its store's clock instead.
-func (l *Limiter) AllowAt(t time.Time, n int) bool { return l.allow(l.clock.instantOf(t), n) }
+func (l *Limiter) AllowAt(t time.Time, n int) bool { return l.allow(l.gate.clock.instantOf(t), n) }
 
 func (l *Limiter) allow(now instant, n int) bool {
-	l.mu.Lock()
-	if l.limits.purse != nil && n >= 0 && l.waiters == 0 {
-		now = l.limits.purse.fill(both(n), l.clock.now())
+	notBefore := instant(l.notBefore.Load())
+	if n < 0 || n > 0 && now < notBefore {
+		return false
 	}
-	ok := n >= 0 && !l.closed && l.waiters == 0 && l.limits.admit(nil, both(n), nowOrNever, now, now) <= now
-	l.mu.Unlock()
+	c := limit.InAll(int64(n))
+	l.gate.Lock()
+	if notBefore != 0 {
+		l.notBefore.Store(0)
+	}
+	if l.line.waiters == 0 {
+		now = l.limits.Prepare(c, now)
+	}
+	open := !l.gate.closed && l.line.waiters == 0
+	ok := open && algorithm.Admit(l.limits, c, algorithm.NoWait, now, now) <= now
+	if !ok && open && n == 1 && l.remembers {
+		l.notBefore.Store(int64(l.limits.Due(c, algorithm.Wait, now, now)))
+	}
+	l.gate.Unlock()
 	return ok
 }
 
+var errTextbookWaits = errors.New("the textbook rules cannot wait: use Allow")
+
 // Wait blocks until n fit and charges them, serving callers in order. More
-// than Capacity pass once the limits are at rest, and leave a debt. The error
-// is that of ctx, or [ErrClosed].
+// than Capacity pass once the limits are at rest, and leave a debt.
+//
+// If the turn would come after the deadline of ctx, it fails at once with a
+// [*DeadlineError]. Other errors are that of ctx, and [ErrClosed].
 func (l *Limiter) Wait(ctx context.Context, n int) error {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	switch {
-	case n < 0:
-		return errors.New("cannot wait for a negative number")
-	case l.config.Textbook:
-		return errors.New("the textbook rules cannot wait: use Allow")
+	if l.textbook {
+		return errTextbookWaits
 	}
-	return l.await(ctx, func(from, now instant) instant {
-		return l.limits.admit(nil, both(n), willWait, from, now)
-	})
+	l.gate.Lock()
+	defer l.gate.Unlock()
+	return l.line.waitFor(ctx, wholeSet{l.limits}, n)
 }
 
-// Next says how long it is until n fit, if nothing else passes first.
-func (l *Limiter) Next(n int) time.Duration { return l.next(l.clock.now(), n) }
+// Next says how long it is until AllowN(n) would succeed, if nobody else comes
+// first. It is [Never] if AllowN always refuses n, and after Close.
+func (l *Limiter) Next(n int) time.Duration { return l.next(l.gate.clock.now(), n) }
 
 // NextAt is Next, counted from time t.
-func (l *Limiter) NextAt(t time.Time, n int) time.Duration { return l.next(l.clock.instantOf(t), n) }
+func (l *Limiter) NextAt(t time.Time, n int) time.Duration {
+	return l.next(l.gate.clock.instantOf(t), n)
+}
 
 func (l *Limiter) next(now instant, n int) time.Duration {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	limits, ahead := l.outlook()
-	now += ahead
-	return limits.due(both(n), willWait, now, now) - now
+	l.gate.Lock()
+	defer l.gate.Unlock()
+	c := limit.InAll(int64(n))
+	if n < 0 || l.gate.closed || l.limits.Rules().Oversize(c) {
+		return Never
+	}
+	return l.line.next(wholeSet{l.limits}, c, now)
 }
 
 // Limits returns the limits in force, with every default written out.
 func (l *Limiter) Limits() []Limit {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	var limits []Limit
-	for _, r := range l.limits.rules {
-		limits = append(limits, r.Limit)
-	}
-	if limits == nil {
+	l.gate.Lock()
+	defer l.gate.Unlock()
+	return inForce(l.limits.Rules())
+}
+
+func inForce(rules *algorithm.Rules) []Limit {
+	if len(rules.List) == 0 {
 		return []Limit{Unlimited()}
 	}
-	return limits
+	return slices.DeleteFunc(slices.Clone(rules.Limits), Limit.IsUnlimited)
 }
 
 // Capacity is the most that fits at once: the least burst or count of the limits.
 func (l *Limiter) Capacity() int64 {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	most := l.limits.capacity()
-	return min(most.Units, most.Bytes)
+	l.gate.Lock()
+	defer l.gate.Unlock()
+	return limit.Least(l.limits.Rules().Capacity())
 }
 
 // Remaining is how much fits now.
 func (l *Limiter) Remaining() int64 {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.closed {
+	l.gate.Lock()
+	defer l.gate.Unlock()
+	if l.gate.closed {
 		return 0
 	}
-	limits, ahead := l.outlook()
-	now := l.clock.now() + ahead
-	room := limits.room(nowOrNever, now, now)
-	return min(room.Units, room.Bytes)
+	snapshot := l.limits.Snapshot()
+	now := l.gate.Now()
+	return limit.Least(snapshot.Room(algorithm.NoWait, now, now))
 }
 
-// Update replaces the limits and wakes those who wait. A window keeps its
+// Update replaces the limits and wakes those who wait. The algorithm and burst
+// that were chosen stay, unless the new limit names its own. A window keeps its
 // counts; a bucket keeps its level, capped at the new burst, or its debt.
 func (l *Limiter) Update(limits ...Limit) error {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	config := l.config
-	config.Limits = limits
-	resolved, _, err := config.resolve(false)
-	if err != nil {
+	l.gate.Lock()
+	defer l.gate.Unlock()
+	filled := l.settings.Fill(limits)
+	if err := checkOneMeasure(filled); err != nil {
 		return err
 	}
-	next := newSet(resolved, config.Textbook)
-	if next.counts(Units) && next.counts(Bytes) {
-		return errors.New("a Limiter counts units or bytes: for both, use a Shaper")
+	if err := l.limits.Update(filled, l.gate.Now()); err != nil {
+		return err
 	}
-	if l.limits.purse != nil {
-		return l.limits.purse.update(l.config, limits, false)
-	}
-	l.limits = l.limits.successor(next.rules, l.clock.now())
-	l.sleeper.wake()
+	l.settings.Remember(filled)
+	l.paceStreams(filled)
+	l.changed()
 	return nil
 }
 
 // Reset returns to the starting state, full or empty.
 func (l *Limiter) Reset() {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.resetShared()
-	l.limits.reset(l.config.StartEmpty, l.clock.now())
-	l.sleeper.wake()
+	l.gate.Lock()
+	defer l.gate.Unlock()
+	l.limits.Reset(l.gate.Now())
+	l.streamPace.Refill()
+	l.changed()
 }
 
 // Close refuses everything from now on, and ends each Wait with [ErrClosed].
 // A Limiter that is not shared and that nobody waits on holds nothing, and need not be closed.
 func (l *Limiter) Close() error {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.closed = true
-	l.sleeper.wake()
-	l.closeShared()
+	l.gate.Lock()
+	defer l.gate.Unlock()
+	l.gate.closed = true
+	l.changed()
+	l.limits.Close()
 	return nil
 }
 
-// both is n in whichever measure the limits count.
-func both(n int) Cost { return Cost{int64(n), int64(n)} }
+func (l *Limiter) changed() {
+	l.notBefore.Store(0)
+	l.line.wake()
+}

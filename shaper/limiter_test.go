@@ -157,11 +157,10 @@ func TestUpdateWakesAWaiter(t *testing.T) {
 func TestCancelledWaitSpendsNothing(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		l := limiter("10/s", shaper.StartEmpty())
-		ctx, cancel := context.WithTimeout(t.Context(), 500*ms)
-		defer cancel()
+		ctx := cancelAfter(t, 500*ms)
 		var waiters sync.WaitGroup
 		for range 3 {
-			waiters.Go(func() { equal(t, "error", l.Wait(ctx, 10), context.DeadlineExceeded) })
+			waiters.Go(func() { equal(t, "error", l.Wait(ctx, 10), context.Canceled) })
 		}
 		waiters.Wait()
 		equal(t, "passed", spend(l, time.Now()), 5)

@@ -1,47 +1,78 @@
 package shaper
 
-import "time"
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"time"
+)
 
-// An Option adjusts [NewLimiter] or one of the short constructors of a
-// [Shaper]. A [Limit] is an Option too: it adds itself to the limits.
-type Option interface{ apply(*Config) }
-
-type option func(*Config)
-
-func (o option) apply(c *Config) { o(c) }
-func (l Limit) apply(c *Config)  { c.Limits = append(c.Limits, l) }
-
-// Burst sets the size of a token bucket.
-func Burst(n int64) Option {
-	return option(func(c *Config) { c.Burst = Cost{}.with(c.Limits[0].Measure, n) })
+// An Option adjusts [NewLimiter], [NewKeyed] or one of the short constructors of
+// a [Shaper]. A [Limit] is an Option too: it adds itself to the limits. So is a
+// [Sharing].
+type Option interface {
+	// IsOption only marks the types that are options.
+	IsOption()
 }
 
+type (
+	setting func(*Config)
+	burst   int64
+)
+
+func (setting) IsOption() {}
+func (burst) IsOption()   {}
+
+// Burst sets the size of the token bucket that the constructor's own limit describes.
+func Burst(n int64) Option { return burst(n) }
+
 // StartEmpty begins with no credit.
-func StartEmpty() Option { return option(func(c *Config) { c.StartEmpty = true }) }
+func StartEmpty() Option { return setting(func(c *Config) { c.StartEmpty = true }) }
 
 // Textbook sets [Config.Textbook].
-func Textbook() Option { return option(func(c *Config) { c.Textbook = true }) }
+func Textbook() Option { return setting(func(c *Config) { c.Textbook = true }) }
 
 // Block makes a Shaper's Handle wait instead of dropping.
-func Block() Option { return option(func(c *Config) { c.Block = true }) }
+func Block() Option { return setting(func(c *Config) { c.Block = true }) }
 
 // Queue lets n units wait in a Shaper, and says who goes when more come.
 func Queue(n int64, p Policy) Option {
-	return option(func(c *Config) { c.Queue, c.Policy = Cost{Units: n}, p })
+	return setting(func(c *Config) { c.Queue, c.Policy = Cost{Units: n}, p })
 }
 
 // MaxDelay lets units wait in a Shaper for at most d.
-func MaxDelay(d time.Duration) Option { return option(func(c *Config) { c.MaxDelay = d }) }
+func MaxDelay(d time.Duration) Option { return setting(func(c *Config) { c.MaxDelay = d }) }
 
 // CallerClock sets [Config.CallerClock].
-func CallerClock() Option { return option(func(c *Config) { c.CallerClock = true }) }
+func CallerClock() Option { return setting(func(c *Config) { c.CallerClock = true }) }
 
-func configure(first Limit, options []Option) Config {
+func configure(first Limit, options []Option) (Config, error) {
 	c := Config{Limits: []Limit{first}}
 	for _, o := range options {
-		o.apply(&c)
+		switch o := o.(type) {
+		case Limit:
+			c.Limits = append(c.Limits, o)
+		case *Limit:
+			c.Limits = append(c.Limits, *o)
+		case Sharing:
+			c.Sharing = o
+		case *Sharing:
+			c.Sharing = *o
+		case setting:
+			o(&c)
+		case burst:
+			if o <= 0 {
+				return c, errors.New("the burst must be above zero")
+			}
+			if own := cmp.Or(c.Limits[0].Burst, int64(o)); own != int64(o) {
+				return c, fmt.Errorf("the burst is given twice, as %d and %d", own, o)
+			}
+			c.Limits[0].Burst = int64(o)
+		default:
+			return c, fmt.Errorf("%T is no option of this package", o)
+		}
 	}
-	return c
+	return c, nil
 }
 
 // NewTokenBucket returns a Shaper that forwards count units a period, in
@@ -75,8 +106,10 @@ func NewRollingWindow[T any](count int64, period time.Duration, forward, drop fu
 }
 
 func newWith[T any](a Algorithm, count int64, period time.Duration, forward, drop func(T), options []Option) (*Shaper[T], error) {
-	config := configure(Limit{Count: count, Period: period}, options)
-	config.Algorithm = a
+	config, err := configure(Limit{Count: count, Period: period, Algorithm: a}, options)
+	if err != nil {
+		return nil, err
+	}
 	hooks := Hooks[T]{Forward: forward}
 	if drop != nil {
 		hooks.Drop = func(unit T, _ Reason) { drop(unit) }

@@ -18,7 +18,9 @@ var spellings = map[string]string{
 	"20 qps": "20/s", "5 ops": "5/s", "5 messages/hour": "5/h",
 	"500B/s": "500B/s", "64kB/s": "64kB/s", "64KB/s": "64kB/s", "1.5MB/s": "1500kB/s", "1MiB/s": "1MiB/s",
 	"1GB/h": "1GB/h", "10MB": "10MB/s", "1mB/s": "1MB/s", "200 bytes/second": "200B/s", "8MBps": "8MB/s",
-	"8Mbit/s": "1MB/s", "8mbit": "1MB/s", "8Mbps": "1MB/s", "512kbps": "64kB/s", "8MBIT": "1MB/s", "4bit/s": "1B/2s",
+	"8Mbit/s": "8Mbit/s", "8mbit": "8Mbit/s", "8Mbps": "8Mbit/s", "512kbps": "512kbit/s", "8MBIT": "8Mbit/s", "4bit/s": "8bit/2s",
+	"1.5Mbit/s": "1.5Mbit/s", "90k tokens/min": "90k tokens/min", "1 Token per second": "1 tokens/s", "5/s, LOCAL": "5/s,local",
+	"90k tokens/min,burst=5k tokens": "90k tokens/min,burst=5k tokens", "900 tokens/s,burst=50": "900 tokens/s,burst=50 tokens",
 	"Unlimited": "unlimited", "100/s, Token-Bucket, BURST=20": "100/s,token,burst=20", "5/s,burst=2": "5/s,burst=2",
 	"1MB/s,burst=64KiB": "1MB/s,burst=64KiB", "1MB/s,burst=1500": "1MB/s,burst=1500B",
 	"5/min,rolling,slots=60": "5/min,rolling,slots=60", "5/s,leaky_bucket": "5/s,leaky",
@@ -33,6 +35,7 @@ var mistakes = map[string]string{
 	"0.5/year": "366 days", "1/month": "30d", "5 apples/s": "unknown unit", "99999999999999999999/s": "too large",
 	"5/s,tokn": "choose token", "5/s,token,fixed": "one algorithm", "5/s,size=3": "burst=N", "5/s,burst=0": "above zero",
 	"5/s,burst=1.5": "whole", "5/s,burst=1KiB": "burst=20", "5/s,fixed,burst=2": "no burst", "5/s,token,slots=30": "no slots",
+	"5/s,local,local": "and local", "5 tokens/s,burst=1kB": "rate is in tokens", "5/s,burst=2 tokens": "rate is in units",
 	"5/s,slots=19": "between 20", "5/s,slots=x": "whole number", "unlimited,token": "no algorithm", strings.Repeat("1", 999): "at most",
 }
 

@@ -1,52 +1,61 @@
 package shaper
 
-import "context"
+import (
+	"context"
+
+	"github.com/throttle/throttle/shaper/internal/algorithm"
+)
+
+// pump is the state of the goroutine that lets queued units out as they fall
+// due. It runs only while some wait.
+type pump struct {
+	running bool
+	wakesAt instant // 0 while it is awake
+}
+
+func (s *Shaper[T]) pumpHasWork() bool {
+	return len(s.outbox.passed) > 0 || s.queue.Waiting() && !s.gate.closed
+}
 
 // startPump sees to it that the pump runs, and wakes in time, if there is work for it.
 func (s *Shaper[T]) startPump() {
-	d := &s.delivery
-	switch {
-	case s.config.CallerClock || !s.queue.waiting() && len(d.outbox) == 0 && !d.pumping:
-	case !d.pumping:
-		d.pumping = true
-		go s.pump()
-	case s.pumpDue() < d.pumpAt:
-		d.pumpAt = 0
-		s.sleeper.wake()
+	switch p := &s.pump; {
+	case s.config.CallerClock || !p.running && !s.pumpHasWork():
+	case !p.running:
+		p.running = true
+		go s.runPump()
+	case s.pumpDue() < p.wakesAt:
+		p.wakesAt = 0
+		s.line.sleeper.Wake()
 	}
 }
 
-// pump lets queued units out as they fall due. It lives only while some wait.
-func (s *Shaper[T]) pump() {
-	d := &s.delivery
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for s.queue.waiting() || len(d.outbox) > 0 {
-		d.pumpAt = s.pumpDue()
-		if wait := d.pumpAt - s.now(); wait > 0 {
-			s.sleep(context.Background(), wait)
+func (s *Shaper[T]) runPump() {
+	p := &s.pump
+	s.gate.Lock()
+	defer s.gate.Unlock()
+	for s.pumpHasWork() {
+		p.wakesAt = s.pumpDue()
+		if wait := p.wakesAt - s.now(); wait > 0 {
+			s.line.sleep(context.Background(), p.wakesAt, wait)
 			continue
 		}
-		d.pumpAt = 0
+		p.wakesAt = 0
 		s.release(s.now())
-		if d.busy {
-			s.callBack(nil)
-		} else {
-			s.deliver()
-		}
+		s.deliver()
 	}
-	s.sleeper.rest()
-	d.pumping = false
-	s.notify()
+	s.line.sleeper.Stop()
+	p.running = false
+	s.activity.notify()
 }
 
 func (s *Shaper[T]) pumpDue() instant {
-	switch d := &s.delivery; {
-	case d.busy:
-		return s.expiry() // whoever is forwarding wakes the pump afterwards
-	case len(d.outbox) > 0 || !s.queue.waiting():
+	switch {
+	case s.outbox.forwarding:
+		return s.queue.NextExpiry() // whoever is forwarding wakes the pump afterwards
+	case len(s.outbox.passed) > 0 || !s.pumpHasWork():
 		return 0
-	default:
-		return max(s.nextEvent(), d.lastDue+pace)
 	}
+	// Sleep a step at least: what falls due within it leaves together.
+	return max(s.nextEvent(), s.queue.LastDue()+algorithm.StepTime)
 }

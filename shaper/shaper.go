@@ -2,11 +2,14 @@ package shaper
 
 import (
 	"cmp"
-	"errors"
 	"hash/maphash"
 	"slices"
 	"sync/atomic"
 	"time"
+
+	"github.com/throttle/throttle/shaper/internal/algorithm"
+	"github.com/throttle/throttle/shaper/internal/fairqueue"
+	"github.com/throttle/throttle/shaper/internal/limit"
 )
 
 // A Shaper holds units of type T to a rate, and hands each to exactly one of
@@ -15,141 +18,224 @@ import (
 // A unit that does not fit is dropped, or blocks its caller, or waits in a
 // queue, as the [Config] says. Call Drain and then Close when input ends.
 type Shaper[T any] struct {
-	gate  // its limits are those on all units: Total if there are keys, else Limits
-	hooks Hooks[T]
+	config   Config
+	hooks    Hooks[T]
+	driver   DriverOptions[T]
+	overflow overflow
+	seed     maphash.Seed
+	scratch  atomic.Pointer[[]item[T]] // for batches, between calls
 
-	config                  Config
-	resolved, resolvedTotal []Limit
-	mode                    mode
-	patience                patience // of units that wait
-
-	keys     keyTable[T]
-	queue    queue[T]
-	delivery delivery[T]
-	tally    tally
-
-	callerTime instant
-	born       bool // the limits have their starting state
-
-	spare atomic.Pointer[[]item[T]] // scratch space, between calls
+	gate     gate // guards the rest
+	settings limit.Settings
+	limits   limitSet // on all units: Total if there are keys, else Limits
+	keys     *fairqueue.Table[T]
+	queue    *fairqueue.Queue[T]
+	line     *line // blocked callers; the pump sleeps in it too
+	outbox   outbox[T]
+	pump     pump
+	activity activity
+	counts   counts
+	time     callerTime
 }
 
-// mode is what becomes of a unit that does not fit.
-type mode uint8
+type item[T any] = fairqueue.Item[T]
+
+// overflow is what becomes of a unit that does not fit. Each has its file.
+type overflow uint8
 
 const (
-	policing mode = iota // it is dropped
-	blocking             // its caller waits
-	queueing             // it waits in a queue
+	policing overflow = iota // it is dropped
+	blocking                 // its caller waits
+	queueing                 // it waits in a queue
 )
 
 // New returns a Shaper. [NewTokenBucket] and its kin are shorter for the simple cases.
 func New[T any](config Config, hooks Hooks[T]) (*Shaper[T], error) {
-	if err := config.validate(); err != nil {
+	return newShaper(config, hooks, DriverOptions[T]{})
+}
+
+func newShaper[T any](config Config, hooks Hooks[T], driver DriverOptions[T]) (*Shaper[T], error) {
+	if err := cmp.Or(config.validate(), hooks.validate(&config), driver.validate(&config, &hooks)); err != nil {
 		return nil, err
 	}
-	s := &Shaper[T]{hooks: hooks, config: config, patience: willWait}
-	if config.InSteps || hooks.Split != nil {
-		s.patience, s.naps = inSteps, hasThreadSleep
-	}
+	hooks.setDefaults()
+	s := &Shaper[T]{config: config, hooks: hooks, driver: driver, seed: maphash.MakeSeed(), settings: config.settings()}
 	switch {
 	case config.Block && hooks.Key == nil && hooks.Pass == nil:
-		s.mode = blocking
+		s.overflow = blocking
 	case config.Waits():
-		s.mode = queueing
+		s.overflow = queueing
 	}
-	switch {
-	case hooks.Forward == nil:
-		return nil, errors.New("no forward callback given")
-	case hooks.Split != nil && (hooks.Key != nil || hooks.Pass != nil || s.mode == queueing):
-		return nil, errors.New("runs cannot be split by key, exempted or queued: hand over single units")
-	case hooks.Drop == nil:
-		s.hooks.Drop = func(T, Reason) {}
+	s.gate.clock = newClock()
+	s.line = newLine(&s.gate)
+	s.line.threadSleep = driver.ThreadSleep && s.overflow == blocking
+	s.outbox.counts = &s.counts
+	s.outbox.blame = s.blame
+
+	most := 0
+	if s.keyed() {
+		most = cmp.Or(config.MaxKeys, DefaultMaxKeys)
 	}
-	s.init()
-	s.queue.wakeAt, s.queue.memory = never, memoryFor(config.Queue)
-	if hooks.Key != nil {
-		s.keys = newKeyTable[T](cmp.Or(config.MaxKeys, DefaultMaxKeys))
-	}
-	if err := s.reconfigure(config.Limits, config.Total); err != nil {
-		return nil, err
-	}
-	s.Reset()
-	if err := s.share(); err != nil {
+	s.keys = fairqueue.NewTable[T](most, keepAtRest)
+	s.queue = fairqueue.NewQueue(fairqueue.Config{
+		Mode:       driver.mode(),
+		MaxDelay:   config.MaxDelay,
+		DropOldest: config.Policy == Oldest,
+		CoDel:      config.Policy == CoDel,
+	}, s.keys, &s.outbox)
+	if err := s.openLimits(); err != nil {
 		return nil, err
 	}
 	return s, nil
 }
 
+func (s *Shaper[T]) keyed() bool { return s.hooks.Key != nil }
+
+func (s *Shaper[T]) defaults() defaults { return s.config.defaults(s.overflow != policing) }
+
+func (s *Shaper[T]) openLimits() error {
+	onAll := s.config.filled()
+	if s.keyed() {
+		onAll = s.config.Total
+		standard, classes, err := s.config.keyRules(s.defaults(), s.seed)
+		if err != nil {
+			return err
+		}
+		for name, rules := range classes {
+			s.keys.AddClass(name, rules)
+		}
+		s.keys.Update(standard, s.now())
+		s.keys.Reset(s.config.StartEmpty, s.now())
+	}
+	wake := func() {
+		s.queue.WakeRound(s.now())
+		s.line.sleeper.Wake()
+	}
+	limits, err := openLimits(&s.gate, &s.config, onAll, s.defaults(), wake, func() {
+		if s.limits != nil {
+			s.limitsChanged()
+		}
+	})
+	if err != nil {
+		return err
+	}
+	s.gate.Lock()
+	defer s.gate.Unlock()
+	s.limits = limits
+	s.limitsChanged()
+	return nil
+}
+
+// limitsChanged derives what depends on the limits in force.
+func (s *Shaper[T]) limitsChanged() {
+	total := s.limits.Rules()
+	s.keys.SizeQueues(func(own Limits) Cost { return s.config.queueSize(own, total.Limits) })
+	s.keys.Total = s.limits
+	if len(total.List) == 0 && s.config.Sharing.Store == nil {
+		s.keys.Total = nil
+	}
+	s.queue.ShareBy = Units
+	for _, m := range []Measure{Bytes, Tokens} {
+		if total.Limits.Counts(m) {
+			s.queue.ShareBy = m
+		}
+	}
+}
+
 // Handle judges one unit. Without a queue, its callback has run when Handle returns.
 func (s *Shaper[T]) Handle(unit T) { s.handleOne(unit, noTime) }
 
-// HandleAt is Advance and then Handle.
-func (s *Shaper[T]) HandleAt(t time.Time, unit T) { s.handleOne(unit, unixInstant(t)) }
+// HandleAt judges a unit that came at time t. With [Config.CallerClock] it is
+// Advance and then Handle. Without, it is like [Limiter.AllowAt] where units
+// cannot wait and limits are not shared; otherwise the unit is dropped with
+// [ReasonClock].
+func (s *Shaper[T]) HandleAt(t time.Time, unit T) {
+	if s.config.CallerClock {
+		s.handleOne(unit, algorithm.InstantOf(t))
+	} else {
+		s.handleOne(unit, s.gate.clock.instantOf(t))
+	}
+}
 
 func (s *Shaper[T]) handleOne(unit T, at instant) {
 	var batch [1]item[T]
-	s.describe(&batch[0], unit)
-	s.handle(batch[:], at)
+	s.describe(&batch[0], unit, at)
+	s.handle(batch[:])
 }
 
 // HandleBatch judges units in order, on one clock reading and with one Flush
 // unless it has to wait.
-func (s *Shaper[T]) HandleBatch(units []T) {
-	batch := s.borrowScratch(len(units))
+func (s *Shaper[T]) HandleBatch(units []T) { s.handleBatch(units, nil) }
+
+// handleBatch takes a time for each unit, or nil.
+func (s *Shaper[T]) handleBatch(units []T, times []int64) {
+	scratch := s.borrowScratch(len(units))
+	batch := *scratch
 	for i := range units {
-		s.describe(&(*batch)[i], units[i])
+		at := noTime
+		if times != nil {
+			at = min(max(0, instant(times[i])), algorithm.Latest)
+		}
+		s.describe(&batch[i], units[i], at)
 	}
-	s.handle(*batch, noTime)
-	s.returnScratch(batch)
+	s.handle(batch)
+	s.returnScratch(scratch)
 }
 
-func (s *Shaper[T]) handle(batch []item[T], at instant) {
+func (s *Shaper[T]) handle(batch []item[T]) {
+	if len(batch) == 0 {
+		return
+	}
+	s.enter()
+	defer s.leave()
 	switch {
-	case s.mode == queueing:
-		s.enqueue(batch, at)
-	case s.mode == blocking:
+	case batch[0].At != noTime && !s.takesTimes():
+		s.dropAll(batch, fairqueue.WrongClock)
+	case s.overflow == queueing:
+		s.enqueue(batch)
+	case s.overflow == blocking:
 		s.block(batch)
-	case s.hooks.Split == nil:
-		s.police(batch, at)
+	case s.driver.Split == nil:
+		s.police(batch)
 	default:
 		for i := range batch {
-			s.policeRun(batch[i].unit, batch[i].cost, at)
+			s.policeRun(batch[i])
 		}
 	}
 }
 
 // describe asks the hooks about a unit, before any lock is taken.
-func (s *Shaper[T]) describe(it *item[T], unit T) {
-	it.unit, it.cost = unit, s.costOf(unit)
-	it.exempt = s.hooks.Pass != nil && s.hooks.Pass(unit)
-	if s.hooks.Key != nil && !it.exempt {
-		it.key = maphash.Bytes(s.keys.seed, s.hooks.Key(unit))
+func (s *Shaper[T]) describe(it *item[T], unit T, at instant) {
+	it.Unit, it.At = unit, at
+	it.Cost = s.hooks.costOf(unit)
+	it.Exempt = s.hooks.Pass != nil && s.hooks.Pass(unit)
+	if s.keyed() && !it.Exempt {
+		it.Hash = maphash.Bytes(s.seed, s.hooks.Key(unit))
 	}
 }
 
-func (s *Shaper[T]) costOf(unit T) Cost {
-	if s.hooks.Cost == nil {
-		return Cost{Units: 1}
+// keyOf finds the key of a unit, or adds it.
+func (s *Shaper[T]) keyOf(it *item[T], now instant) *fairqueue.Key[T] {
+	key := s.keys.Get(it.Hash)
+	if key == nil {
+		key = s.keys.Add(it.Hash, s.classOf(it), now)
 	}
-	c := s.hooks.Cost(unit)
-	return Cost{max(c.Units, 0), max(c.Bytes, 0)}
+	if it.At != noTime && s.config.CallerClock {
+		s.queue.SetClock(key, it.At, now)
+	}
+	return key
 }
 
-// admit charges c to f and to the limits on all units, as [set.admit] does.
-func (s *Shaper[T]) admit(f *flow[T], c Cost, p patience, from, now instant) instant {
-	switch {
-	case len(f.states) == 0:
-		return s.limits.admit(nil, c, p, from, now)
-	case len(s.limits.rules) == 0 && s.limits.purse == nil:
-		return s.keys.limitsOf(f).admit(nil, c, p, from, now)
+func (s *Shaper[T]) classOf(it *item[T]) uint64 {
+	if s.hooks.Class == nil {
+		return it.Hash
 	}
-	return s.keys.limitsOf(f).admit(&s.limits, c, p, from, now)
+	return maphash.String(s.seed, s.hooks.Class(it.Unit))
 }
 
 // borrowScratch returns n zero items, without allocating once it has warmed up.
 func (s *Shaper[T]) borrowScratch(n int) *[]item[T] {
-	scratch := s.spare.Swap(nil)
+	scratch := s.scratch.Swap(nil)
 	if scratch == nil {
 		scratch = new([]item[T])
 	}
@@ -159,5 +245,5 @@ func (s *Shaper[T]) borrowScratch(n int) *[]item[T] {
 
 func (s *Shaper[T]) returnScratch(scratch *[]item[T]) {
 	clear(*scratch)
-	s.spare.Store(scratch)
+	s.scratch.Store(scratch)
 }

@@ -29,17 +29,19 @@ func TestPolicingGivesReasons(t *testing.T) {
 	shows(t, "forwarded", ids(r.forwarded), "[1 2 4]")
 	stats := r.Stats()
 	shows(t, "reasons", stats.DroppedBy, "map[closed:1 oversize:1 paused:1 rate:1]")
-	shows(t, "account", []shaper.Cost{stats.Received, stats.Forwarded, stats.Dropped, stats.Queued}, "[{7 631} {3 520} {4 111} {0 0}]")
+	shows(t, "account", []shaper.Cost{stats.Received, stats.Forwarded, stats.Dropped, stats.Queued}, "[{7 631 0} {3 520 0} {4 111 0} {0 0 0}]")
 }
 
 func TestCallersCanAddToTheAccount(t *testing.T) {
-	r := newRig(shaper.Config{Limits: limits("unlimited")})
+	r := newDrivenRig(shaper.Config{Limits: limits("unlimited")}, shaper.DriverOptions[packet]{})
 	r.send(2, packet{size: 10})
-	r.Lost(shaper.Cost{Units: 1, Bytes: 10}, "send")
-	r.Discard(packet{id: 9}, "junk")
+	shows(t, "queued until confirmed", r.Stats().Queued, "{2 20 0}")
+	r.driver.Sent(shaper.Cost{Units: 1, Bytes: 10})
+	r.driver.Lost(shaper.Cost{Units: 1, Bytes: 10}, "send")
+	r.driver.Discard(packet{id: 9}, "junk")
 	shows(t, "dropped", ids(r.dropped), "[9]")
 	shows(t, "reasons", r.Stats().DroppedBy, "map[junk:1 send:1]")
-	shows(t, "forwarded", r.Stats().Forwarded, "{1 10}")
+	shows(t, "forwarded", r.Stats().Forwarded, "{1 10 0}")
 }
 
 func TestBlockingPacesItsCaller(t *testing.T) {
@@ -113,12 +115,12 @@ func stallOnce(written *[]outcome) hookChange {
 
 func TestStalledOutputEarnsNoSecondBurst(t *testing.T) {
 	for _, a := range []string{"token", "rolling", "fixed", "sliding"} {
-		for _, config := range []shaper.Config{{}, {Queue: shaper.Cost{Units: 500}}, {Queue: shaper.Cost{Units: 500}, Async: true}} {
+		for i, config := range []shaper.Config{{}, {Queue: shaper.Cost{Units: 500}}, {Queue: shaper.Cost{Units: 500}}} {
 			for _, keys := range []hookChange{byKey, passUrgent} {
 				synctest.Test(t, func(t *testing.T) {
 					var written []outcome
 					config.Limits = limits("100/s," + a)
-					r := newRig(config, keys, stallOnce(&written))
+					r := newDrivenRig(config, shaper.DriverOptions[packet]{Async: i == 2}, keys, stallOnce(&written))
 					r.HandleBatch(make([]packet, 150))
 					synctest.Wait()
 					r.HandleBatch(make([]packet, 150))
@@ -134,7 +136,7 @@ func TestAsyncFreesItsCallerFromAStall(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var written []outcome
 		start := time.Now()
-		r := newRig(shaper.Config{Limits: limits("1000/s"), Queue: shaper.Cost{Units: 5}, Async: true}, stallOnce(&written))
+		r := newDrivenRig(shaper.Config{Limits: limits("1000/s"), Queue: shaper.Cost{Units: 5}}, shaper.DriverOptions[packet]{Async: true}, stallOnce(&written))
 		for range 100 {
 			r.send(1, packet{})
 			time.Sleep(20 * ms)

@@ -3,8 +3,8 @@ package shaper
 import (
 	"context"
 	"errors"
-	"fmt"
 
+	"github.com/throttle/throttle/shaper/internal/lease"
 	"github.com/throttle/throttle/shaper/store"
 )
 
@@ -40,59 +40,51 @@ type Sharing struct {
 	Adopted func([]Limit)
 }
 
-func (s Sharing) apply(c *Config) { c.Sharing = s }
+// IsOption lets a Sharing stand among the options of a constructor.
+func (Sharing) IsOption() {}
 
-// ReasonStore is given for a unit that could not wait for its store to return.
-const ReasonStore Reason = "store"
+// A ConflictError says that a store is in use under other limits. Its fields are
+// Store, a name, and Held and Brought, both []Limit. It matches [store.ErrUnusable].
+type ConflictError = lease.ConflictError
 
-// A ConflictError says that a store is in use under other limits. It matches
-// [store.ErrUnusable].
-type ConflictError struct {
-	Store         string
-	Held, Brought []Limit
+func (c *Config) leaseConfig(limits Limits, waits bool) (lease.Config, error) {
+	s := c.Sharing
+	switch {
+	case s.Store == nil:
+		return lease.Config{}, errors.New("no store given")
+	case c.Textbook || c.CallerClock:
+		return lease.Config{}, errors.New("a shared limit runs on its store's clock, by the exact rules: it cannot use the textbook's, or the caller's clock")
+	}
+	return lease.Config{
+		Store: s.Store, Fallback: s.Fallback, Algorithm: s.Algorithm,
+		Accept: s.Accept, Notify: s.Notify, Adopted: s.Adopted,
+		Limits: limits, Waits: waits, StartEmpty: c.StartEmpty,
+	}, nil
 }
-
-func (e *ConflictError) Error() string {
-	return fmt.Sprintf("%s is in use with the limit %s, not %s", e.Store, JoinLimits(e.Held), JoinLimits(e.Brought))
-}
-
-func (e *ConflictError) Unwrap() error { return store.ErrUnusable }
 
 // Peek returns a private copy of the limiter that config shares, as it is now,
 // and changes nothing in the store. With no Limits, it takes the store's.
 func Peek(ctx context.Context, config Config) (*Limiter, error) {
-	t, err := config.terms(false, false)
+	shared, err := config.leaseConfig(config.filled(), false)
 	if err != nil {
 		return nil, err
 	}
-	l, now, err := look(ctx, t.Store)
-	if err == nil {
-		err = l.join(t, now)
-	}
+	set, now, err := lease.Peek(ctx, shared)
 	if err != nil {
 		return nil, err
 	}
-	private := &Limiter{config: Config{Limits: l.limits, StartEmpty: config.StartEmpty}}
-	private.init()
-	private.clock.offset, private.limits = now, l.set
+	private := newLimiter(Config{Limits: set.Limits})
+	private.gate.clock.start = now
+	private.limits = &localSet{set, config.defaults(false)}
 	return private, nil
 }
 
 // Refill returns the limits that config shares to their starting state, and
 // replaces any others that the store holds. With no Limits, it keeps the store's.
 func Refill(ctx context.Context, config Config) error {
-	t, err := config.terms(false, false)
+	shared, err := config.leaseConfig(config.filled(), false)
 	if err != nil {
 		return err
 	}
-	_, err = transact(ctx, t.Store, nil, func(l *ledger, now instant) error {
-		if err := l.join(t, now); errors.As(err, new(*ConflictError)) {
-			l.change(t.resolved, now)
-		} else if err != nil {
-			return err
-		}
-		l.restart(t.startEmpty, now)
-		return nil
-	})
-	return err
+	return lease.Refill(ctx, shared)
 }

@@ -206,9 +206,7 @@ func TestACancelledWaitHandsBackItsBooking(t *testing.T) {
 		m := new(memory)
 		l := sharedLimiter(t, m, "1/s,leaky")
 		l.Allow()
-		ctx, cancel := context.WithTimeout(t.Context(), 990*ms)
-		defer cancel()
-		equal(t, "Wait", l.Wait(ctx, 1), context.DeadlineExceeded)
+		equal(t, "Wait", l.Wait(cancelAfter(t, 990*ms), 1), context.Canceled)
 		_ = l.Close()
 		equal(t, "early", takeOnce(m, "1/s", 1), false)
 		time.Sleep(10 * ms)
@@ -387,7 +385,7 @@ func TestAStateFileOfFormat1StillOpens(t *testing.T) {
 		equal(t, "Next(3)", l.Next(3), 0)
 		equal(t, "Next(4)", l.Next(4), 50*time.Minute)
 		equal(t, "Next(6)", l.Next(6), 4*time.Hour+2*time.Minute) // a token takes 4h12m
-		equal(t, "Next(12)", l.Next(12), 29*time.Hour+14*time.Minute)
+		equal(t, "Wait(12)", waitTold(t, l, 12), 29*time.Hour+14*time.Minute)
 	})
 }
 

@@ -38,7 +38,7 @@ func TestSimulation(t *testing.T) {
 
 type simulation struct {
 	*testing.T
-	*shaper.Shaper[packet]
+	*shaper.Driver[packet]
 	seed   int
 	random *rand.Rand
 	config shaper.Config
@@ -77,7 +77,7 @@ func newSimulation(t *testing.T, seed int) *simulation {
 	random := seeded(seed)
 	often := func() bool { return random.IntN(2) == 0 }
 	s := &simulation{T: t, seed: seed, random: random, keyed: often(), lastID: map[string]int{}, seen: map[int]bool{}}
-	s.config = shaper.Config{Limits: randomLimits(random), StartEmpty: often(), CallerClock: often(), Async: often()}
+	s.config = shaper.Config{Limits: randomLimits(random), StartEmpty: often(), CallerClock: often()}
 	switch random.IntN(4) {
 	case 0:
 		s.config.Block = !s.config.CallerClock
@@ -93,7 +93,7 @@ func newSimulation(t *testing.T, seed int) *simulation {
 			s.config.Total = randomLimits(random)
 		}
 	}
-	s.Shaper = must(shaper.New(s.config, hooks))
+	s.Driver = must(shaper.NewDriver(s.config, hooks, shaper.DriverOptions[packet]{Async: often()}))
 	s.Advance(epoch)
 	s.newCeilings()
 	return s
@@ -166,6 +166,7 @@ func (s *simulation) forward(p packet) {
 	}
 	s.lastID[p.key], s.pending = p.id, append(s.pending, p)
 	s.see(p)
+	s.Sent(shaper.Cost{Units: 1, Bytes: p.size})
 }
 
 func (s *simulation) drop(p packet, why shaper.Reason) {
@@ -217,13 +218,21 @@ func (s *simulation) checkCeilings(name string, list []shaper.Limit, p packet) {
 }
 
 func (s *simulation) checkAccount() {
+	synctest.Wait()
 	stats := s.Stats()
 	if stats.Received.Units != int64(s.sent) || stats.Queued.Units < 0 || stats.Queued.Bytes < 0 {
 		s.failf("%d sent, but %+v", s.sent, stats)
 	}
-	if most := s.config.Queue.Units * simKeys; most > 0 && stats.Queued.Units > most || stats.Keys > simKeys {
+	if most := s.config.Queue.Units * simKeys; most > 0 && stats.Queued.Units > most && !s.hasStalled() || stats.Keys > simKeys {
 		s.failf("holds too much: %+v", stats)
 	}
+}
+
+// hasStalled reports whether units that have passed may be held up behind a write.
+func (s *simulation) hasStalled() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.stalled
 }
 
 func (s *simulation) finish() {

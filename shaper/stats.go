@@ -1,7 +1,13 @@
 package shaper
 
-// Reason says why a unit was dropped. Callers of [Shaper.Discard] and
-// [Shaper.Lost] may add their own.
+import (
+	"maps"
+	"slices"
+
+	"github.com/throttle/throttle/shaper/internal/fairqueue"
+)
+
+// Reason says why a unit was dropped. A front end may add its own, through a [Driver].
 type Reason string
 
 // The reasons that a Shaper gives.
@@ -13,11 +19,27 @@ const (
 	ReasonCoDel    Reason = "codel"    // the queue's delay stood too long
 	ReasonPaused   Reason = "paused"   // came during a pause, with no queue to wait in
 	ReasonClosed   Reason = "closed"   // waited at Close, or came after it
-	ReasonSend     Reason = "send"     // passed, but could not be sent; see [Shaper.Lost]
+	ReasonStore    Reason = "store"    // could not wait for the store of [Sharing] to return
+	ReasonClock    Reason = "clock"    // came with a time that cannot be used; see [Shaper.HandleAt]
+	ReasonPanic    Reason = "panic"    // was blocked behind a unit of its batch whose callback panicked
+	ReasonSend     Reason = "send"     // passed, but could not be sent; see [Driver.Lost]
 )
 
+var reasons = [fairqueue.Verdicts]Reason{
+	fairqueue.OverRate:   ReasonRate,
+	fairqueue.Oversize:   ReasonOversize,
+	fairqueue.QueueFull:  ReasonQueue,
+	fairqueue.TooLate:    ReasonDelay,
+	fairqueue.CoDelDrop:  ReasonCoDel,
+	fairqueue.Paused:     ReasonPaused,
+	fairqueue.Closed:     ReasonClosed,
+	fairqueue.StoreAway:  ReasonStore,
+	fairqueue.WrongClock: ReasonClock,
+	fairqueue.Panicked:   ReasonPanic,
+}
+
 // Stats is a Shaper's account at one moment. In each measure,
-// Received = Forwarded + Dropped + Queued.
+// Received = Forwarded + Dropped + Queued, and only Queued ever falls.
 type Stats struct {
 	Received, Forwarded, Dropped, Queued Cost
 	// DroppedBy counts dropped units by reason.
@@ -35,89 +57,60 @@ type Stats struct {
 	Overflowed int64
 }
 
-// tally keeps the counts. What is queued is whatever the others leave.
-type tally struct {
-	confirms                     bool // units count as forwarded only through Driver.Sent
-	received, forwarded, dropped Cost
-	reasons                      []reasonCount // a handful, so quicker than a map
+// counts keeps the account. What is queued is whatever the others leave.
+type counts struct {
+	received, passed, dropped Cost
+	byVerdict                 [fairqueue.Verdicts]int64
+
+	// A Driver reports what became of the units that passed.
+	confirms   bool
+	sent, lost Cost
+	byReason   map[Reason]int64 // of those it lost or discarded
 }
 
-type reasonCount struct {
-	reason Reason
-	units  int64
-}
+func (c *counts) receive(cost Cost) { c.received = c.received.Plus(cost) }
 
-func (t *tally) receive(c Cost) { t.received = t.received.plus(c) }
-func (t *tally) queued() Cost   { return t.received.minus(t.forwarded).minus(t.dropped) }
-
-func (t *tally) drop(c Cost, why Reason) {
-	t.dropped = t.dropped.plus(c)
-	for i := range t.reasons {
-		if t.reasons[i].reason == why {
-			t.reasons[i].units += c.Units
-			return
-		}
+func (c *counts) count(cost Cost, v fairqueue.Verdict) {
+	if v == fairqueue.Pass {
+		c.passed = c.passed.Plus(cost)
+		return
 	}
-	t.reasons = append(t.reasons, reasonCount{why, c.Units})
+	c.dropped = c.dropped.Plus(cost)
+	c.byVerdict[v] += cost.Units
 }
 
-// count records a verdict: forwarded if why is empty.
-func (t *tally) count(c Cost, why Reason) {
-	if why != "" {
-		t.drop(c, why)
-	} else if !t.confirms {
-		t.forwarded = t.forwarded.plus(c)
-	}
-}
+// unconfirmed is how many units have passed, and are not yet sent or lost.
+func (c *counts) unconfirmed() int64 { return c.passed.Units - c.sent.Units - c.lost.Units }
 
 // Stats returns the counts so far.
 func (s *Shaper[T]) Stats() Stats {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	t := &s.tally
+	s.gate.Lock()
+	defer s.gate.Unlock()
+	c := &s.counts
 	stats := Stats{
-		Received: t.received, Forwarded: t.forwarded, Dropped: t.dropped,
-		Queued:    t.queued(),
-		DroppedBy: make(map[Reason]int64, len(t.reasons)),
-		Limits:    append([]Limit(nil), s.resolved...),
-		Total:     append([]Limit(nil), s.resolvedTotal...),
-		Paused:    s.paused,
-		StoreErr:  s.storeErr(),
-		Keys:      s.keys.flows.len, Overflowed: s.keys.overflowed,
+		Received:   c.received,
+		Forwarded:  c.passed,
+		Dropped:    c.dropped.Plus(c.lost),
+		DroppedBy:  map[Reason]int64{},
+		Limits:     slices.Clone(s.limits.Rules().Limits),
+		Paused:     s.gate.paused,
+		StoreErr:   s.limits.Err(),
+		Keys:       s.keys.Len(),
+		Overflowed: s.keys.Overflowed(),
 	}
-	for _, r := range t.reasons {
-		stats.DroppedBy[r.reason] = r.units
+	if c.confirms {
+		stats.Forwarded = c.sent
+	}
+	stats.Queued = stats.Received.Minus(stats.Forwarded).Minus(stats.Dropped)
+	if s.keyed() {
+		stats.Total = stats.Limits
+		stats.Limits = slices.Clone(s.keys.Rules().Limits)
+	}
+	maps.Copy(stats.DroppedBy, c.byReason)
+	for verdict, units := range c.byVerdict {
+		if units > 0 {
+			stats.DroppedBy[reasons[verdict]] += units
+		}
 	}
 	return stats
-}
-
-// Discard drops a unit that the caller has judged itself, so that it is
-// counted and reaches the drop callback like any other.
-func (s *Shaper[T]) Discard(unit T, why Reason) {
-	cost := s.costOf(unit)
-	s.mu.Lock()
-	s.tally.receive(cost)
-	s.tally.drop(cost, why)
-	s.mu.Unlock()
-	s.hooks.Drop(unit, why)
-}
-
-// Bypass forwards a unit that the caller has judged itself, such as the rest
-// of one that has passed. It is counted but not charged, even after Close.
-// With a queue, the caller must see to it that no Forward is under way.
-func (s *Shaper[T]) Bypass(unit T) {
-	cost := s.costOf(unit)
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.tally.receive(cost)
-	s.tally.count(cost, "")
-	s.callBack([]item[T]{{unit: unit}})
-}
-
-// Lost recounts as dropped what was forwarded but could not be sent.
-func (s *Shaper[T]) Lost(cost Cost, why Reason) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.tally.forwarded = s.tally.forwarded.minus(cost)
-	s.tally.drop(cost, why)
 }

@@ -162,13 +162,13 @@ func (o *sharingFlags) reportStore(news storeNews, dropping bool) error {
 	name := o.store.String()
 	switch {
 	case news.adopted != nil:
-		report.Notice("%s: another process changed the limit to %s", name, shaper.JoinLimits(news.adopted))
+		report.Notice("%s: another process changed the limit to %s", name, shaper.Limits(news.adopted).String())
 	case news.err == nil:
 		report.Notice("the store is back: %s", name)
 	case errors.Is(news.err, store.ErrUnusable):
 		return explainStoreError(news.err, nil)
 	case len(o.fallback) > 0:
-		report.Notice("the store is away, falling back to %s: %v", shaper.JoinLimits(o.fallback), news.err)
+		report.Notice("the store is away, falling back to %s: %v", shaper.Limits(o.fallback).String(), news.err)
 	case dropping:
 		report.Notice("the store is away, dropping what cannot wait: %v", news.err)
 	default:

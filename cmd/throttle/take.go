@@ -156,8 +156,8 @@ func (o *takeOptions) takeTurn(config shaper.Config) error {
 	case o.quiet:
 		return &cli.Failure{Status: exitRefused}
 	}
-	limits := shaper.JoinLimits(limiter.Limits())
-	if next := limiter.Next(o.count); next > 0 || int64(o.count) <= limiter.Capacity() {
+	limits := shaper.Limits(limiter.Limits()).String()
+	if next := limiter.Next(o.count); next != shaper.Never {
 		return &cli.Failure{Err: fmt.Errorf("over the limit of %s: try again %s", limits, when(next)), Status: exitRefused}
 	}
 	oversize := &cli.Failure{Err: fmt.Errorf("%d is more than %s ever holds", o.count, limits), Status: exitRefused}
@@ -182,7 +182,7 @@ func (o *takeOptions) printRemaining(config shaper.Config) error {
 		_, err = fmt.Println("next now; limit unlimited")
 		return err
 	}
-	_, err = fmt.Printf("%d of %d remaining; next %s; limit %s\n", remaining, capacity, when(next), shaper.JoinLimits(limiter.Limits()))
+	_, err = fmt.Printf("%d of %d remaining; next %s; limit %s\n", remaining, capacity, when(next), shaper.Limits(limiter.Limits()).String())
 	return err
 }
 

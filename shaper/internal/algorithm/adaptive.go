@@ -1,0 +1,105 @@
+package algorithm
+
+import (
+	"time"
+
+	"github.com/throttle/throttle/shaper/internal/arith"
+	"github.com/throttle/throttle/shaper/internal/limit"
+)
+
+// Rates in this file are in units a second.
+const (
+	// A success adds this share of the pace at which refusals began, so that
+	// about 20 successes undo a halving and one try in 20 is refused.
+	increaseShare = 1.0 / 40
+	// maxIncrease keeps a fast pace from climbing far past the hidden limit
+	// before the first refusal comes back.
+	maxIncrease = 0.5
+	// unlimitedRate stands in for the rate if no limit counts units.
+	unlimitedRate = 1000
+	// minRate keeps a server that is down from halving the pace for ever.
+	minRate = 1.0 / 60
+	// paceMemory is how long an idle stream keeps its lowered pace.
+	paceMemory = time.Minute
+)
+
+// A Pace finds a limit that only a server knows, by additive increase and
+// multiplicative decrease as in TCP: a refusal halves it, and each success adds
+// a little. It spaces units evenly, and restricts nothing until the first refusal.
+type Pace struct {
+	rate      float64 // 0 while it restricts nothing
+	ceiling   float64 // the rate of the user's limits, where it stops restricting
+	peak      float64 // the pace at which refusals began
+	succeeded bool    // since the last cut
+
+	now, last, cut Instant // the latest decision, unit and halving
+}
+
+// SlowDown halves the pace, for a unit that left at started and was refused. A
+// unit that left before the last cut says nothing about the new pace.
+func (p *Pace) SlowDown(limits limit.List, started, now Instant) {
+	if started < p.cut {
+		return
+	}
+	p.ceiling = unlimitedRate
+	if i := limits.Shortest(limit.Units); i >= 0 {
+		p.ceiling = float64(limits[i].Count) / limits[i].Period.Seconds()
+	}
+	if p.rate == 0 {
+		p.rate, p.peak = p.ceiling, p.ceiling
+	}
+	if p.succeeded {
+		// One lucky success in a row of refusals must not flatten the climb.
+		p.peak = max(p.rate, p.peak/2)
+	}
+	p.rate = max(min(p.rate, p.ceiling)/2, min(minRate, p.ceiling/2))
+	p.succeeded = false
+	p.cut, p.last = now, now
+}
+
+// SpeedUp raises the pace after a success.
+func (p *Pace) SpeedUp() {
+	if p.rate == 0 {
+		return
+	}
+	p.succeeded = true
+	p.rate += min(maxIncrease, max(p.peak, p.rate)*increaseShare)
+	if p.rate >= p.ceiling {
+		p.rate = 0
+	}
+}
+
+func (p *Pace) next() Instant {
+	if p.rate == 0 {
+		return 0
+	}
+	return arith.Add(p.last, time.Duration(float64(time.Second)/p.rate))
+}
+
+// Due implements [Limits].
+func (p *Pace) Due(_ limit.Cost, _ Mode, from, _ Instant) Instant {
+	p.now = from
+	return max(from, p.next())
+}
+
+// Charge implements [Limits].
+func (p *Pace) Charge(limit.Cost) { p.last = max(p.last, p.now) }
+
+// Room implements [Limits].
+func (p *Pace) Room(Mode, Instant, Instant) limit.Cost {
+	if p.rate == 0 {
+		return limit.Unbounded
+	}
+	return limit.Unbounded.With(limit.Units, 1)
+}
+
+// Redate implements [Limits].
+func (p *Pace) Redate(_ limit.Cost, _, now Instant) { p.last = max(p.last, now-CatchUp) }
+
+// RestsAt implements [Limits].
+func (p *Pace) RestsAt() Instant {
+	if p.rate == 0 {
+		return 0
+	}
+	return arith.Add(p.next(), paceMemory)
+}

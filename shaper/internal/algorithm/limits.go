@@ -1,0 +1,131 @@
+package algorithm
+
+import (
+	"time"
+
+	"github.com/throttle/throttle/shaper/internal/arith"
+	"github.com/throttle/throttle/shaper/internal/limit"
+)
+
+// Limits is what units are charged to: a local [Set], a lease on a shared one,
+// or a combination.
+//
+// A decision has two times. now is the present, and from, which is no later, is
+// when the cost could have left if nothing had woken late.
+type Limits interface {
+	// Due says when c is worth offering again, or returns an instant between
+	// from and now if it fits. It spends nothing. Under [NoWait] a refusal is
+	// any instant after now, and [Never] if c is too large ever to fit.
+	Due(c limit.Cost, m Mode, from, now Instant) Instant
+	// Charge spends c, at the time of the last call of Due.
+	Charge(c limit.Cost)
+	// Room is how much fits. Under [WaitInSteps] it is at least one step.
+	Room(m Mode, from, now Instant) limit.Cost
+	// Redate makes c, charged at since, count as if it had left now. Time spent
+	// on a stalled output must not earn a second burst.
+	Redate(c limit.Cost, since, now Instant)
+	// RestsAt says when the limits will be as good as new.
+	RestsAt() Instant
+}
+
+// Admit is the one decision: it charges c if it fits between from and now. It
+// returns when c fits, so a result after now is a refusal.
+func Admit(l Limits, c limit.Cost, m Mode, from, now Instant) Instant {
+	for {
+		due := l.Due(c, m, from, now)
+		if due > now {
+			return due
+		}
+		if due <= from {
+			l.Charge(c)
+			return due
+		}
+		from = due // move every limit on to the time at which the last one fits
+	}
+}
+
+// Forecast says when c will first fit, from now on, and moves l on to that time.
+// So l must be a copy.
+func Forecast(l Limits, c limit.Cost, now Instant) Instant {
+	for now < Never {
+		due := l.Due(c, Wait, now, now)
+		if due <= now {
+			break
+		}
+		now = due
+	}
+	return now
+}
+
+// A Pair charges two Limits, both or neither. Second is not asked while First
+// refuses, so a shared limit goes second, and leases nothing in vain.
+type Pair struct{ First, Second Limits }
+
+// Due implements [Limits].
+func (p *Pair) Due(c limit.Cost, m Mode, from, now Instant) Instant {
+	due := p.First.Due(c, m, from, now)
+	if due > now {
+		return due
+	}
+	return max(due, p.Second.Due(c, m, from, now))
+}
+
+// Charge implements [Limits].
+func (p *Pair) Charge(c limit.Cost) {
+	p.First.Charge(c)
+	p.Second.Charge(c)
+}
+
+// Room implements [Limits].
+func (p *Pair) Room(m Mode, from, now Instant) limit.Cost {
+	return limit.Min(p.First.Room(m, from, now), p.Second.Room(m, from, now))
+}
+
+// Redate implements [Limits].
+func (p *Pair) Redate(c limit.Cost, since, now Instant) {
+	p.First.Redate(c, since, now)
+	p.Second.Redate(c, since, now)
+}
+
+// RestsAt implements [Limits].
+func (p *Pair) RestsAt() Instant { return max(p.First.RestsAt(), p.Second.RestsAt()) }
+
+// Shifted translates for Limits that keep another clock than their caller's.
+type Shifted struct {
+	Limits
+	Ahead time.Duration // their time, less the caller's
+}
+
+func (s *Shifted) theirs(t Instant) Instant { return max(0, shift(t, s.Ahead)) }
+
+func shift(t Instant, by time.Duration) Instant {
+	if by >= 0 || t == Never {
+		return arith.Add(t, max(by, 0))
+	}
+	return t + by
+}
+
+// Due implements [Limits].
+func (s *Shifted) Due(c limit.Cost, m Mode, from, now Instant) Instant {
+	due := s.Limits.Due(c, m, s.theirs(from), s.theirs(now))
+	if due == Never {
+		return Never
+	}
+	if due <= s.theirs(from) {
+		return from
+	}
+	return shift(now, due-s.theirs(now))
+}
+
+// Room implements [Limits].
+func (s *Shifted) Room(m Mode, from, now Instant) limit.Cost {
+	return s.Limits.Room(m, s.theirs(from), s.theirs(now))
+}
+
+// Redate implements [Limits].
+func (s *Shifted) Redate(c limit.Cost, since, now Instant) {
+	s.Limits.Redate(c, s.theirs(since), s.theirs(now))
+}
+
+// RestsAt implements [Limits].
+func (s *Shifted) RestsAt() Instant { return max(0, shift(s.Limits.RestsAt(), -s.Ahead)) }

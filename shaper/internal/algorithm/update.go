@@ -1,0 +1,65 @@
+package algorithm
+
+import (
+	"cmp"
+	"time"
+
+	"github.com/throttle/throttle/shaper/internal/arith"
+)
+
+// Update puts s under new rules. Each carries on from the old rule of its
+// measure that is most like it, if there is one.
+func (s *Set) Update(rules *Rules, now Instant) {
+	next := NewSet(rules)
+	for i := range rules.List {
+		r, nearest := &rules.List[i], -1
+		for j := range s.List {
+			if s.List[j].Measure == r.Measure && (nearest < 0 || r.prefers(&s.List[j], &s.List[nearest])) {
+				nearest = j
+			}
+		}
+		if nearest >= 0 {
+			*next.State(i) = r.inherit(&s.List[nearest], s.State(nearest).clone(), now)
+		}
+	}
+	*s = next
+}
+
+// prefers reports whether a is more like r than b is: in period, then in
+// algorithm, then in size.
+func (r *Rule) prefers(a, b *Rule) bool {
+	return cmp.Or(
+		cmp.Compare(distance(a.Period, r.Period), distance(b.Period, r.Period)),
+		cmp.Compare(distance(int64(a.Algorithm), int64(r.Algorithm)), distance(int64(b.Algorithm), int64(r.Algorithm))),
+		cmp.Compare(distance(a.Count, r.Count), distance(b.Count, r.Count)),
+		cmp.Compare(distance(a.Capacity, r.Capacity), distance(b.Capacity, r.Capacity)),
+	) < 0
+}
+
+func distance[N int64 | time.Duration](a, b N) N { return max(a, b) - min(a, b) }
+
+// inherit returns the state that r takes over from the rule it replaces.
+func (r *Rule) inherit(old *Rule, s State, now Instant) State {
+	load := old.Advance(&s, now)
+	switch {
+	case r.isBucket() && old.isBucket():
+		// The level stays, or the debt if it is negative.
+		if level := old.Capacity - s.Used; level >= r.Capacity {
+			s.Used, s.Carry = 0, 0
+		} else {
+			s.Used = arith.Add(r.Capacity-max(level, 0), max(-level, 0))
+			s.Carry = arith.Mul(s.Carry, r.Period).Floor(int64(old.Period))
+		}
+		return s
+	case r.Algorithm == old.Algorithm && r.Period == old.Period && (s.At == now || r.Count == old.Count):
+		return s
+	}
+	load = max(0, min(load, r.Capacity))
+	if !old.isBucket() { // a window keeps its debt as time
+		load = arith.Add(load, arith.Mul(s.At-now, old.Count).Ceil(int64(old.Period)))
+	}
+	var fresh State
+	r.Advance(&fresh, now)
+	r.charge(&fresh, load)
+	return fresh
+}

@@ -1,0 +1,162 @@
+package fairqueue
+
+import (
+	"github.com/throttle/throttle/shaper/internal/algorithm"
+	"github.com/throttle/throttle/shaper/internal/arith"
+	"github.com/throttle/throttle/shaper/internal/limit"
+)
+
+const (
+	// BatchSize bounds the units that leave the queue in one call, so that
+	// emptying a full queue does not hold all of it twice.
+	BatchSize = 4096
+	// quantum is a key's share of one round, unless that is one unit. It is
+	// about one packet or prompt.
+	quantum = 1500
+	// maxDeficit bounds the rounds that one huge cost can make its key sit out.
+	maxDeficit = 64 << 20
+)
+
+// NextRelease is when Release next has something to do.
+func (q *Queue[T]) NextRelease() Instant { return q.schedule.wakeAt }
+
+// LastDue is when the latest unit to leave was due, or 0 if more were due then.
+func (q *Queue[T]) LastDue() Instant { return q.lastDue }
+
+// Release lets go of at most most queued units whose time has come.
+func (q *Queue[T]) Release(most int, now Instant) {
+	s := &q.schedule
+	if s.wakeAt > now {
+		return
+	}
+	from := max(s.wakeAt, now-algorithm.CatchUp)
+	s.wake(now)
+	s.wakeAt = q.serveRound(most, from, now)
+	s.wakeAt = min(s.wakeAt, s.nextSleeper())
+	if !q.Waiting() {
+		s.clear()
+	}
+}
+
+// serveRound is deficit round robin: a key sends until it has used up its
+// quantum, and what it overdraws comes out of the next. It returns when the
+// round can go on.
+func (q *Queue[T]) serveRound(most int, from, now Instant) Instant {
+	s := &q.schedule
+	for s.first != nil {
+		if most == 0 {
+			q.lastDue = 0 // the step is not over
+			return from
+		}
+		k, b := s.first, s.first.backlog
+		if b.head == nil {
+			s.retire(s.leave())
+			continue
+		}
+		cost := b.head.Cost
+		at := q.keys.Own(k).Due(cost, q.Mode, max(from, b.head.At), now)
+		switch {
+		case at > now:
+			s.wakeBy(s.leave(), at)
+			continue
+		case b.next == nil:
+			b.deficit = 0 // alone, it owes nobody
+		case b.deficit < 0:
+			b.deficit += q.quantum()
+			s.join(s.leave())
+			continue
+		}
+		if total := q.keys.Total; total != nil {
+			if at = total.Due(cost, q.Mode, at, now); at > now {
+				return at
+			}
+		}
+		if why := q.judgeDelay(b, at); why != Pass {
+			q.out.Reject(q.pop(k), why)
+			continue
+		}
+		if at = algorithm.Admit(q.keys.All(k), cost, q.Mode, at, now); at > now {
+			return at
+		}
+		b.deficit -= min(max(1, cost.In(q.ShareBy)), maxDeficit)
+		q.lastDue = at
+		q.out.Accept(q.pop(k), at, now)
+		most--
+	}
+	return never
+}
+
+func (q *Queue[T]) quantum() int64 {
+	if q.ShareBy == limit.Units {
+		return 1
+	}
+	return quantum
+}
+
+// judgeDelay says whether the first unit of b, which could leave at at, has waited too long.
+func (q *Queue[T]) judgeDelay(b *backlog[T], at Instant) Verdict {
+	switch delay := at - b.head.At; {
+	case q.MaxDelay > 0 && delay > q.MaxDelay:
+		return TooLate
+	case q.CoDel && b.codel.drops(delay, b.head.next == nil, at):
+		return CoDelDrop
+	}
+	return Pass
+}
+
+// NextExpiry is when the oldest unit will have waited too long.
+func (q *Queue[T]) NextExpiry() Instant {
+	if q.MaxDelay == 0 || !q.Waiting() {
+		return never
+	}
+	return arith.Add(q.oldest.At+1, q.MaxDelay)
+}
+
+// Expire drops the units that have waited too long, as many as [BatchSize].
+func (q *Queue[T]) Expire(now Instant) {
+	for i := 0; i < BatchSize && q.NextExpiry() <= now; i++ {
+		q.evict(q.oldest.Key, TooLate, now)
+		if !q.Waiting() {
+			q.schedule.clear()
+		}
+	}
+}
+
+// WakeKey follows a change after which the first unit of k may leave sooner.
+func (q *Queue[T]) WakeKey(k *Key[T], now Instant) {
+	if !k.Waiting() {
+		return
+	}
+	q.schedule.wakeBy(k, q.keys.Own(k).Due(k.backlog.head.Cost, q.Mode, now, now))
+	if q.schedule.first == k {
+		q.WakeRound(now)
+	}
+}
+
+// WakeRound follows a change after which the total may have room sooner.
+func (q *Queue[T]) WakeRound(now Instant) {
+	if q.Contended() {
+		q.schedule.wakeAt = min(q.schedule.wakeAt, now)
+	}
+}
+
+// WakeAll has every key judged anew, from now.
+func (q *Queue[T]) WakeAll(now Instant) {
+	if q.Waiting() {
+		q.schedule.wake(never)
+		q.schedule.wakeAt = now
+	}
+}
+
+// SetClock tells k that its own clock shows at, while the queue's shows now.
+// Logs from several hosts have a clock for each.
+func (q *Queue[T]) SetClock(k *Key[T], at, now Instant) {
+	if k == &k.class.overflow {
+		return // it stands for many keys
+	}
+	caughtUp := now-at < k.lag
+	k.lag = now - at
+	if caughtUp {
+		q.WakeKey(k, now)
+	}
+}

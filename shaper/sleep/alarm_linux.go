@@ -1,0 +1,46 @@
+package sleep
+
+import (
+	"os"
+	"syscall"
+	"time"
+	"unsafe"
+)
+
+// An alarm makes a Go timer punctual. The runtime waits for timers in
+// epoll_wait, whose timeout is in whole milliseconds; a timerfd in its poller
+// ends that wait on the microsecond, and it then finds the timer due. Nobody
+// reads the timerfd, and without one the timer is merely a little late.
+type alarm struct {
+	file *os.File
+	fd   uintptr
+}
+
+const clockMonotonic = 1
+
+func (a *alarm) set(d time.Duration) {
+	if a.file == nil {
+		fd, _, errno := syscall.RawSyscall(syscall.SYS_TIMERFD_CREATE, clockMonotonic, syscall.O_NONBLOCK|syscall.O_CLOEXEC, 0)
+		if errno != 0 {
+			return
+		}
+		a.file, a.fd = os.NewFile(fd, "timerfd"), fd
+	}
+	spec := struct{ interval, value syscall.Timespec }{value: syscall.NsecToTimespec(int64(d))}
+	_, _, _ = syscall.RawSyscall6(syscall.SYS_TIMERFD_SETTIME, a.fd, 0, uintptr(unsafe.Pointer(&spec)), 0, 0, 0)
+}
+
+func (a *alarm) close() {
+	if a.file != nil {
+		_ = a.file.Close()
+		a.file = nil
+	}
+}
+
+// OnThread sleeps for d in the kernel, where nothing can wake it but a signal.
+// At a thousand sleeps a second, that costs far less than waking the runtime's
+// threads for each. It may return early.
+func OnThread(d time.Duration) {
+	span := syscall.NsecToTimespec(int64(d))
+	_ = syscall.Nanosleep(&span, nil)
+}
