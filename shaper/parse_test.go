@@ -35,7 +35,7 @@ var mistakes = map[string]string{
 	"0.5/year": "366 days", "1/month": "30d", "5 apples/s": "unknown unit", "99999999999999999999/s": "too large",
 	"5/s,tokn": "choose token", "5/s,token,fixed": "one algorithm", "5/s,size=3": "burst=N", "5/s,burst=0": "above zero",
 	"5/s,burst=1.5": "whole", "5/s,burst=1KiB": "burst=20", "5/s,fixed,burst=2": "no burst", "5/s,token,slots=30": "no slots",
-	"5/s,local,local": "and local", "5 tokens/s,burst=1kB": "rate is in tokens", "5/s,burst=2 tokens": "rate is in units",
+	"5/s,local=yes": "and local", "5 tokens/s,burst=1kB": "rate is in tokens", "5/s,burst=2 tokens": "rate is in units",
 	"5/s,slots=19": "between 20", "5/s,slots=x": "whole number", "unlimited,token": "no algorithm", strings.Repeat("1", 999): "at most",
 }
 

@@ -95,7 +95,7 @@ func cutPeriod(text string) (amount, period string, found bool) {
 func (l *Limit) parseSetting(text string) (err error) {
 	name, value, isSetting := strings.Cut(text, "=")
 	switch name = strings.ToLower(name); {
-	case name == "local" && !isSetting && !l.Local:
+	case name == "local" && !isSetting:
 		l.Local = true
 	case !isSetting && l.Algorithm == 0:
 		l.Algorithm, err = ParseAlgorithm(text)
