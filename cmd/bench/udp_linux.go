@@ -1,9 +1,7 @@
 package main
 
 import (
-	"errors"
 	"fmt"
-	"time"
 )
 
 func init() {
@@ -50,6 +48,8 @@ func udpThroughput(b *bench, cores cores) error {
 		relays := []udpRelay{throttleRelay(append(c.flags, unreached...)...)}
 		if b.hasNginx() {
 			relays = append(relays, nginxRelay)
+		} else {
+			c.target = target{}
 		}
 		if c.load.clients == 1 && c.flags == nil && b.has("socat") { // it cannot tell clients apart
 			relays = append(relays, socatRelay)
@@ -59,11 +59,11 @@ func udpThroughput(b *bench, cores cores) error {
 			return err
 		}
 	}
-	return nil
+	return udpToPipe(b, cores)
 }
 
 // raceRelays measures the relays in turn, and adds a row for ours, the first,
-// against each of the others. The target is set against nginx.
+// against each of the others. The target is set against the first of those.
 func (b *bench) raceRelays(r row, relays []udpRelay, measure func(udpRelay) (float64, error)) error {
 	samples := make([][]float64, len(relays))
 	for range max(b.rounds, 1) {
@@ -82,7 +82,7 @@ func (b *bench) raceRelays(r row, relays []udpRelay, measure func(udpRelay) (flo
 	for i, relay := range relays[1:] {
 		against := r
 		against.peer, against.theirs = relay.program, percentile(samples[i+1], 50)
-		if relay.program != nginxRelay.program {
+		if i > 0 {
 			against.target = target{}
 		}
 		b.add(against)
@@ -98,8 +98,5 @@ func (b *bench) efficiency(relay udpRelay, cores cores, load udpLoad) (float64, 
 	}
 	defer sink.close()
 	defer server.stop()
-	before, beforeErr := server.cpu()
-	delivered, err := load.offer(server.port, sink, time.Second)
-	after, afterErr := server.cpu()
-	return float64(delivered) / (after - before).Seconds(), errors.Join(err, beforeErr, afterErr)
+	return server.perCPUSecond(func() (int, error) { return load.offer(server.port, sink) })
 }

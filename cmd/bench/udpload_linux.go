@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"encoding/binary"
 	"errors"
 	"math/rand/v2"
@@ -24,9 +25,9 @@ func mixedSize(r *rand.Rand) int { return 64 + r.IntN(1337) }
 // buffers, so the relay is not judged on datagrams that the kernel threw away.
 const inFlight = 1024
 
-// offer sends to a port as fast as it can for a while, and returns how many
+// offer sends to a port as fast as it can for a second, and returns how many
 // datagrams reached the sink.
-func (l udpLoad) offer(port int, sink *udpSink, duration time.Duration) (delivered int, err error) {
+func (l udpLoad) offer(port int, sink countingSink) (delivered int, err error) {
 	clients := make([]int, l.clients)
 	for i := range clients {
 		if clients[i], err = dialLoopback(port); err != nil {
@@ -35,21 +36,21 @@ func (l udpLoad) offer(port int, sink *udpSink, duration time.Duration) (deliver
 		defer unix.Close(clients[i])
 	}
 	random := rand.New(rand.NewPCG(1, 2))
-	payload := make([]byte, 1<<16)
+	payload := bytes.Repeat([]byte{'\n'}, 1<<16) // so that each datagram is a whole line
 	ahead := 0
-	for turn, start := 0, time.Now(); time.Since(start) < duration; {
+	for turn, start := 0, time.Now(); time.Since(start) < time.Second; {
 		for burst := 0; burst < 32 && ahead < inFlight; burst, turn, ahead = burst+l.train, turn+1, ahead+l.train {
 			if err := l.send(clients[turn%len(clients)], payload, l.size(random)); err != nil {
 				return 0, err
 			}
 		}
-		if ahead >= inFlight && !sink.await(20*time.Millisecond) {
+		if ahead >= inFlight && !awaitInput(sink, 20*time.Millisecond) {
 			ahead = 0 // lost
 		}
 		arrived := sink.drain()
 		delivered, ahead = delivered+arrived, ahead-arrived
 	}
-	for sink.await(20 * time.Millisecond) {
+	for awaitInput(sink, 20*time.Millisecond) {
 		delivered += sink.drain()
 	}
 	return delivered, nil
@@ -80,10 +81,18 @@ func dialLoopback(port int) (fd int, err error) {
 	return fd, err
 }
 
+// A countingSink is where a relay delivers to.
+type countingSink interface {
+	descriptor() int
+	// drain reads what is there, and returns the number of datagrams.
+	drain() int
+}
+
 // A udpSink is a plain socket, without GRO, at the far end of a relay.
 type udpSink struct {
 	fd, port int
 	buffer   [2048]byte
+	control  []byte // for a time stamp
 }
 
 func newUDPSink() (*udpSink, error) {
@@ -104,17 +113,18 @@ func newUDPSink() (*udpSink, error) {
 
 func (s *udpSink) close() { unix.Close(s.fd) }
 
-// await reports whether a datagram is there, or comes in time.
-func (s *udpSink) await(timeout time.Duration) bool {
+func (s *udpSink) descriptor() int { return s.fd }
+
+// awaitInput reports whether there is something to read, or comes in time.
+func awaitInput(s countingSink, timeout time.Duration) bool {
 	for {
-		n, err := unix.Poll([]unix.PollFd{{Fd: int32(s.fd), Events: unix.POLLIN}}, int(timeout.Milliseconds()))
+		n, err := unix.Poll([]unix.PollFd{{Fd: int32(s.descriptor()), Events: unix.POLLIN}}, int(timeout.Milliseconds()))
 		if !errors.Is(err, unix.EINTR) {
 			return n > 0
 		}
 	}
 }
 
-// drain reads the datagrams that are there, and counts them.
 func (s *udpSink) drain() (datagrams int) {
 	for ; ; datagrams++ {
 		if _, err := unix.Read(s.fd, s.buffer[:]); err != nil {
@@ -126,15 +136,26 @@ func (s *udpSink) drain() (datagrams int) {
 // arrivals returns the kernel's time stamps of the datagrams that start causes,
 // until they stop coming.
 func (s *udpSink) arrivals(start func() error) (times []time.Duration, err error) {
-	if err := errors.Join(unix.SetsockoptInt(s.fd, unix.SOL_SOCKET, unix.SO_TIMESTAMPNS, 1), start()); err != nil {
+	if err := errors.Join(s.askForTimes(), start()); err != nil {
 		return nil, err
 	}
-	control := make([]byte, unix.CmsgSpace(int(unsafe.Sizeof(unix.Timespec{}))))
-	for s.await(200 * time.Millisecond) {
-		if _, _, _, _, err := unix.Recvmsg(s.fd, s.buffer[:], control, 0); err != nil {
-			return nil, err
+	for awaitInput(s, 200*time.Millisecond) {
+		if arrived, ok := s.readTimed(); ok {
+			times = append(times, arrived)
 		}
-		times = append(times, time.Duration((*unix.Timespec)(unsafe.Pointer(&control[unix.CmsgLen(0)])).Nano()))
 	}
 	return times, nil
+}
+
+func (s *udpSink) askForTimes() error {
+	s.control = make([]byte, unix.CmsgSpace(int(unsafe.Sizeof(unix.Timespec{}))))
+	return unix.SetsockoptInt(s.fd, unix.SOL_SOCKET, unix.SO_TIMESTAMPNS, 1)
+}
+
+// readTimed reads a datagram into the buffer, if one is there, and returns when it came, in Unix time.
+func (s *udpSink) readTimed() (arrived time.Duration, ok bool) {
+	if _, _, _, _, err := unix.Recvmsg(s.fd, s.buffer[:], s.control, 0); err != nil {
+		return 0, false
+	}
+	return time.Duration((*unix.Timespec)(unsafe.Pointer(&s.control[unix.CmsgLen(0)])).Nano()), true
 }

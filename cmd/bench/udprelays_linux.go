@@ -2,7 +2,9 @@ package main
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -104,10 +106,10 @@ func (b *bench) startRelayToSink(r udpRelay, core int) (*udpServer, *udpSink, er
 
 // startRelay starts a relay on its core, and returns once it listens.
 func (b *bench) startRelay(r udpRelay, core, to int) (*udpServer, error) {
-	return b.startUDP(core, r.program, func(port int) ([]string, error) { return r.args(b, port, to) })
+	return b.startUDP(core, r.program, nil, func(port int) ([]string, error) { return r.args(b, port, to) })
 }
 
-func (b *bench) startUDP(core int, program string, args func(port int) ([]string, error)) (*udpServer, error) {
+func (b *bench) startUDP(core int, program string, stdout io.Writer, args func(port int) ([]string, error)) (*udpServer, error) {
 	placeholder, err := newUDPSink()
 	if err != nil {
 		return nil, err
@@ -120,6 +122,7 @@ func (b *bench) startUDP(core int, program string, args func(port int) ([]string
 	}
 	var stderr bytes.Buffer
 	s.cmd = b.onCore(core, program, arguments)
+	s.cmd.Stdout = stdout
 	s.cmd.Stderr = &stderr
 	if err := s.cmd.Start(); err != nil {
 		return nil, err
@@ -132,6 +135,14 @@ func (b *bench) startUDP(core int, program string, args func(port int) ([]string
 	}
 	s.stop()
 	return nil, fmt.Errorf("%s does not listen on port %d\n%s", program, s.port, &stderr)
+}
+
+// perCPUSecond divides what work counts by the processor time that the server spends meanwhile.
+func (s *udpServer) perCPUSecond(work func() (int, error)) (float64, error) {
+	before, beforeErr := s.cpu()
+	count, err := work()
+	after, afterErr := s.cpu()
+	return float64(count) / (after - before).Seconds(), errors.Join(err, beforeErr, afterErr)
 }
 
 // cpu returns the processor time that all the server's threads have used.

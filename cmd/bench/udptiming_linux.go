@@ -61,7 +61,7 @@ func (b *bench) iperf(relay udpRelay, cores cores) (float64, error) {
 // them, and returns a figure from the client's report.
 func (b *bench) runThrough(relay udpRelay, cores cores, program, asServer, asClient string, figure *regexp.Regexp) (float64, error) {
 	onPort := func(args string, port int) []string { return append(strings.Fields(args), "-p", strconv.Itoa(port)) }
-	far, err := b.startUDP(cores.load, program, func(port int) ([]string, error) { return onPort(asServer, port), nil })
+	far, err := b.startUDP(cores.load, program, nil, func(port int) ([]string, error) { return onPort(asServer, port), nil })
 	if err != nil {
 		return 0, err
 	}
