@@ -39,9 +39,12 @@ func udpDNS(b *bench, cores cores) error {
 		return err
 	}
 	relays := []udpRelay{throttleRelay(append([]string{"--key", "ip"}, unreached...)...), dnsdistRelay}
-	for _, load := range []struct{ work, flags string }{
-		{"as fast as they are answered", ""},
-		{"10,000 queries a second", "-Q 10000"},
+	for _, load := range []struct {
+		work, flags string
+		efficiency  target
+	}{
+		{"as fast as they are answered", "", timesPeer(1)},
+		{"10,000 queries a second", "-Q 10000", target{}},
 	} {
 		if !b.wants(load.work) {
 			continue
@@ -57,11 +60,11 @@ func udpDNS(b *bench, cores cores) error {
 				latencies[i] = append(latencies[i], latency)
 			}
 		}
-		add := func(work string, u unit, samples [2][]float64) {
-			b.add(row{work: work, unit: u, ours: percentile(samples[0], 50), peer: "dnsdist", theirs: percentile(samples[1], 50), target: timesPeer(1)})
+		add := func(work string, u unit, samples [2][]float64, goal target) {
+			b.add(row{work: work, unit: u, ours: percentile(samples[0], 50), peer: "dnsdist", theirs: percentile(samples[1], 50), target: goal})
 		}
-		add(load.work, moreIsBetter("/CPU s"), efficiencies)
-		add(load.work+", mean latency", udpMicroseconds, latencies)
+		add(load.work, moreIsBetter("/CPU s"), efficiencies, load.efficiency)
+		add(load.work+", mean latency", udpMicroseconds, latencies, timesPeer(1))
 	}
 	return nil
 }

@@ -6,51 +6,49 @@ import "time"
 
 const (
 	busyPollTime = 50 * time.Microsecond
-	maxAnswers   = 6 // answers in a row, after which Go's timers get their turn
 	maxSkips     = 1024
+	pollShare    = 32 // polling gets one part in this many of the time
 )
 
 // isFew reports whether a round's reads look like a conversation and not a stream.
 func isFew(reads int) bool { return 0 < reads && reads <= 2 }
 
-// awaitAnswers follows a few datagrams by watching for the answer to them, then for
-// the answer to that, and so on. A peer close by answers sooner than a thread
-// can go to sleep and be woken.
-func awaitAnswers(next, afterThat *reader) {
-	for range maxAnswers {
-		if !isFew(next.busyPoll()) {
-			return
-		}
-		next, afterThat = afterThat, next
-	}
-}
-
-// busyPoll polls for a moment, unless that has lately been in vain, and returns the number of reads.
-func (r *reader) busyPoll() (reads int) {
+// busyPoll watches for the answer to a few datagrams, unless that has lately been
+// in vain. A peer close by answers sooner than a thread can go to sleep and be woken.
+func (r *reader) busyPoll() {
 	if !r.mu.TryLock() {
-		return 0 // it is being read as it is
+		return // it is being read as it is
 	}
 	defer r.mu.Unlock()
-	if !r.backoff.isDue() {
-		return 0
+	start := time.Now()
+	if !r.backoff.isDue(start) {
+		return
 	}
-	for start := time.Now(); reads == 0 && time.Since(start) < busyPollTime; {
+	now, reads := start, 0
+	for ; reads == 0 && now.Sub(start) < busyPollTime; now = time.Now() {
 		reads = r.round()
 	}
-	r.backoff.record(reads > 0)
-	return reads
+	r.backoff.record(reads > 0, start, now)
 }
 
-// A pollBackoff skips twice as many chances after each miss, so that a distant or
-// silent peer costs next to nothing.
-type pollBackoff struct{ skips, left int }
+// A pollBackoff keeps polling cheap. It skips twice as many chances after each
+// miss, so that a distant or silent peer costs next to nothing, and leaves polling
+// to light traffic, so that it takes only a small share of the time.
+type pollBackoff struct {
+	skips, left int
+	notBefore   time.Time
+}
 
-func (b *pollBackoff) isDue() bool {
+func (b *pollBackoff) isDue(now time.Time) bool {
+	if now.Before(b.notBefore) {
+		return false
+	}
 	b.left = max(b.left-1, -1)
 	return b.left < 0
 }
 
-func (b *pollBackoff) record(answered bool) {
+func (b *pollBackoff) record(answered bool, start, end time.Time) {
+	b.notBefore = start.Add(pollShare * min(end.Sub(start), busyPollTime))
 	if answered {
 		b.skips /= 2
 	} else {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"net/netip"
 	"os"
+	"sync/atomic"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -22,6 +23,7 @@ type Conn struct {
 	local   netip.AddrPort
 	dialed  bool
 	receive Receiver
+	askedAt atomic.Int64 // when the first datagram since the last answer was sent, or zero
 
 	// These belong to the Group's lock.
 	backedUp   bool // a read has found several datagrams since overflowed was set

@@ -31,6 +31,8 @@ type Group struct {
 	slots []byte
 	spare atomic.Pointer[Conn] // the last one closed
 
+	promptAnswers atomic.Int64
+
 	// Held while a socket is read, lest its number pass to another meanwhile.
 	mu            sync.Mutex
 	conns         map[int]*Conn
@@ -63,7 +65,7 @@ func (g *Group) add(c *Conn, err error) (*Conn, error) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if err == nil {
-		err = os.NewSyscallError("epoll_ctl", g.arm(unix.EPOLL_CTL_ADD, c.fd))
+		err = os.NewSyscallError("epoll_ctl", g.arm(unix.EPOLL_CTL_ADD, c.fd, c.dialed))
 	}
 	if err != nil {
 		unix.Close(c.fd)
@@ -73,10 +75,21 @@ func (g *Group) add(c *Conn, err error) (*Conn, error) {
 	return c, nil
 }
 
-// arm asks for one event. Until the next call, arrivals wake nobody.
-func (g *Group) arm(op, fd int) error {
-	return unix.EpollCtl(g.epollFD, op, fd, &unix.EpollEvent{Events: unix.EPOLLIN | unix.EPOLLONESHOT, Fd: int32(fd)})
+// arm asks for a socket's events, and raises one if there is something to read.
+//
+// A listener is read in large batches, so it gives one event and must then be
+// armed again: meanwhile, arrivals cost their senders no wake-up. A dialed socket
+// mostly has a single reply, so it is spared that call and gives an event for each.
+func (g *Group) arm(op, fd int, dialed bool) error {
+	event := unix.EpollEvent{Events: unix.EPOLLIN | unix.EPOLLONESHOT, Fd: int32(fd)}
+	if dialed {
+		event.Events = unix.EPOLLIN | unix.EPOLLET
+	}
+	return unix.EpollCtl(g.epollFD, op, fd, &event)
 }
+
+// maxEvents ends a round even if sockets go on raising events as fast as we collect them.
+const maxEvents = 1 << 16
 
 // ready returns the events of all the sockets that can be read, reusing events.
 func (g *Group) ready(events []unix.EpollEvent) []unix.EpollEvent {
@@ -87,16 +100,16 @@ func (g *Group) ready(events []unix.EpollEvent) []unix.EpollEvent {
 		if errno != 0 { // with no timeout, not even a signal causes one
 			return events
 		}
-		if events = events[:len(events)+int(n)]; int(n) < len(free) {
+		if events = events[:len(events)+int(n)]; int(n) < len(free) || len(events) >= maxEvents {
 			return events
 		}
 	}
 }
 
-// rearm undoes the disarming of the sockets that ready returned.
-func (g *Group) rearm(events []unix.EpollEvent) {
-	for _, event := range events {
-		_ = g.arm(unix.EPOLL_CTL_MOD, int(event.Fd)) // fails only if the socket has closed
+// rearm has the sockets give events again, at once if they have more to read.
+func (g *Group) rearm(fds []int) {
+	for _, fd := range fds {
+		_ = g.arm(unix.EPOLL_CTL_MOD, fd, g.listener == nil) // fails only if the socket has closed
 	}
 }
 

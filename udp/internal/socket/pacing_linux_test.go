@@ -19,7 +19,7 @@ func TestPausesComeOnlyUnderHeavyLoadOneWay(t *testing.T) {
 	}{
 		{"light", 100 * time.Microsecond, 1000, false},
 		{"a flood", 10 * time.Microsecond, 1000, true},
-		{"questions and answers", 10 * time.Microsecond, 1, false},
+		{"questions and prompt answers", 10 * time.Microsecond, 1, false},
 		{"a download and its acknowledgements", 10 * time.Microsecond, 10, true},
 		{"light again", time.Second, 1000, false},
 	} {
@@ -37,10 +37,11 @@ func TestPausesComeOnlyUnderHeavyLoadOneWay(t *testing.T) {
 
 func TestBusyPollingStopsForASilentPeerAndResumes(t *testing.T) {
 	var l pollBackoff
+	now := time.Now()
 	tries := func(answered bool) (n int) {
 		for range 10000 {
-			if l.isDue() {
-				l.record(answered)
+			if now = now.Add(time.Millisecond); l.isDue(now) {
+				l.record(answered, now, now.Add(20*time.Microsecond))
 				n++
 			}
 		}
@@ -51,5 +52,20 @@ func TestBusyPollingStopsForASilentPeerAndResumes(t *testing.T) {
 	}
 	if n := tries(true); n < 10000-maxSkips {
 		t.Errorf("polled only %d times for a peer that answers", n)
+	}
+}
+
+func TestBusyPollingTakesASmallShareOfTheTime(t *testing.T) {
+	var b pollBackoff
+	var polling time.Duration
+	start := time.Now()
+	for now := start; now.Sub(start) < time.Second; now = now.Add(100 * time.Microsecond) {
+		if b.isDue(now) {
+			b.record(true, now, now.Add(busyPollTime))
+			polling += busyPollTime
+		}
+	}
+	if polling == 0 || polling > time.Second/pollShare {
+		t.Errorf("polled for %v of a second", polling)
 	}
 }

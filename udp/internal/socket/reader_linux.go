@@ -5,7 +5,6 @@ package socket
 import (
 	"net/netip"
 	"sync"
-	"sync/atomic"
 	"time"
 	"unsafe"
 
@@ -22,12 +21,13 @@ const (
 type reader struct {
 	group    *Group
 	endBatch func()
-	other    *reader      // where answers come, if anywhere
-	total    atomic.Int64 // reads
+	other    *reader // where answers come, if anywhere
 
 	mu        sync.Mutex // held for a round
 	wasBatch  bool       // the last round had several reads
 	events    []unix.EpollEvent
+	total     int64 // reads
+	toRearm   []int
 	coalescer coalescer
 	backoff   pollBackoff
 
@@ -61,7 +61,7 @@ func (r *reader) reset(slot int) {
 func (r *reader) round() (reads int) {
 	if listener := r.group.listener; listener != nil && !r.wasBatch {
 		// We know which socket it is, so its datagram need not wait while we ask.
-		reads = r.read(listener.fd)
+		reads, _ = r.read(listener.fd)
 		r.finishBatch()
 	}
 	r.events = r.group.ready(r.events)
@@ -70,41 +70,47 @@ func (r *reader) round() (reads int) {
 		if r.used > readSlots/2 {
 			r.finishBatch()
 		}
-		reads += r.read(int(event.Fd))
+		n, isEmptied := r.read(int(event.Fd))
+		reads += n
+		if !isEmptied || r.group.listener != nil {
+			r.toRearm = append(r.toRearm, int(event.Fd))
+		}
 		behind = behind || r.used == readSlots
 	}
 	r.finishBatch()
 	if !behind && r.wantsPause() {
 		pause()
 	}
-	r.group.rearm(r.events)
+	r.group.rearm(r.toRearm)
+	r.toRearm = r.toRearm[:0]
 	r.wasBatch = reads > 1
 	return reads
 }
 
 func (r *reader) wantsPause() bool {
-	var answers int64
+	answers := r.group.promptAnswers.Load()
 	if r.other != nil {
-		answers = r.other.total.Load()
+		answers += r.other.group.promptAnswers.Load() // only one of the two has dialed sockets
 	}
-	return r.coalescer.shouldPause(r.total.Load(), answers, time.Now())
+	return r.coalescer.shouldPause(r.total, answers, time.Now())
 }
 
 func (r *reader) finishBatch() {
 	if r.used > 0 {
 		r.endBatch()
-		r.total.Add(int64(r.used))
+		r.total += int64(r.used)
 		r.used = 0
 	}
 }
 
-// read fills free slots from one socket, and returns how many.
-func (r *reader) read(fd int) int {
+// read fills free slots from one socket. It returns how many, and whether that was all.
+func (r *reader) read(fd int) (n int, isEmptied bool) {
 	n, errno := r.readLocked(fd)
 	if errno != 0 && errno != unix.EAGAIN {
-		r.group.noteError(errno) // an ICMP error, now cleared; any datagram behind it raises a new event
+		r.group.noteError(errno) // an ICMP error, now cleared; datagrams may wait behind it
+		return 0, false
 	}
-	return n
+	return n, r.used < readSlots
 }
 
 func (r *reader) readLocked(fd int) (int, unix.Errno) {
@@ -117,6 +123,9 @@ func (r *reader) readLocked(fd int) (int, unix.Errno) {
 	n, _, errno := unix.RawSyscall6(unix.SYS_RECVMMSG, uintptr(fd), uintptr(unsafe.Pointer(&r.headers[r.used])), uintptr(readSlots-r.used), 0, 0, 0)
 	if errno != 0 {
 		return 0, errno
+	}
+	if c.dialed {
+		c.noteAnswer()
 	}
 	c.backedUp = c.backedUp || n > 1
 	for range n {

@@ -38,7 +38,7 @@ func (r *reader) serve(ctx context.Context) error {
 	// arming its socket has already raised the event that brings us back.
 	err = raw.Read(func(uintptr) bool {
 		if isFew(r.lockedRound()) && r.other != nil {
-			awaitAnswers(r.other, r)
+			r.other.busyPoll()
 		}
 		return false
 	})

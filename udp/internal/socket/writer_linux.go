@@ -63,6 +63,9 @@ func (w *Writer) Send(batch []Message) {
 // sendRun offers the kernel the leading trains that leave through one socket.
 func (w *Writer) sendRun(batch []Message, trains []train) (sent int, errno unix.Errno) {
 	c := batch[trains[0].first].sender()
+	if c.dialed {
+		c.noteQuestion()
+	}
 	n := 0
 	for ; n < min(len(trains), writeSlots) && batch[trains[n].first].sender() == c; n++ {
 		w.load(n, batch, &trains[n])
