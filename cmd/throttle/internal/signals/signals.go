@@ -33,6 +33,9 @@ func (k KilledBy) Die() {
 // grace is how long a step that may be stuck gets to wind down.
 const grace = time.Second
 
+// lastGrace is how long a step gets to act on a second signal.
+const lastGrace = 300 * time.Millisecond
+
 // repeatWindow is how soon after the first signal another is taken for the same
 // request: timeout(1) signals its child, and then the whole process group.
 const repeatWindow = 200 * time.Millisecond
@@ -87,14 +90,20 @@ func UnlessStuck(ctx context.Context, finishing *atomic.Bool, step func() error)
 		return err
 	case <-ctx.Done():
 	}
-	for {
+	var insisted <-chan struct{} // only a step that can be finishing heeds it
+	if finishing != nil {
+		insisted = second.Done()
+	}
+	for wait := grace; ; {
 		select {
 		case err := <-done:
 			return err
-		case <-time.After(grace):
-		}
-		if finishing == nil || !finishing.Load() || second.Err() != nil {
-			return context.Cause(ctx)
+		case <-insisted:
+			insisted, finishing, wait = nil, nil, lastGrace
+		case <-time.After(wait):
+			if finishing == nil || !finishing.Load() {
+				return context.Cause(ctx)
+			}
 		}
 	}
 }
