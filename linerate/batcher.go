@@ -31,6 +31,9 @@ func newBatcher(p *Pipe, hooks *shaper.Hooks[span]) *batcher {
 	if p.summary != nil {
 		p.summary.watch(hooks)
 	}
+	if p.unread != nil {
+		p.unread.classes.attach(hooks)
+	}
 	c := &p.config
 	b := &batcher{Pipe: p}
 	b.reorders = (c.Key != nil || c.Pass != nil) && (!c.Drop || c.Shaping.Waits())
@@ -42,6 +45,11 @@ func (b *batcher) add(u unit) error {
 	s := b.span(u.start, u.end)
 	s.tokens = u.tokens
 	switch {
+	case b.fitsNoDatagram(s.data): // dropped here, it costs no credit
+		b.handOver()
+		b.shaper.Discard(s, ReasonTooLong)
+		b.in.Start = u.end
+		return nil
 	case b.config.Unit == Bytes:
 		s.units = int32(len(s.data))
 	case u.free:
@@ -58,6 +66,7 @@ func (b *batcher) add(u unit) error {
 		b.handOver()
 		_ = b.shaper.Drain(context.Background()) // a stop empties the queue
 	}
+	s.class = class(len(b.batch))
 	if b.batch = append(b.batch, s); len(b.batch) == batchSize {
 		b.handOver()
 	}

@@ -28,7 +28,8 @@ type Unit uint8
 
 const (
 	// Auto is Bytes if only bytes are limited and nothing else in the Config
-	// concerns lines or drops, and otherwise Lines.
+	// concerns lines or drops, and otherwise Lines. It follows the limits
+	// when they are updated.
 	Auto Unit = iota
 	// Lines are whole lines or records. Their byte cost includes the delimiter.
 	Lines
@@ -49,6 +50,13 @@ type Config struct {
 	Unit Unit
 	// Null ends lines in NUL instead of LF.
 	Null bool
+	// PacketSize makes a unit of every so many raw bytes; the last may be shorter.
+	PacketSize int64
+	// Unread is how many units of one key may wait in the pipe to the reader,
+	// where the output is a pipe and nothing is dropped. Zero means what the
+	// count limits let out at once, or 50 ms of their rate if that is more.
+	// See also [UnreadUnlimited].
+	Unread int64
 
 	// Key gives each key limits of its own.
 	Key func(unit []byte) []byte
@@ -97,7 +105,8 @@ type Config struct {
 	// With a queue, it calls Key from any goroutine.
 	Summary Summary
 
-	visit func(at time.Time, unit []byte) // of Scan
+	visit         func(at time.Time, unit []byte) // of Scan
+	followsLimits bool                            // the limits in force say whether the input is cut into lines
 }
 
 // judgesEach reports whether units must be looked at, or held, one by one.
@@ -140,13 +149,18 @@ func (c *Config) resolve() error {
 	aboutLines := c.judgesEach() || c.Null
 	if c.Unit == Auto {
 		c.Unit = Lines
-		if counts(limits, shaper.Bytes) && !counts(limits, shaper.Units) && !aboutLines && !c.Drop && c.MaxLine == 0 {
+		c.followsLimits = !aboutLines && !c.Drop && c.MaxLine == 0 && c.PacketSize == 0
+		if c.followsLimits && counts(limits, shaper.Bytes) && !counts(limits, shaper.Units) {
 			c.Unit = Bytes
 		}
 	}
 	switch {
-	case c.Unit > Bytes || c.MaxLine < 0:
-		return errors.New("the unit or the longest line is out of range")
+	case c.Unit > Bytes || min(c.MaxLine, c.PacketSize, c.Unread) < 0:
+		return errors.New("the unit, the longest line, the packet size or the number of unread lines is out of range")
+	case c.PacketSize > 0 && (aboutLines || c.Unit == Bytes || c.MaxLine > 0):
+		return errors.New("packets are cut by their size alone: they have no lines to select, match, time or end")
+	case c.Unread > 0 && (c.Drop || c.Unit == Bytes):
+		return errors.New("only lines that wait are held back for their reader, not raw bytes or a stream that drops")
 	case c.Unit == Bytes && aboutLines:
 		return errors.New("raw bytes have no lines to select, match, time or end")
 	}

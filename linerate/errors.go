@@ -9,6 +9,9 @@ import (
 // (1,000 if they are indented), or in a shorter input.
 var ErrNoTimes = errors.New("no timestamp found")
 
+// ErrNotAPipe refuses [Config.Unread] for an output that cannot say what its reader has taken.
+var ErrNotAPipe = errors.New("only a pipe can tell how many lines are unread, and the output is none")
+
 // ErrFewTimes means that from some line on, too few have a time to judge them by.
 var ErrFewTimes = errors.New("from here on, few lines have a timestamp that can be read")
 

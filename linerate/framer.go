@@ -70,7 +70,7 @@ func (p *Pipe) windDown(ctx context.Context) error {
 	for err == nil && p.framer.midLine() && inTime() && p.in.Fill(ctx, quiet) == nil {
 		err = p.framer.frame(arrival)
 	}
-	if p.config.Dropped != nil && p.config.Unit == Lines {
+	if p.config.Dropped != nil && p.config.Unit == Lines && p.config.PacketSize == 0 {
 		// Byte by byte, so as not to start on the next line.
 		p.in.Load()
 		for p.endsInsideLine() && inTime() && p.in.FillByte(ctx, quiet) == nil {

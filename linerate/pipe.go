@@ -22,11 +22,13 @@ type Pipe struct {
 	config    Config
 	delimiter byte
 
-	in      *stream.Input
-	out     *stream.Output
-	dropped *droppedLog // nil without Config.Dropped
-	summary *summarizer // nil without Config.Summary
-	framer  framer
+	in        *stream.Input
+	out       *stream.Output
+	dropped   *droppedLog // nil without Config.Dropped
+	datagrams *datagrams  // nil unless they take the place of out
+	unread    *unreadGate // nil unless the reader is waited for
+	summary   *summarizer // nil without Config.Summary
+	framer    framer
 
 	// These belong to whoever is forwarding.
 	gathered gathered
@@ -51,7 +53,9 @@ func Copy(ctx context.Context, dst io.Writer, src io.Reader, limits ...shaper.Li
 }
 
 // New returns a Pipe that writes to dst.
-func New(dst io.Writer, config Config) (*Pipe, error) {
+func New(dst io.Writer, config Config) (*Pipe, error) { return newPipe(dst, nil, config) }
+
+func newPipe(dst io.Writer, datagrams *datagrams, config Config) (*Pipe, error) {
 	if err := config.resolve(); err != nil {
 		return nil, err
 	}
@@ -59,13 +63,24 @@ func New(dst io.Writer, config Config) (*Pipe, error) {
 	if config.Null {
 		p.delimiter = 0
 	}
-	p.in = stream.NewInput(p.out)
+	p.in, p.datagrams = stream.NewInput(p.out), datagrams
 	p.firstUnsent.Store(math.MaxInt64)
 	p.summary = newSummarizer(p)
 
 	hooks := shaper.Hooks[span]{Cost: span.cost, Flush: p.flush}
+	switch {
+	case config.Drop || config.Unread == UnreadUnlimited:
+	case stream.TellsUnread(dst):
+		p.unread = newUnreadGate(p)
+		hooks.Flush = func() {
+			p.flush()
+			p.unread.afterFlush()
+		}
+	case config.Unread > 0:
+		return nil, ErrNotAPipe
+	}
 	options := shaper.DriverOptions[span]{Async: config.Drop, InSteps: !config.Shaping.CallerClock}
-	if config.judgesEach() || config.Drop && config.Shaping.Waits() {
+	if config.judgesEach() || config.PacketSize > 0 || datagrams != nil || config.Drop && config.Shaping.Waits() {
 		p.framer = newUnitFramer(p, &hooks)
 	} else {
 		p.framer = newRunFramer(p, &hooks, &options)
@@ -78,18 +93,28 @@ func New(dst io.Writer, config Config) (*Pipe, error) {
 	return p, nil
 }
 
-// Unit is what the Pipe counts: [Lines] or [Bytes].
+// Unit is what the Pipe reports in: [Lines] or [Bytes], as it was at the start.
 func (p *Pipe) Unit() Unit { return p.config.Unit }
 
 // UpdateTotal replaces the limits on all keys together.
-func (p *Pipe) UpdateTotal(total ...shaper.Limit) error { return p.shaper.UpdateTotal(total...) }
+func (p *Pipe) UpdateTotal(total ...shaper.Limit) error {
+	defer p.limitsChanged()
+	return p.shaper.UpdateTotal(total...)
+}
 
-// Update replaces the limits, as [shaper.Shaper.Update] does. A Pipe of raw
-// bytes refuses a count rate.
+func (p *Pipe) limitsChanged() {
+	if p.unread != nil {
+		p.unread.stale.Store(true)
+	}
+}
+
+// Update replaces the limits, as [shaper.Shaper.Update] does. Under [Auto], the
+// unit follows them. A Pipe that was given [Bytes] refuses a count rate.
 func (p *Pipe) Update(limits ...shaper.Limit) error {
-	if err := p.config.accepts(limits); err != nil {
+	if err := p.config.accepts(limits); err != nil && !p.config.followsLimits {
 		return err
 	}
+	defer p.limitsChanged()
 	return p.shaper.Update(limits...)
 }
 

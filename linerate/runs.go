@@ -12,6 +12,7 @@ type runFramer struct {
 	*Pipe
 	scanned int64 // the input up to here holds no delimiter that is not handed over
 	lines   int64
+	isRaw   bool // the input was last handed over as raw bytes
 
 	// open says that the last span was the start of a line; fate is why it was dropped, if it was.
 	open bool
@@ -20,7 +21,7 @@ type runFramer struct {
 
 func newRunFramer(p *Pipe, hooks *shaper.Hooks[span], options *shaper.DriverOptions[span]) *runFramer {
 	f := &runFramer{Pipe: p}
-	p.in.MaySplice, p.in.Opaque = true, p.config.Unit == Bytes
+	p.in.MaySplice = true
 	hooks.Forward = func(s span) {
 		p.forward(s)
 		f.fate = ""
@@ -36,9 +37,9 @@ func newRunFramer(p *Pipe, hooks *shaper.Hooks[span], options *shaper.DriverOpti
 
 // split cuts off as much of a run as fits in room, and at least one unit.
 func (f *runFramer) split(run span, room shaper.Cost) (head, tail span) {
-	if f.config.Unit == Bytes {
-		n := max(1, min(int64(run.units), room.Bytes))
-		return run.cutAt(int(n), n)
+	if run.tag == raw {
+		size := max(1, min(int64(len(run.data)), room.Bytes))
+		return run.cutAt(int(size), min(size, int64(run.units)))
 	}
 	size, lines := firstLines(run.data[:min(int64(len(run.data)), room.Bytes)], room.Units, f.delimiter)
 	if lines == 0 {
@@ -50,7 +51,7 @@ func (f *runFramer) split(run span, room shaper.Cost) (head, tail span) {
 	return run.cutAt(size, lines)
 }
 
-func (f *runFramer) midLine() bool { return f.open && f.fate == "" && !f.cutOff }
+func (f *runFramer) midLine() bool { return f.open && !f.isRaw && f.fate == "" && !f.cutOff }
 
 func (f *runFramer) holding() bool { return f.in.Start < f.in.End && f.mayStream() }
 
@@ -59,8 +60,7 @@ func (f *runFramer) mayStream() bool { return !shaper.Limits(f.Stats().Limits).C
 
 func (f *runFramer) frame(why event) error {
 	in := f.in
-	if f.config.Unit == Bytes {
-		f.hand(in.End, in.End-in.Start)
+	if f.isRaw = f.frameRaw(); f.isRaw {
 		return nil
 	}
 	if f.open {
@@ -123,10 +123,19 @@ func (f *runFramer) continueLine() {
 	}
 	switch {
 	case len(rest.data) == 0:
-	case f.fate == "":
-		f.shaper.Bypass(rest)
+	case !f.config.Drop && !f.mayStream(): // a byte limit has been set since the line began
+		f.shaper.Handle(rest)
 	default:
-		f.shaper.Discard(rest, f.fate)
+		f.pass(rest)
 	}
 	f.in.Start = rest.end()
+}
+
+// pass gives s the fate of the last span, uncharged.
+func (f *runFramer) pass(s span) {
+	if f.fate == "" {
+		f.shaper.Bypass(s)
+	} else {
+		f.shaper.Discard(s, f.fate)
+	}
 }

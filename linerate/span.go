@@ -12,9 +12,9 @@ type span struct {
 	offset int64 // of data in the input
 	tokens int64
 	units  int32
-	// tag is the unit's place under event time, and otherwise says whether
-	// data is from the pool.
-	tag uint32
+	// tag is the unit's place under event time, and otherwise pooled, raw or zero.
+	tag   uint32
+	class class
 }
 
 // span returns one unit of the input.
@@ -30,13 +30,17 @@ func (s span) cost() shaper.Cost {
 
 // cutAt cuts a run after size bytes, which hold that many units.
 func (s span) cutAt(size int, units int64) (head, tail span) {
-	head = span{data: s.data[:size], offset: s.offset, units: int32(units)}
-	tail = span{data: s.data[size:], offset: head.end(), units: s.units - head.units}
+	head, tail = s, s
+	head.data, head.units = s.data[:size], int32(units)
+	tail.data, tail.units = s.data[size:], s.units-head.units
+	tail.offset = head.end()
 	return head, tail
 }
 
-// pooled is the tag of a span whose data goes back to the pool.
-const pooled = 1
+const (
+	pooled = 1 // the tag of a span whose data goes back to the pool
+	raw    = 2 // the tag of a run that may be cut anywhere
+)
 
 // keep returns a span that outlives the input's window.
 func (s span) keep() span {

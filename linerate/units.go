@@ -87,6 +87,8 @@ func (f *unitFramer) cut(why event) error {
 	switch {
 	case f.err != nil:
 		return f.err
+	case f.config.PacketSize > 0:
+		return f.cutPackets(why)
 	case f.config.Unit == Bytes:
 		return f.cutPieces()
 	case f.rows != nil:

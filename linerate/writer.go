@@ -1,6 +1,8 @@
 package linerate
 
 import (
+	"iter"
+
 	"github.com/throttle/throttle/linerate/internal/stream"
 	"github.com/throttle/throttle/shaper"
 )
@@ -15,6 +17,19 @@ type gathered struct {
 type part struct {
 	offset      int64 // in the input, or inserted
 	size, units int32
+	tag         uint32
+}
+
+func (g *gathered) spans() iter.Seq[span] {
+	return func(yield func(span) bool) {
+		rest := g.buf
+		for _, part := range g.parts {
+			if !yield(span{data: rest[:part.size], offset: part.offset, units: part.units, tag: part.tag}) {
+				return
+			}
+			rest = rest[part.size:]
+		}
+	}
 }
 
 // inserted is the offset of text that is not from the input.
@@ -30,7 +45,11 @@ func (p *Pipe) forward(s span) {
 		p.abandon(s)
 		return
 	}
-	p.write(s)
+	if p.unread != nil {
+		p.unread.forward(s)
+	} else {
+		p.write(s)
+	}
 }
 
 // insert writes text of the Pipe's own, which is neither limited nor counted.
@@ -45,7 +64,10 @@ func (p *Pipe) write(s span) {
 			return
 		}
 		p.account(s, p.in.Send(s.offset, s.end()))
-	case len(s.data) >= stream.MinSplice: // not worth a copy
+	case p.fitsNoDatagram(s.data):
+		p.shaper.Lost(s.cost(), ReasonTooLong)
+		p.drop(s, ReasonTooLong)
+	case len(s.data) >= stream.MinSplice && p.datagrams == nil: // not worth a copy
 		p.flush()
 		p.account(s, p.writeOut(s.data))
 	default:
@@ -53,7 +75,7 @@ func (p *Pipe) write(s span) {
 			p.flush()
 		}
 		g.buf = append(g.buf, s.data...)
-		g.parts = append(g.parts, part{s.offset, int32(len(s.data)), s.units})
+		g.parts = append(g.parts, part{s.offset, int32(len(s.data)), s.units, s.tag})
 	}
 }
 
@@ -66,23 +88,30 @@ func (p *Pipe) writeOut(data []byte) int {
 
 func (p *Pipe) flush() {
 	g := &p.gathered
-	if len(g.parts) == 0 {
-		return
+	switch {
+	case len(g.parts) == 0:
+	case p.datagrams != nil:
+		p.sendGathered()
+	default:
+		p.writeGathered()
 	}
+	g.buf, g.parts = g.buf[:0], g.parts[:0]
+}
+
+func (p *Pipe) writeGathered() {
 	var sent shaper.Cost
-	rest, written := g.buf, p.writeOut(g.buf)
-	for _, part := range g.parts {
-		switch size := int(part.size); {
-		case written < size:
-			p.account(span{data: rest[:size], offset: part.offset, units: part.units}, max(written, 0))
-		case part.offset != inserted:
-			sent.Units += int64(part.units)
-			sent.Bytes += int64(size)
+	written := p.writeOut(p.gathered.buf)
+	for s := range p.gathered.spans() {
+		switch {
+		case written < len(s.data):
+			p.account(s, max(written, 0))
+		case s.offset != inserted:
+			sent.Units += int64(s.units)
+			sent.Bytes += int64(len(s.data))
 		}
-		rest, written = rest[part.size:], written-int(part.size)
+		written -= len(s.data)
 	}
 	p.shaper.Sent(sent)
-	g.buf, g.parts = g.buf[:0], g.parts[:0]
 }
 
 // account counts a span, of which the first bytes are written. If a stop has
@@ -109,7 +138,7 @@ func (p *Pipe) account(s span, written int) {
 func (p *Pipe) boundary(s span, size int) int {
 	_, isRun := p.framer.(*runFramer)
 	switch {
-	case p.config.Unit == Bytes, size == 0 && (s.units > 0 || s.offset == inserted):
+	case isRun && s.tag == raw, !isRun && p.config.Unit == Bytes, size == 0 && (s.units > 0 || s.offset == inserted):
 		return size
 	case isRun:
 		from := max(size-1, 0)
@@ -125,7 +154,7 @@ func (p *Pipe) unitsIn(s span, size int) int64 {
 	switch {
 	case s.units <= 1:
 		return 0
-	case p.config.Unit == Bytes:
+	case p.config.Unit == Bytes && !p.config.followsLimits:
 		return int64(size)
 	}
 	return countLines(s.data[:size], p.delimiter)

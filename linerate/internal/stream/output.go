@@ -13,11 +13,12 @@ var errInterrupted = errors.New("the write was interrupted")
 
 // Output writes to one destination. After an error it writes no more.
 type Output struct {
-	to    io.Writer
-	file  *outputFile // to, if that has a descriptor
-	width pipeWidth
-	err   error
-	fail  func(error)
+	to      io.Writer
+	file    *outputFile // to, if that has a descriptor
+	width   pipeWidth
+	written int64
+	err     error
+	fail    func(error)
 }
 
 // NewOutput returns an Output that writes to w once it is open.
@@ -42,7 +43,7 @@ func (o *Output) Open(ctx context.Context, fail func(error)) (err error) {
 // Close undoes Open, and returns the first error of any write.
 func (o *Output) Close() error {
 	if o.file != nil {
-		o.abort(o.file.Close())
+		o.Abort(o.file.Close())
 	}
 	return o.err
 }
@@ -59,7 +60,8 @@ func (o *Output) Write(data []byte) int {
 	if err == nil && n < len(data) {
 		err = io.ErrShortWrite
 	}
-	o.abort(err)
+	o.written += int64(n)
+	o.Abort(err)
 	return n
 }
 
@@ -71,18 +73,20 @@ func (o *Output) Finish(data []byte) int {
 	}
 	o.width.set(widestPipe)
 	n, err := o.file.finish(data)
-	o.abort(err)
+	o.written += int64(n)
+	o.Abort(err)
 	return n
 }
 
-func (o *Output) abort(err error) {
+// Abort fails the output, unless err is nil.
+func (o *Output) Abort(err error) {
 	if err != nil && o.err == nil && !errors.Is(err, errInterrupted) {
 		o.err = err
 		o.fail(err)
 	}
 }
 
-// TellsUnread reports whether Unread works on w, as it does on a pipe.
+// TellsUnread reports whether [Output.Taken] works on w, as it does on a pipe.
 func TellsUnread(w io.Writer) bool {
 	file, ok := w.(*os.File)
 	if !ok {
@@ -96,14 +100,19 @@ func TellsUnread(w io.Writer) bool {
 	return d.tellsUnread()
 }
 
-// Unread is at least the number of bytes that are written and not yet taken by
-// the reader, and zero if there are none.
-func (o *Output) Unread() int64 { return int64(o.file.unread()) }
+// Written is how many bytes have been written.
+func (o *Output) Written() int64 { return o.written }
 
-// AwaitReader returns when it is worth asking Unread again, given how long the
+// Taken is how many of them the reader has taken. It may be too low, until the reader has all.
+func (o *Output) Taken() int64 { return o.written - int64(o.file.unread()) }
+
+// Sleep waits for d. It reports false if the output is interrupted.
+func (o *Output) Sleep(d time.Duration) bool { return o.file.sleep(d) == nil }
+
+// AwaitReader returns when it is worth asking Taken again, given how long the
 // caller has waited so far. It reports false if the output fails or is interrupted.
 func (o *Output) AwaitReader(waited time.Duration) bool {
 	err := o.file.awaitReader(waited)
-	o.abort(err)
+	o.Abort(err)
 	return err == nil
 }

@@ -138,15 +138,19 @@ func (f *outputFile) finish(data []byte) (int, error) {
 // if the pipe can shrink to one page, for it is then writable only once it is empty.
 func (f *outputFile) awaitReader(waited time.Duration) error {
 	const shortest, longest, stalled = 20 * time.Microsecond, 500 * time.Millisecond, 10 * time.Millisecond
-	var err error
 	if size := pipeSize(f.fd); waited >= stalled && f.unread() <= writableRoom && resizePipe(f.fd, 1) {
-		_, err = f.poll(unix.POLLOUT, f.wake, Forever)
-		resizePipe(f.fd, size)
-	} else {
-		_, err = f.poll(0, f.wake, min(max(waited/8, shortest), longest))
+		defer resizePipe(f.fd, size)
+		return f.wait(unix.POLLOUT, Forever)
 	}
+	return f.sleep(min(max(waited/8, shortest), longest))
+}
+
+func (f *outputFile) sleep(d time.Duration) error { return f.wait(0, d) }
+
+func (f *outputFile) wait(events int16, timeout time.Duration) error {
+	_, err := f.poll(events, f.wake, timeout)
 	if f.ctx.Err() != nil {
 		return errInterrupted
 	}
-	return cmp.Or(f.pathError("poll", err), f.pathError("write", f.checkOpen()))
+	return f.pathError("write", cmp.Or(err, f.checkOpen()))
 }

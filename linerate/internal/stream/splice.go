@@ -36,6 +36,7 @@ func (in *Input) Send(from, to int64) (written int) {
 	if written = in.out.Write(copied); written == len(copied) && in.out.err == nil {
 		moved := in.splicer.send(int(to - in.inKernel))
 		in.inKernel += int64(moved)
+		in.out.written += int64(moved)
 		if written += moved; in.inKernel < to {
 			in.load()
 			written += in.out.Write(in.Bytes(from+int64(written), to))
@@ -56,7 +57,7 @@ func (in *Input) Load() {
 
 func (in *Input) load() {
 	if in.inKernel < in.End {
-		in.out.abort(in.splicer.read(in.Bytes(in.inKernel, in.End)))
+		in.out.Abort(in.splicer.read(in.Bytes(in.inKernel, in.End)))
 		in.inKernel = in.End
 	}
 }
