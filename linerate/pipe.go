@@ -165,6 +165,7 @@ func (p *Pipe) RunAll(ctx context.Context, sources iter.Seq2[io.Reader, error]) 
 			break
 		}
 	}
+	readAll := readErr == nil
 	// What came before a bad source still goes out, at the rate.
 	if !errors.As(readErr, new(*TooLongError)) {
 		readErr = cmp.Or(readErr, p.framer.frame(ending))
@@ -174,7 +175,7 @@ func (p *Pipe) RunAll(ctx context.Context, sources iter.Seq2[io.Reader, error]) 
 	_ = p.shaper.Drain(context.WithoutCancel(ctx)) // waits out a Write
 	p.summary.end()
 	writeErr, saveErr := p.out.Close(), p.dropped.flush()
-	p.rewind(p.dropped != nil && saveErr == nil)
+	p.rewind(readAll, p.dropped != nil && saveErr == nil)
 	// A refused datagram counts even if it was the last. A reader that left after the last line does not.
 	if interrupted || p.firstUnsent.Load() < p.in.End || errors.Is(context.Cause(ctx), syscall.ECONNREFUSED) {
 		readErr = cmp.Or(readErr, context.Cause(ctx))

@@ -4,6 +4,8 @@ package linerate
 type Remainder struct {
 	// Saved says that the units that it held are in [Config.Dropped].
 	Saved bool
+	// ReadAll says that it had read its sources to their end.
+	ReadAll bool
 	// Rewound says that all it has neither forwarded nor saved can still be
 	// read: from Offset in source number Source, counting from 0, and from the
 	// sources after that. Regular files that are still open are left there.
@@ -29,8 +31,8 @@ func (p *Pipe) noteUnsent(s span) {
 }
 
 // rewind gives back to the input what was read in vain.
-func (p *Pipe) rewind(saved bool) {
-	r := Remainder{Saved: saved, CutShort: p.cutShort}
+func (p *Pipe) rewind(readAll, saved bool) {
+	r := Remainder{ReadAll: readAll, Saved: saved, CutShort: p.cutShort}
 	offset := p.in.Start
 	if !saved {
 		offset = min(offset, p.firstUnsent.Load())

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -88,17 +89,14 @@ func sameData(a, b namedFile) bool {
 	return a.info != nil && b.info != nil && a.info.Mode().IsRegular() && os.SameFile(a.info, b.info)
 }
 
-// createOutput empties the file at path, unless stderr goes there too.
-func createOutput(path string) (*os.File, error) {
-	flags := os.O_WRONLY | os.O_CREATE | os.O_APPEND
-	if !sameData(fileAt(path), standard("", os.Stderr)) {
-		flags |= os.O_TRUNC
-	}
-	return os.OpenFile(path, flags, 0o666)
+// appendTo opens a file for what is dropped. It may be the only copy of an
+// earlier run's, so it is never emptied, and may be private, so others cannot read it.
+func appendTo(path string) (*os.File, error) {
+	return os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
 }
 
 // opened yields each path as an open file, closing the one before.
-func opened(paths []string) iter.Seq2[io.Reader, error] {
+func opened(ctx context.Context, paths []string) iter.Seq2[io.Reader, error] {
 	return func(yield func(io.Reader, error) bool) {
 		for _, path := range paths {
 			if path == "-" {
@@ -107,12 +105,32 @@ func opened(paths []string) iter.Seq2[io.Reader, error] {
 				}
 				continue
 			}
-			f, err := os.Open(path)
+			f, err := openUnlessStopped(ctx, path)
 			more := yield(f, err)
 			_ = f.Close() // it was only read
 			if !more {
 				return
 			}
 		}
+	}
+}
+
+// openUnlessStopped gives up when ctx ends, since opening a FIFO waits for its writer.
+func openUnlessStopped(ctx context.Context, path string) (*os.File, error) {
+	if !fileAt(path).canStall() {
+		return os.Open(path)
+	}
+	var file *os.File
+	done := make(chan error, 1)
+	go func() {
+		var err error
+		file, err = os.Open(path)
+		done <- err
+	}()
+	select {
+	case err := <-done:
+		return file, err
+	case <-ctx.Done():
+		return nil, context.Cause(ctx)
 	}
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/throttle/throttle/cmd/throttle/internal/cli"
 	"github.com/throttle/throttle/cmd/throttle/internal/report"
+	"github.com/throttle/throttle/cmd/throttle/internal/signals"
 	"github.com/throttle/throttle/shaper"
 	"github.com/throttle/throttle/shaper/timeline"
 	"github.com/throttle/throttle/udp"
@@ -155,7 +156,7 @@ func (o *pcapOptions) captureOutputs() []namedFile {
 
 // withInput calls use with the file at path, where "-" is stdin.
 func withInput(path string, use func(io.Reader) error) (err error) {
-	for in, openErr := range opened([]string{path}) {
+	for in, openErr := range opened(signals.First(), []string{path}) {
 		if err = openErr; err == nil {
 			err = use(in)
 		}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"sync/atomic"
 
 	"github.com/throttle/throttle/cmd/throttle/internal/cli"
 	"github.com/throttle/throttle/cmd/throttle/internal/report"
@@ -21,6 +22,7 @@ excess waits, and nothing is lost, unless --drop is given.`,
 	Examples: `  tail -f app.log | throttle --rate 100/s
   throttle --rate 8Mbit/s --progress backup.tar | ssh host 'cat > backup.tar'
   throttle --rate 10/s --rate 1000/h ids.txt
+  tail -f metrics.txt | throttle --rate 5000/s --to 8125
   tail -f app.log | throttle --rate 50/s --drop --pass ERROR --dropped rest.log
   throttle --rate 5/min --drop --key field:1 --time auto access.log`,
 	Common:   []string{"rate", "drop", "key", "progress", "stats"},
@@ -30,6 +32,7 @@ excess waits, and nothing is lost, unless --drop is given.`,
 
 type pipeOptions struct {
 	lineFlags
+	output  outputFlags
 	sharing sharingFlags
 	reports reportFlags
 	dropped string
@@ -38,7 +41,7 @@ type pipeOptions struct {
 func (o *pipeOptions) Flags() cli.Flags {
 	return slices.Concat(
 		o.selectors.flags(), o.limits.flags(), o.framingFlags(), o.times.flags(), o.logs.flags(), o.sharing.flags(), o.reports.flags(),
-		cli.Flags{droppedFlag(&o.dropped)},
+		o.output.flags(), cli.Flags{droppedFlag(&o.dropped)},
 	)
 }
 
@@ -48,6 +51,9 @@ func (o *pipeOptions) Run(paths []string) error {
 	}
 	if o.dropped == "-" {
 		return cli.Usagef("--dropped cannot be standard output").Hint("name a file, or /dev/stderr")
+	}
+	if err := o.output.check(&o.Parsed); err != nil {
+		return err
 	}
 	release, err := o.sharing.share(&o.Parsed, &o.limits.config)
 	if err != nil {
@@ -69,14 +75,16 @@ func (o *pipeOptions) Run(paths []string) error {
 	} else {
 		watchDrops(&config, o.key, drops)
 	}
-	// The file is created last, so that a mistake leaves an old one alone.
+	// The file is created last, so that a mistake leaves none behind.
 	var dropped droppedFile
 	if o.dropped != "" {
 		config.Dropped = &dropped
 	}
-	pipe, err := linerate.New(o.reports.progress.pipeOutput(), config)
+	config.Unread, config.PacketSize = o.output.unread, o.output.packetSize
+	defer o.output.close()
+	pipe, err := o.output.newPipe(o.reports.progress.pipeOutput(), config)
 	if err != nil {
-		return explainStoreError(err, cli.Usage(err))
+		return err
 	}
 
 	if len(paths) == 0 {
@@ -89,16 +97,25 @@ func (o *pipeOptions) Run(paths []string) error {
 	if err := refuseOverlap(inputs, standard("standard output", os.Stdout), fileAt(o.dropped), o.sharing.storeFile()); err != nil {
 		return err
 	}
-	o.reports.progress.expect(inputs)
-	j := &job{noun: o.pipeNoun(pipe), shaper: pipe, drops: drops, savedIn: o.dropped}
+	o.reports.progress.expect(paths, &config, pipe.Unit())
+	j := &job{noun: o.pipeNoun(pipe), shaper: pipe, drops: drops, more: o.output.addTotals}
+	var end atomic.Pointer[pipeEnd]
+	j.stopped = func() {
+		for _, line := range describeStop(j.totals(), end.Load(), paths, o.dropped) {
+			report.Notice("%s", line)
+		}
+	}
 	j.run = func(ctx context.Context) (err error) {
 		if o.dropped != "" {
-			if dropped.file, err = createOutput(o.dropped); err != nil {
+			if dropped.file, err = appendTo(o.dropped); err != nil {
 				return fmt.Errorf("--dropped: %w", err)
 			}
 			defer func() { err = cmp.Or(err, dropped.file.Close()) }()
 		}
-		err = pipe.RunAll(ctx, opened(paths))
+		j.finishing.Store(true)
+		err = pipe.RunAll(ctx, opened(ctx, paths))
+		end.Store(&pipeEnd{pipe.Remainder(), err != nil})
+		o.output.close() // so that the totals have every refusal
 		for _, t := range trials {
 			t.end()
 		}
@@ -141,6 +158,8 @@ func (o *pipeOptions) pipeNoun(pipe *linerate.Pipe) string {
 		return "byte"
 	case o.selectors.isTable:
 		return "row"
+	case o.output.packetSize > 0:
+		return "datagram"
 	case o.recordStart != "":
 		return "record"
 	}

@@ -3,17 +3,21 @@ package main
 import (
 	"io"
 	"os"
+	"slices"
 
 	"github.com/throttle/throttle/cmd/throttle/internal/cli"
 	"github.com/throttle/throttle/cmd/throttle/internal/meter"
 	"github.com/throttle/throttle/cmd/throttle/internal/report"
+	"github.com/throttle/throttle/linerate"
 	"github.com/throttle/throttle/shaper"
 )
 
 // progressFlags are the flags of the meter.
 type progressFlags struct {
-	shown  bool
-	size   shaper.Cost
+	shown bool
+	size  shaper.Cost
+	// paced says that every unit waits for the limits, which then tell the time left.
+	paced  bool
 	screen *screen // nil unless the data shares a terminal with the meter
 }
 
@@ -40,34 +44,35 @@ func (o *progressFlags) pipeOutput() io.Writer {
 	return o.screen
 }
 
-// expect sets the size for the meter from the inputs, if --size has not and
-// all of them are files.
-func (o *progressFlags) expect(inputs []namedFile) {
-	var bytes int64
-	for _, in := range inputs {
-		if in.info == nil || !in.info.Mode().IsRegular() {
-			return
-		}
-		bytes += in.info.Size()
-		if sameData(in, standard("", os.Stdin)) {
-			read, _ := os.Stdin.Seek(0, io.SeekCurrent)
-			bytes -= read
-		}
+// expect tells the meter of a pipe how much input there is, if --size has not.
+func (o *progressFlags) expect(paths []string, config *linerate.Config, unit linerate.Unit) {
+	o.paced = !config.Drop && config.Pass == nil
+	if !o.shown || o.size != (shaper.Cost{}) {
+		return
 	}
-	if o.size == (shaper.Cost{}) {
-		o.size = shaper.Cost{Bytes: bytes}
+	delimiter := byte('\n')
+	if config.Null {
+		delimiter = 0
 	}
+	// Progress is in lines only where they set the pace.
+	counted := shaper.Limits(slices.Concat(config.Shaping.Limits, config.Shaping.Total)).Counts(shaper.Units)
+	plainLines := unit == linerate.Lines && config.RecordStart == nil && config.Table == nil && config.PacketSize == 0
+	o.size = measureInputs(paths, counted && plainLines && !config.Drop, delimiter)
 }
 
 // show starts the meter.
 func (o *progressFlags) show(j *job) (stop func()) {
-	measure := shaper.Bytes
-	if o.size.Units > 0 {
-		measure = shaper.Units
-	}
+	measure := measureOf(o.size)
 	config := meter.Config{
 		Out: os.Stderr, Color: os.Getenv("NO_COLOR") == "", Size: o.size.In(measure),
-		Read: func() meter.Reading { return reading(j.shaper.Stats(), measure) },
+		Read: func() meter.Reading {
+			stats := j.shaper.Stats()
+			r := reading(stats, measure)
+			if o.paced {
+				r.LeastLeft = leastTimeLeft(stats, o.size)
+			}
+			return r
+		},
 	}
 	if j.noun != "byte" {
 		config.Unit = j.noun + "s"

@@ -1,6 +1,7 @@
 package meter
 
 import (
+	"math"
 	"slices"
 	"time"
 )
@@ -76,6 +77,11 @@ func (h *history) remaining(size int64) (time.Duration, bool) {
 		from, to = oldest, h.last // the longer view is the steadier
 	}
 	seconds := float64(max(size-h.last.Done, 0)) / rate(from, to, func(r Reading) int64 { return r.Done })
+	// The limits' figure is exact and steady, unless something else is clearly slower.
+	const clearlySlower = 1.5
+	if least := h.last.LeastLeft; least > 0 && (seconds < clearlySlower*least.Seconds() || math.IsInf(seconds, 0)) {
+		return least, true
+	}
 	const century = 100 * 365 * 24 * 3600
 	return time.Duration(seconds * float64(time.Second)), seconds >= 0 && seconds < century
 }

@@ -11,8 +11,9 @@ import (
 type Reading struct {
 	Units, Bytes    int64 // forwarded
 	Queued, Dropped int64
-	Done            int64  // how much of Config.Size is dealt with
-	State           string // why nothing moves, such as "paused"; usually empty
+	Done            int64         // how much of Config.Size is dealt with
+	LeastLeft       time.Duration // what the limits will take for the rest; 0 if unknown
+	State           string        // why nothing moves, such as "paused"; usually empty
 }
 
 // Config says what to show, and where.

@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/throttle/throttle/linerate"
 	"github.com/throttle/throttle/shaper"
 )
 
@@ -97,6 +98,9 @@ func (n *DropNotices) report() {
 		if t.Replies != nil && t.Replies.DroppedBy[shaper.ReasonOversize] > 0 {
 			text += "; to pass oversize replies, use a token bucket with a larger burst= in --reply-rate"
 		}
+	}
+	if fresh[linerate.ReasonTooLong] > 0 {
+		text += "; a datagram holds about 65 kB at most"
 	}
 	Notice("%s", text)
 }

@@ -1,0 +1,100 @@
+package main
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/throttle/throttle/cmd/throttle/internal/report"
+	"github.com/throttle/throttle/linerate"
+	"github.com/throttle/throttle/shaper"
+)
+
+// A pipeEnd is how a pipe's run has left its input.
+type pipeEnd struct {
+	linerate.Remainder
+	early bool // a signal or an error ended it
+}
+
+// describeStop says what became of the input, if the pipe did not get through
+// it. End is nil if a second signal would not let the pipe finish stopping.
+func describeStop(t report.Totals, end *pipeEnd, paths []string, savedIn string) (lines []string) {
+	held := t.DroppedBy[shaper.ReasonClosed] + t.Queued
+	text := "stopped"
+	if held > 0 {
+		text += " with " + report.Plural(held, t.Noun) + " still queued"
+	}
+	unreadFile := end != nil && end.early && end.Rewound && inputGoesOn(paths[end.Source:], end.Offset)
+	switch {
+	case held == 0 && !unreadFile:
+		return nil
+	case held == 0:
+	case end == nil && savedIn != "":
+		text += ", not all of them saved in " + report.Printable(savedIn)
+	case end != nil && end.Saved:
+		text += ", saved in " + report.Printable(savedIn)
+	case !unreadFile:
+		text += ", now lost"
+	}
+	if unreadFile {
+		where := fmt.Sprintf("%s from byte %d on", inputName(paths[end.Source]), end.Offset+1)
+		if held > 0 && end.Saved {
+			text += "; that file lacks what was not yet read: " + where
+		} else {
+			text += "; nothing is lost: the rest is " + where
+		}
+	} else if end != nil && end.Saved && !end.Rewound && !end.ReadAll {
+		text += "; that file lacks what was not yet read from the input"
+	}
+	lines = append(lines, text)
+	if end != nil && end.CutShort {
+		lines = append(lines, "the reader had stalled, so the output ends inside a "+t.Noun+"; the rest of it counts as queued")
+	}
+	if !unreadFile {
+		return lines
+	}
+	if end.Repeats {
+		lines = append(lines, "some "+t.Noun+"s after that byte overtook those that waited, and would come again; with --dropped FILE, none would")
+	}
+	first := ""
+	if held > 0 && end.Saved {
+		first = "send the saved " + t.Noun + "s, and then "
+	}
+	return append(lines, "hint: to go on, "+first+"run: "+resumeCommand(paths[end.Source:], end.Offset))
+}
+
+// inputGoesOn reports whether the inputs hold anything after offset in the first.
+func inputGoesOn(paths []string, offset int64) bool {
+	inputs, err := checkInputs(paths[:1])
+	return len(paths) > 1 || err == nil && inputs[0].info != nil && inputs[0].info.Size() > offset
+}
+
+func inputName(path string) string {
+	if path == "-" {
+		return "standard input"
+	}
+	return report.Printable(path)
+}
+
+// resumeCommand is a pipeline that reads paths, from offset in the first.
+func resumeCommand(paths []string, offset int64) string {
+	words := make([]string, len(paths))
+	for i, path := range paths {
+		words[i] = pathWord(path)
+	}
+	command := fmt.Sprintf("tail -c +%d %s | throttle ...", offset+1, words[0])
+	if len(paths) > 1 {
+		command += " - " + strings.Join(words[1:], " ")
+	}
+	return command
+}
+
+// pathWord spells a path for a shell.
+func pathWord(path string) string {
+	switch {
+	case path == "-":
+		return "FILE" // we do not know its name
+	case strings.HasPrefix(path, "-"):
+		path = "./" + path
+	}
+	return shellWord(report.Printable(path))
+}
