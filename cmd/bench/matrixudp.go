@@ -33,9 +33,9 @@ func datagramTrials(b *bench) (trials []trial) {
 		{"60 kB datagrams", 60_000, 200, 200},
 	} {
 		payload := make([]byte, in.size)
-		relay := func(start relayStarter) func(shaper.Algorithm, float64) (time.Duration, error) {
+		relay := func(start relayStarter, mode relayMode) func(shaper.Algorithm, float64) (time.Duration, error) {
 			return func(algorithm shaper.Algorithm, mb float64) (time.Duration, error) {
-				return timeRelay(start, algorithm, payload, int(math.Round(mb*1e6))/in.size)
+				return timeRelay(start, mode, algorithm, payload, int(math.Round(mb*1e6))/in.size)
 			}
 		}
 		filter := func(run func(shaper.Algorithm, string) (time.Duration, error)) func(shaper.Algorithm, float64) (time.Duration, error) {
@@ -48,8 +48,10 @@ func datagramTrials(b *bench) (trials []trial) {
 			}
 		}
 		mb := float64(in.size) / 1e6
+		for _, mode := range relayModes {
+			trials = append(trials, trial{mode.name, in.name, in.relayed * mb, false, relay(b.relayCommand, mode), relay(b.relayLibrary, mode)})
+		}
 		trials = append(trials,
-			trial{"relay", in.name, in.relayed * mb, false, relay(b.relayCommand), relay(b.relayLibrary)},
 			trial{"capture", in.name, in.inCapture * mb, true, filter(b.filterCommand), filter(b.filterLibrary)})
 	}
 	return trials
@@ -59,10 +61,35 @@ func rulesOf(limit string, algorithm shaper.Algorithm) udp.Rules {
 	return udp.Rules{Config: shaper.Config{Limits: []shaper.Limit{must(shaper.ParseLimit(limit))}, Algorithm: algorithm}}
 }
 
-type relayStarter func(algorithm shaper.Algorithm, to netip.AddrPort) (listening string, stop func(), err error)
+// A relayMode is a way to use the relay.
+type relayMode struct {
+	name     string
+	link     udp.Link
+	toStdout bool
+}
 
-func (b *bench) relayCommand(algorithm shaper.Algorithm, to netip.AddrPort) (string, func(), error) {
-	cmd := b.command(b.throttle, "udp", "--listen", "127.0.0.1:0", "--to", to.String(), "-r", neverReached, "-a", algorithm.String())
+// The link's delay is short, as only a few datagrams are in flight.
+var relayModes = []relayMode{
+	{name: "relay"},
+	{name: "relay, link", link: udp.Link{Latency: 100 * time.Microsecond, Jitter: 50 * time.Microsecond}},
+	{name: "relay to stdout", toStdout: true},
+}
+
+// A relayEnd is where a relay delivers: an address, or else a pipe.
+type relayEnd struct {
+	addr netip.AddrPort
+	pipe *os.File
+}
+
+type relayStarter func(mode relayMode, algorithm shaper.Algorithm, to relayEnd) (listening string, stop func(), err error)
+
+func (b *bench) relayCommand(mode relayMode, algorithm shaper.Algorithm, to relayEnd) (string, func(), error) {
+	cmd := b.command(b.throttle, "udp", "--listen", "127.0.0.1:0", "-q", "-r", neverReached, "-a", algorithm.String(),
+		"--latency", mode.link.Latency.String(), "--jitter", mode.link.Jitter.String(), "--to", to.addr.String())
+	if mode.toStdout {
+		cmd.Args[len(cmd.Args)-1] = "-"
+		cmd.Stdout = to.pipe
+	}
 	stderr, err := cmd.StderrPipe()
 	if err == nil {
 		err = cmd.Start()
@@ -74,10 +101,15 @@ func (b *bench) relayCommand(algorithm shaper.Algorithm, to netip.AddrPort) (str
 	return strings.TrimSpace(strings.TrimPrefix(first, "listening on")), func() { _, _ = cmd.Process.Kill(), cmd.Wait() }, nil
 }
 
-func (b *bench) relayLibrary(algorithm shaper.Algorithm, to netip.AddrPort) (string, func(), error) {
-	relay, err := udp.Listen(b.ctx, udp.Config{
-		Listen: udp.Addr{Host: "127.0.0.1"}, To: must(udp.ParseAddr(to.String())), Requests: rulesOf(neverReached, algorithm),
-	})
+func (b *bench) relayLibrary(mode relayMode, algorithm shaper.Algorithm, to relayEnd) (string, func(), error) {
+	config := udp.Config{Listen: udp.Addr{Host: "127.0.0.1"}, Requests: rulesOf(neverReached, algorithm)}
+	config.Requests.Link = mode.link
+	if mode.toStdout {
+		config.Output = to.pipe
+	} else {
+		config.To = must(udp.ParseAddr(to.addr.String()))
+	}
+	relay, err := udp.Listen(b.ctx, config)
 	if err != nil {
 		return "", nil, err
 	}
@@ -85,14 +117,42 @@ func (b *bench) relayLibrary(algorithm shaper.Algorithm, to netip.AddrPort) (str
 	return relay.Addr().String(), func() { relay.Close() }, nil
 }
 
-// timeRelay keeps only a few datagrams in flight, so that no buffer overflows.
-func timeRelay(startRelay relayStarter, algorithm shaper.Algorithm, payload []byte, count int) (time.Duration, error) {
+// openRelayEnd also returns a function that reads one datagram of the given size from it.
+func openRelayEnd(mode relayMode, size int) (end relayEnd, read func() error, closeEnd func(), err error) {
+	deadline := time.Now().Add(10 * time.Second)
+	if mode.toStdout {
+		reader, writer, err := os.Pipe()
+		if err != nil {
+			return end, nil, nil, err
+		}
+		lines := bufio.NewReaderSize(reader, 64<<10)
+		read = func() error {
+			_, err := lines.Discard(size + len("\n"))
+			return err
+		}
+		return relayEnd{pipe: writer}, read, func() { _, _ = reader.Close(), writer.Close() }, reader.SetReadDeadline(deadline)
+	}
 	sink, err := net.ListenUDP("udp", &net.UDPAddr{IP: net.IPv4(127, 0, 0, 1)})
+	if err != nil {
+		return end, nil, nil, err
+	}
+	buffer := make([]byte, size)
+	read = func() error {
+		_, err := sink.Read(buffer)
+		return err
+	}
+	end.addr = netip.MustParseAddrPort(sink.LocalAddr().String())
+	return end, read, func() { sink.Close() }, sink.SetReadDeadline(deadline)
+}
+
+// timeRelay keeps only a few datagrams in flight, so that no buffer overflows.
+func timeRelay(startRelay relayStarter, mode relayMode, algorithm shaper.Algorithm, payload []byte, count int) (time.Duration, error) {
+	end, read, closeEnd, err := openRelayEnd(mode, len(payload))
 	if err != nil {
 		return 0, err
 	}
-	defer sink.Close()
-	listening, stop, err := startRelay(algorithm, netip.MustParseAddrPort(sink.LocalAddr().String()))
+	defer closeEnd()
+	listening, stop, err := startRelay(mode, algorithm, end)
 	if err != nil {
 		return 0, err
 	}
@@ -103,11 +163,10 @@ func timeRelay(startRelay relayStarter, algorithm shaper.Algorithm, payload []by
 	}
 	defer client.Close()
 
-	inFlight, buffer, start := min(64, 128_000/len(payload)), make([]byte, len(payload)), time.Now()
-	err = sink.SetReadDeadline(start.Add(10 * time.Second))
+	inFlight, start := min(64, 128_000/len(payload)), time.Now()
 	for i := 0; i < count+inFlight && err == nil; i++ {
 		if i >= inFlight {
-			_, err = sink.Read(buffer)
+			err = read()
 		}
 		if i < count && err == nil {
 			_, err = client.Write(payload)

@@ -86,13 +86,14 @@ func (o *udpOptions) replyRules(requests udp.Rules) (udp.Rules, error) {
 		Queue:      requests.Queue,
 		MaxDelay:   requests.MaxDelay,
 		Policy:     requests.Policy,
-		MaxKeys:    requests.MaxKeys,
 	}
 	if len(r.Limits) == 0 {
 		r.Limits = []shaper.Limit{shaper.Unlimited()}
 	}
 	r.Key = o.addressKey
-	if r.Key == nil && len(r.Total) > 0 {
+	if r.Key != nil {
+		r.MaxKeys = requests.MaxKeys
+	} else if len(r.Total) > 0 {
 		r.Key = func([]byte, udp.Datagram) []byte { return nil } // a total needs keys, and one will do
 	}
 	return r, checkLimits(r.Config)

@@ -49,7 +49,7 @@ func noOffloadFlag(to *bool) cli.Flag {
 // qualify a limit still need one.
 func (o *datagramFlags) makeRateOptional() {
 	c := &o.limits.config
-	hasOtherLimit := len(c.Total) > 0
+	hasOtherLimit := len(c.Total)+len(c.LimitsFor) > 0
 	qualifiesLimit := len(o.selectors.keys)+len(o.selectors.passes) > 0 || !reflect.ValueOf(o.limits).IsZero()
 	if len(c.Limits) == 0 && (hasOtherLimit || !qualifiesLimit) {
 		c.Limits = []shaper.Limit{shaper.Unlimited()}
@@ -72,13 +72,19 @@ func (o *datagramFlags) datagramRules() (rules udp.Rules, payloadKey *trial, err
 	if rules.Key, payloadKey, err = o.datagramKey(); err != nil {
 		return rules, nil, err
 	}
+	if o.addressKey != nil {
+		rules.LimitsFor = nil
+		if rules.Networks, err = networkLimits(o.limits.config.LimitsFor); err != nil {
+			return rules, nil, err
+		}
+	}
 	if rules.Pass, err = o.datagramPass(); err != nil {
 		return rules, nil, err
 	}
 	if err := o.selectors.checkSeparator(); err != nil {
 		return rules, nil, err
 	}
-	return rules, payloadKey, checkLimits(rules.Config)
+	return rules, payloadKey, checkLimits(o.limits.config)
 }
 
 // datagramKey makes one key of every --key: those of addresses, and then those of the payload.

@@ -4,11 +4,11 @@ import (
 	"context"
 	"errors"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/throttle/throttle/shaper"
 	"github.com/throttle/throttle/shaper/bytepool"
+	"github.com/throttle/throttle/shaper/sleep"
 	"github.com/throttle/throttle/udp/internal/link"
 	"github.com/throttle/throttle/udp/internal/socket"
 )
@@ -34,9 +34,8 @@ var errStalled = errors.New("its reader has stalled")
 // it is due. With no delay, it is the buffer in front of a stream.
 type delayLine struct {
 	pipeline *Pipeline
-	sleeper  *sleeper
+	sleeper  sleep.Sleeper
 	done     chan struct{} // closed when the goroutine ends
-	memory   atomic.Int64  // the link's, to be read without the lock
 	once     sync.Once
 	rejected []Unit // belongs to put
 
@@ -51,7 +50,7 @@ type delayLine struct {
 }
 
 func startDelayLine(p *Pipeline) *delayLine {
-	l := &delayLine{pipeline: p, link: p.link, sleeper: newSleeper(), done: make(chan struct{})}
+	l := &delayLine{pipeline: p, link: p.link, sleeper: sleep.New(), done: make(chan struct{})}
 	go l.run()
 	return l
 }
@@ -84,7 +83,7 @@ func (l *delayLine) put(units []Unit) {
 			l.rejected = append(l.rejected, u)
 		}
 	}
-	l.memory.Store(l.link.Memory())
+	l.pipeline.inFlight.Store(l.link.Memory())
 	if due, _ := l.link.Next(); !wasBusy || due.Before(before) {
 		l.sleeper.Wake()
 	}
@@ -105,7 +104,7 @@ func (l *delayLine) isStalled() bool {
 func (l *delayLine) run() {
 	const untilWoken = 1000 * time.Hour
 	defer close(l.done)
-	defer l.sleeper.Close()
+	defer l.sleeper.Stop()
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for !l.stopped {
@@ -139,7 +138,7 @@ func (l *delayLine) takeDue(now time.Time) {
 		}
 		l.batch = append(l.batch, l.link.Take())
 	}
-	l.memory.Store(l.link.Memory())
+	l.pipeline.inFlight.Store(l.link.Memory())
 }
 
 // sendBatch is called with the lock, and gives it up for the hooks.

@@ -4,6 +4,7 @@ package pipeline
 
 import (
 	"context"
+	"sync/atomic"
 	"time"
 
 	"github.com/throttle/throttle/shaper"
@@ -69,6 +70,8 @@ type Pipeline struct {
 	link   *link.Link[Unit]
 	delay  *delayLine // nil if what passes is sent at once
 
+	inFlight atomic.Int64 // the memory that the link holds
+
 	passed   []Unit           // belongs to the Driver's Forward and Flush, which run one at a time
 	messages []socket.Message // belongs to whoever sends: Flush, or the delay line
 }
@@ -89,7 +92,8 @@ func New(config Config) (*Pipeline, error) {
 		Keep:    Unit.keep,
 		Size:    func(u Unit) int64 { return max(bytepool.Size(len(u.Payload)), config.MinSize) },
 	}
-	driver, err := rules.NewDriver(config.Rules, describe, hooks, shaper.DriverOptions[Unit]{InSteps: config.InSteps})
+	options := shaper.DriverOptions[Unit]{InSteps: config.InSteps, Held: p.inFlight.Load}
+	driver, err := rules.NewDriver(config.Rules, describe, hooks, options)
 	if err != nil {
 		return nil, err
 	}

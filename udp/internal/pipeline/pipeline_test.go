@@ -154,3 +154,16 @@ func TestCloseLeavesAStalledStreamBehind(t *testing.T) {
 		tr.expectCounts(0, map[shaper.Reason]int64{shaper.ReasonClosed: 2})
 	})
 }
+
+func TestQueueAndLinkShareOneBound(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		config := delayed(time.Hour)
+		config.Rules.Limits = []shaper.Limit{{Count: 700, Period: time.Hour, Algorithm: shaper.TokenBucket}}
+		config.Rules.MaxDelay = time.Hour
+		tr := newTrial(t, config)
+		tr.offer(0, slices.Repeat([]string{string(make([]byte, 1<<16-256))}, 1400)...)
+		if held := tr.Stats().Queued; held.Units < 900 || held.Bytes > link.MaxMemory {
+			t.Errorf("the queue and the link hold %+v", held)
+		}
+	})
+}

@@ -1,6 +1,7 @@
 package rules
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"net/netip"
@@ -9,6 +10,37 @@ import (
 
 	"github.com/throttle/throttle/shaper"
 )
+
+// ExpandNetworks returns the same rules in the engine's terms: Networks have
+// become entries of LimitsFor, and classOf gives a datagram's entry, for
+// [shaper.Hooks.Class]. Without Networks, classOf is nil.
+func (r *Rules) ExpandNetworks() (expanded Rules, classOf func(Datagram) string, err error) {
+	expanded = *r
+	switch {
+	case len(r.Networks) == 0:
+		return expanded, nil, nil
+	case r.Key == nil || len(r.LimitsFor) > 0:
+		return expanded, nil, errors.New("limits for networks need a key, and cannot be mixed with limits for named keys")
+	}
+	all, limitsFor, err := newNetworks(r.Networks)
+	if err != nil {
+		return expanded, nil, err
+	}
+	key := r.Key
+	expanded.Networks = nil
+	expanded.LimitsFor = limitsFor
+	// One key can span networks, as a /64 does with a single address in it. Its
+	// limits must not depend on who sends first, so the network joins the key.
+	expanded.Key = func(scratch []byte, d Datagram) []byte {
+		network := all.find(d.From.Addr())
+		if network == "" {
+			return key(scratch, d)
+		}
+		joined := append(scratch, key(scratch, d)...) // a copy, as the key may be part of the payload
+		return append(append(joined, " in "...), network...)
+	}
+	return expanded, func(d Datagram) string { return all.find(d.From.Addr()) }, nil
+}
 
 // networks finds the longest prefix that holds an address. It is sorted by first
 // address, and then from wide to narrow.

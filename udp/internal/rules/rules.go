@@ -49,17 +49,14 @@ func (r *Rules) Cost(size int) shaper.Cost {
 }
 
 func (r *Rules) check() error {
-	switch {
-	case r.Overhead < 0 || r.Overhead > MaxOverhead:
+	if r.Overhead < 0 || r.Overhead > MaxOverhead {
 		return errors.New("the overhead must be from 0 to 65535 bytes")
-	case len(r.Networks) > 0 && r.Key == nil:
-		return errors.New("limits for networks apply to each key, and there is no key")
 	}
 	return r.Link.Check()
 }
 
-// scratchSize holds any key made of addresses: two of IPv6, with ports and zones.
-const scratchSize = 128
+// scratchSize holds any key made of addresses: two of IPv6 with ports and zones, and a network.
+const scratchSize = 192
 
 // NewDriver returns a Driver that judges units by the rules; the link is left to
 // the caller. It fills in the hooks for costs, keys and exemptions from describe,
@@ -67,6 +64,10 @@ const scratchSize = 128
 // is at hand, as in a capture. Hand the Driver units from one goroutine at a time.
 func NewDriver[T any](r Rules, describe func(T) (d Datagram, size int), hooks shaper.Hooks[T], options shaper.DriverOptions[T]) (*shaper.Driver[T], error) {
 	if err := r.check(); err != nil {
+		return nil, err
+	}
+	r, classOf, err := r.ExpandNetworks()
+	if err != nil {
 		return nil, err
 	}
 	if len(r.Limits) == 0 {
@@ -81,6 +82,12 @@ func NewDriver[T any](r Rules, describe func(T) (d Datagram, size int), hooks sh
 		hooks.Key = func(unit T) []byte {
 			d, _ := describe(unit)
 			return r.Key(scratch, d)
+		}
+	}
+	if classOf != nil {
+		hooks.Class = func(unit T) string {
+			d, _ := describe(unit)
+			return classOf(d)
 		}
 	}
 	if r.Pass != nil {
