@@ -135,6 +135,8 @@ func (j *job) obey(r control.Request) control.Reply {
 func (j *job) set(r control.Request, limits []shaper.Limit) error {
 	target := j.shaper
 	switch {
+	case !j.hasCost && shaper.Limits(limits).Counts(shaper.Tokens):
+		return errors.New("a limit of tokens needs a job that was started with --cost")
 	case r.Reply && j.replies == nil:
 		return errors.New("--reply is for a relay, and this is none")
 	case r.Reply:

@@ -23,6 +23,8 @@ type job struct {
 	replies shaper.Control
 	// limitsOnlyReplies says that a bare "ctl set" would not change the limit that the user gave.
 	limitsOnlyReplies bool
+	// hasCost says that units have a cost in tokens, so that "ctl set" may limit those.
+	hasCost bool
 	// more adds what only this kind of job has to its totals. It may be nil.
 	more func(*report.Totals)
 	// drops is told of each drop, by the job.

@@ -57,6 +57,7 @@ func (l *limitFlags) perKeyFlags() cli.Flags {
 	return cli.Flags{
 		{Name: "total", Arg: "LIMIT", Group: cli.Keys, Needs: "key", Repeats: true, Set: cli.LimitList(&l.config.Total),
 			Help: "cap all keys together, shared fairly"},
+		rateForFlag(&l.config),
 		{Name: "max-keys", Arg: "N", Group: cli.Keys, Needs: "key", Set: cli.Int(&l.config.MaxKeys, 1),
 			Help: "busy keys beyond N share one limit (1000000)"},
 	}
@@ -68,14 +69,15 @@ func (l *limitFlags) setBurst(text string) error {
 	if err != nil {
 		return err
 	}
-	to, value := &l.config.Burst.Units, n.Units
-	if n.Units == 0 {
-		to, value = &l.config.Burst.Bytes, n.Bytes
+	for _, measure := range []shaper.Measure{shaper.Units, shaper.Bytes, shaper.Tokens} {
+		switch earlier := l.config.Burst.In(measure); {
+		case n.In(measure) == 0:
+		case earlier != 0 && earlier != n.In(measure):
+			return errors.New("given twice for one measure, with different values")
+		default:
+			l.config.Burst = l.config.Burst.With(measure, n.In(measure))
+		}
 	}
-	if *to != 0 && *to != value {
-		return errors.New("given twice for one measure, with different values")
-	}
-	*to = value
 	return nil
 }
 
@@ -96,11 +98,29 @@ func droppedFlag(path *string) cli.Flag {
 
 // checkLimits refuses limits that are missing or contradict each other.
 func checkLimits(config shaper.Config) error {
+	if len(config.Limits) == 0 && len(config.LimitsFor)+len(config.Total) > 0 {
+		return cli.Usagef("no --rate given").Hint("say what a key gets unless --rate-for names it; that may be --rate unlimited")
+	}
 	if len(config.Limits) == 0 {
 		return cli.Usagef("no limit given").Hint("add one, such as --rate 100/s or --rate 1MiB/s")
 	}
 	if _, _, err := config.Resolve(); err != nil {
 		return cli.Usage(err)
+	}
+	return nil
+}
+
+// checkCost refuses a limit of tokens without --cost, and the other way round.
+func checkCost(config shaper.Config, hasCost bool) error {
+	all := slices.Concat(config.Limits, config.Total, config.Sharing.Fallback)
+	for _, limits := range config.LimitsFor {
+		all = append(all, limits...)
+	}
+	switch countsTokens := shaper.Limits(all).Counts(shaper.Tokens); {
+	case countsTokens && !hasCost:
+		return cli.Usagef("a limit of tokens needs --cost").Hint("say where a line has its number of tokens, as in --cost json:tokens")
+	case hasCost && !countsTokens:
+		return cli.Usagef("--cost means nothing without a limit of tokens").Hint("add one, such as --rate '90k tokens/min'")
 	}
 	return nil
 }

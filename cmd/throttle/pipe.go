@@ -98,7 +98,7 @@ func (o *pipeOptions) Run(paths []string) error {
 		return err
 	}
 	o.reports.progress.expect(paths, &config, pipe.Unit())
-	j := &job{noun: o.pipeNoun(pipe), shaper: pipe, drops: drops, more: o.output.addTotals}
+	j := &job{noun: o.pipeNoun(pipe), hasCost: o.Given("cost"), shaper: pipe, drops: drops, more: o.output.addTotals}
 	var end atomic.Pointer[pipeEnd]
 	j.stopped = func() {
 		for _, line := range describeStop(j.totals(), end.Load(), paths, o.dropped) {

@@ -51,6 +51,7 @@ type runOptions struct {
 	cli.Parsed
 	limits    limitFlags
 	selectors selectorFlags
+	cost      costFlags
 	sharing   sharingFlags
 	reports   reportFlags
 
@@ -66,6 +67,7 @@ func (o *runOptions) Flags() cli.Flags {
 		o.limits.rateFlags().Without("textbook"),
 		o.selectors.flags().Only("key", "separator"),
 		o.limits.perKeyFlags(),
+		o.cost.flags(),
 		o.sharing.flags(),
 		o.reports.flags().Edit("quiet", func(f *cli.Flag) { f.Help = "no notices of failed commands, or of the pace" }),
 		cli.Flags{
@@ -127,7 +129,7 @@ func (o *runOptions) Run(args []string) error {
 	}
 
 	var journal *runner.Journal
-	j := &job{noun: "command", shaper: r, drops: report.NewDropNotices(o.reports.quiet)}
+	j := &job{noun: "command", shaper: r, hasCost: o.Given("cost"), drops: report.NewDropNotices(o.reports.quiet)}
 	j.more = func(t *report.Totals) { t.Commands = commandTotals(r.Counts()) }
 	j.stopped = func() { o.summarize(r.Counts()) }
 	j.start = func() (err error) {
@@ -164,7 +166,8 @@ func (o *runOptions) check(args []string) error {
 	}
 	config := o.limits.config
 	config.Block = true
-	return checkLimits(config)
+	config.Sharing.Fallback = o.sharing.fallback
+	return cmp.Or(checkLimits(config), checkCost(config, o.Given("cost")))
 }
 
 func (o *runOptions) runnerConfig(command *runner.Command) (c runner.Config, keyTrial *trial, err error) {
@@ -186,6 +189,9 @@ func (o *runOptions) runnerConfig(command *runner.Command) (c runner.Config, key
 		c.Stderr = report.Stderr()
 	}
 	if c.Key, keyTrial, err = o.selectors.keySelector(); err != nil {
+		return c, nil, err
+	}
+	if c.Cost, err = o.selectors.costSelector(o.cost); err != nil {
 		return c, nil, err
 	}
 	return c, keyTrial, o.selectors.checkSeparator()

@@ -59,6 +59,9 @@ func Size(to *shaper.Cost) Setter { return Value(to, shaper.ParseSize) }
 func ByteCount(to *int64) Setter {
 	return Value(to, func(text string) (int64, error) {
 		n, err := shaper.ParseSize(text)
+		if n.Tokens > 0 {
+			return 0, fmt.Errorf("want bytes, such as 1MiB, not %q", text)
+		}
 		return max(n.Units, n.Bytes), err
 	})
 }

@@ -82,6 +82,7 @@ func (p *page) account(prefix string, a *Account) {
 	p.drops(prefix, a.DroppedBy)
 	p.limits(prefix, a, shaper.Units, "units")
 	p.limits(prefix, a, shaper.Bytes, "bytes")
+	p.limits(prefix, a, shaper.Tokens, "tokens")
 }
 
 func (p *page) drops(prefix string, counts map[shaper.Reason]int64) {

@@ -102,15 +102,6 @@ func (r *lineReader) trim(line []byte) ([]byte, error) {
 	return line, nil
 }
 
-// A CostError is a line whose cost cannot be read.
-type CostError struct {
-	Line int64
-	Err  error
-}
-
-func (e *CostError) Error() string { return fmt.Sprintf("line %d: %v", e.Line, e.Err) }
-func (e *CostError) Unwrap() error { return e.Err }
-
 // read sends a task for each line that the journal does not have.
 func (r *Runner) read(in io.Reader, tasks chan<- *task) error {
 	lines := newLineReader(in, r.config.Null)
@@ -121,7 +112,12 @@ func (r *Runner) read(in io.Reader, tasks chan<- *task) error {
 		}
 		// As in a pipe, a line's ending counts toward a byte rate.
 		t := &task{text: bytes.Clone(line), number: lines.number, cost: shaper.Cost{Units: 1, Bytes: int64(len(line)) + 1}}
-		//COST
+		if r.config.Cost != nil {
+			var err error
+			if t.cost.Tokens, err = r.config.Cost(line); err != nil {
+				return fmt.Errorf("line %d: --cost: %w", t.number, err)
+			}
+		}
 		r.update(func() { r.counts.Left++ })
 		tasks <- t
 	}

@@ -2,7 +2,8 @@
 //
 // One goroutine reads lines. Another feeds them, and those to be retried, to a
 // shaper.Driver, whose Forward callback starts the command. Each running
-// command has a goroutine that copies its output and records how it ended.
+// command has a goroutine that copies its output, records how it ended, and
+// only then reports it as sent. So the Driver's window is the number of jobs.
 package runner
 
 import (
@@ -62,10 +63,11 @@ type Counts struct {
 
 // A task is a line, from when it is read until it is done or has failed.
 type task struct {
-	text    []byte
-	number  int64
-	cost    shaper.Cost
-	retries int
+	text          []byte
+	number        int64
+	cost          shaper.Cost
+	retries       int
+	doneAtRefusal int64 // Counts.Done when it was last refused
 }
 
 // A Runner runs one input. It is a [shaper.Control].
@@ -78,8 +80,7 @@ type Runner struct {
 
 	ctx      context.Context // ends when no more commands may start
 	stop     context.CancelCauseFunc
-	slots    chan struct{} // holds one value for each running command
-	starting sync.Mutex    // held from the last look at ctx until waiting counts the command
+	starting sync.Mutex // held from the last look at ctx until waiting counts the command
 	waiting  sync.WaitGroup
 	changed  chan struct{} // wakes the feeder when a command has ended
 
@@ -96,7 +97,6 @@ type Runner struct {
 func New(config Config) (*Runner, error) {
 	r := &Runner{
 		config:  config,
-		slots:   make(chan struct{}, config.Jobs),
 		changed: make(chan struct{}, 1),
 		running: map[*os.Process]struct{}{},
 		outputs: newOutputs(config.Stdout, config.Stderr, config.Jobs),
@@ -112,9 +112,12 @@ func New(config Config) (*Runner, error) {
 	}
 	config.Shaping.Block = true
 	var err error
-	r.driver, err = shaper.NewDriver(config.Shaping, hooks, shaper.DriverOptions[*task]{Async: config.Key != nil})
+	r.driver, err = shaper.NewDriver(config.Shaping, hooks, shaper.DriverOptions[*task]{Window: config.Jobs})
+	if err != nil {
+		return nil, err
+	}
 	r.Control = r.driver
-	return r, err
+	return r, nil
 }
 
 const taskSize = int64(unsafe.Sizeof(task{}))
@@ -171,7 +174,7 @@ func (r *Runner) feed(tasks <-chan *task) (finished bool) {
 				tasks = nil
 				continue
 			}
-			r.update(func() { r.received = plus(r.received, t.cost) })
+			r.update(func() { r.received = r.received.Plus(t.cost) })
 			r.driver.Handle(t)
 		case <-r.changed:
 		case <-r.ctx.Done():
@@ -192,11 +195,6 @@ func (r *Runner) nextRetry() (t *task, left int64) {
 
 // start is the Forward callback.
 func (r *Runner) start(t *task) {
-	select {
-	case r.slots <- struct{}{}:
-	case <-r.ctx.Done():
-		return
-	}
 	r.starting.Lock()
 	defer r.starting.Unlock()
 	if r.ctx.Err() != nil {
@@ -212,7 +210,7 @@ func (r *Runner) start(t *task) {
 	r.update(func() {
 		r.running[p.Process] = struct{}{}
 		if t.retries == 0 {
-			r.started = plus(r.started, t.cost)
+			r.started = r.started.Plus(t.cost)
 		}
 		jobBound = r.bottleneck.started(startedAt, len(r.running) == r.config.Jobs)
 	})
@@ -230,28 +228,58 @@ func (r *Runner) finish(t *task, p process, startedAt time.Time) {
 		err = r.journal.record(t.text)
 	}
 	tooFast := err == nil && slices.Contains(r.config.RetryOn, state.ExitCode())
+	if tooFast {
+		r.slowDown(t, startedAt)
+	}
 	switch {
 	case err != nil:
 		r.fail(err)
 	case state.Success():
-		r.update(func() { r.counts.Done++; r.counts.Left-- })
+		r.driver.SpeedUp(t)
+		r.conclude(&r.counts.Done)
 	case tooFast && t.retries < r.config.Retries:
-		t.retries++
-		r.update(func() { r.toRetry = append(r.toRetry, t); r.counts.Retries++ })
+		r.retry(t)
 	default:
 		r.config.OnFailure(t.number, describeFailure(state, t.retries))
-		r.update(func() { r.counts.Failed++; r.counts.Left-- })
+		r.conclude(&r.counts.Failed)
 	}
 	r.update(func() {
 		delete(r.running, p.Process)
 		r.bottleneck.ended(time.Now())
 	})
 	r.driver.Sent(t.cost)
-	<-r.slots
 	select {
 	case r.changed <- struct{}{}:
 	default:
 	}
+}
+
+// slowDown halves the pace, unless this line is refused for the third time while
+// others succeed. The fault is then the line's, as with a 404 under curl --fail,
+// and ten halvings for it would stall the rest. With keys there is no need for
+// that: a retry goes behind all the key's other lines.
+func (r *Runner) slowDown(t *task, startedAt time.Time) {
+	done := r.Counts().Done
+	if r.config.Key != nil || t.retries < 2 || done == t.doneAtRefusal {
+		r.driver.SlowDown(t, startedAt)
+	}
+	t.doneAtRefusal = done
+}
+
+func (r *Runner) retry(t *task) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	t.retries++
+	r.counts.Retries++
+	r.toRetry = append(r.toRetry, t)
+}
+
+// conclude moves a line from those that are left to the given count.
+func (r *Runner) conclude(count *int64) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	*count++
+	r.counts.Left--
 }
 
 func describeFailure(state *os.ProcessState, retries int) error {
@@ -298,12 +326,8 @@ func (r *Runner) Stats() shaper.Stats {
 	defer r.mu.Unlock()
 	stats.Received = r.received
 	stats.Forwarded = r.started
-	stats.Queued = shaper.Cost{Units: r.received.Units - r.started.Units, Bytes: r.received.Bytes - r.started.Bytes}
+	stats.Queued = r.received.Minus(r.started)
 	stats.Dropped = shaper.Cost{}
 	clear(stats.DroppedBy)
 	return stats
-}
-
-func plus(a, b shaper.Cost) shaper.Cost {
-	return shaper.Cost{Units: a.Units + b.Units, Bytes: a.Bytes + b.Bytes}
 }

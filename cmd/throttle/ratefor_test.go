@@ -1,0 +1,72 @@
+package main
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/throttle/throttle/shaper"
+)
+
+func parseRateFor(values ...string) (string, error) {
+	var config shaper.Config
+	set := rateForFlag(&config).Set
+	for _, value := range values {
+		if err := set(value); err != nil {
+			return "", err
+		}
+	}
+	return fmt.Sprint(config.LimitsFor), nil
+}
+
+func TestRateForCutsWhereTheLimitBegins(t *testing.T) {
+	for pairs, want := range map[string]string{
+		"a=5/s":                  "map[a:[5/s]]",
+		"user=bob=5/s,burst=9":   "map[user=bob:[5/s,burst=9]]",
+		"@home=unlimited":        "map[@home:[unlimited]]",
+		`" a"=5/s|""=1/s`:        "map[:[1/s]  a:[5/s]]",
+		"a=5/s|a=100/h|a = 5/s ": "map[a:[5/s 100/h]]",
+		"fd00::/8=1/s":           "map[fd00::/8:[1/s]]",
+	} {
+		if got, err := parseRateFor(strings.Split(pairs, "|")...); got != want {
+			t.Errorf("%s gives %s, %v; want %s", pairs, got, err, want)
+		}
+	}
+	for _, pairs := range []string{"a", "5/s", "=5/s", "a=", "a=1M", "a=5/s|a=9/s", "a=5/s|a=unlimited", "@missing"} {
+		if got, err := parseRateFor(strings.Split(pairs, "|")...); err == nil {
+			t.Errorf("%s gives %s, want an error", pairs, got)
+		}
+	}
+}
+
+func TestRateForReadsFilesAsTheyAreSaved(t *testing.T) {
+	const clean = "map[ann:[5/s,burst=9] bob:[unlimited]]"
+	for text, want := range map[string]string{
+		"ann=5/s,burst=9\nbob=unlimited\n":                             clean,
+		"\ufeff# Tenants\r\n\r\n ann = 5/s,burst=9\t\r\nbob=Unlimited": clean,
+		"\"ann=5/s,burst=9\"\rbob=\"unlimited\"\r":                     clean,
+		"Tenants\nann=5/s\n":                                           "line 1: want KEY=LIMIT",
+		"ann=5/s\r\nbob,9/s\r\n":                                       "line 2: want KEY=LIMIT",
+		"\xff\xfea\x00=\x005\x00/\x00s\x00":                            "UTF-16",
+	} {
+		path := filepath.Join(t.TempDir(), "rates")
+		if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		if got, err := parseRateFor("@" + path); !strings.Contains(fmt.Sprint(got, err), want) {
+			t.Errorf("%q gives %s, %v; want %s", text, got, err, want)
+		}
+	}
+}
+
+func FuzzRateForFile(f *testing.F) {
+	f.Add("# title\r\n\"a=b\"=5/s,burst=9\nc=unlimited")
+	f.Fuzz(func(t *testing.T, text string) {
+		r := rateFor{config: new(shaper.Config), parsed: map[string]shaper.Limit{}}
+		if r.addFile(text) == nil && len(r.config.LimitsFor) > strings.Count(text, "=") {
+			t.Errorf("more keys than pairs: %v", r.config.LimitsFor)
+		}
+	})
+}
