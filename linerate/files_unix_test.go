@@ -6,18 +6,25 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"flag"
 	"io"
+	"net"
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
 
+	"github.com/creack/pty"
 	"go.uber.org/goleak"
 	"golang.org/x/sys/unix"
+	"golang.org/x/term"
 
 	"github.com/throttle/throttle/linerate"
 )
+
+var stopRounds = flag.Int("stops", 2, "how often each mode is stopped on each kind of output")
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
@@ -50,16 +57,37 @@ func openInput(t *testing.T, kind string, data []byte) *os.File {
 	return r
 }
 
+// openEnds returns the two ends of a file, a pipe, a socket or a terminal.
+func openEnds(t *testing.T, kind string) (reader, out *os.File) {
+	switch kind {
+	case "file":
+		out = must(os.OpenFile(filepath.Join(t.TempDir(), "out"), os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o600))
+		reader = must(os.Open(out.Name()))
+	case "socket":
+		fds := must(unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM, 0))
+		reader, out = os.NewFile(uintptr(fds[0]), "reader"), os.NewFile(uintptr(fds[1]), "socket")
+	case "terminal":
+		var err error
+		if reader, out, err = pty.Open(); err != nil {
+			t.Skip("needs a pseudo-terminal:", err)
+		}
+		must(term.MakeRaw(int(out.Fd())))
+	default:
+		return osPipe(t, kind == "pipe")
+	}
+	t.Cleanup(func() { _, _ = reader.Close(), out.Close() })
+	return reader, out
+}
+
 // openOutput returns a file, and a function that closes it and returns what it got.
 func openOutput(t *testing.T, kind string) (*os.File, func() []byte) {
+	r, w := openEnds(t, kind)
 	if kind == "file" {
-		f := must(os.OpenFile(filepath.Join(t.TempDir(), "out"), os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o600))
-		return f, func() []byte {
-			_ = f.Close()
-			return must(os.ReadFile(f.Name()))
+		return w, func() []byte {
+			_ = w.Close()
+			return must(io.ReadAll(r))
 		}
 	}
-	r, w := osPipe(t, kind == "pipe")
 	got := make(chan []byte, 1)
 	go func() {
 		all := bytes.NewBuffer(make([]byte, 0, 16<<20))
@@ -139,6 +167,51 @@ func TestClosingTheOutputEndsTheCopy(t *testing.T) {
 	err := p.Run(t.Context(), io.MultiReader(strings.NewReader("a\n"), closes, strings.NewReader("b\n")))
 	equal(t, "closed", errors.Is(err, os.ErrClosed), true)
 	equal(t, "forwarded", p.Stats().Forwarded.Units, 1)
+}
+
+func TestRewritingAFileLaterChangesNothingThatWasSent(t *testing.T) {
+	const size, unread = 16 << 20, 4096
+	in := openInput(t, "file", bytes.Repeat([]byte("old\n"), size/4))
+	reader, out := osPipe(t, true)
+	var reading sync.WaitGroup
+	reading.Go(func() { must(io.CopyN(io.Discard, reader, size-unread)) })
+	equal(t, "error", linerate.Copy(t.Context(), out, in, at("100GB/s").Limits...), nil)
+	reading.Wait()
+	rewriter := must(os.OpenFile(in.Name(), os.O_WRONLY, 0))
+	must(rewriter.WriteAt(bytes.Repeat([]byte("new\n"), unread/4), size-unread))
+	equal(t, "error", errors.Join(rewriter.Close(), out.Close()), nil)
+	equal(t, "the end of the output", string(must(io.ReadAll(reader))), strings.Repeat("old\n", unread/4))
+}
+
+func TestTwoReadersShareOneInput(t *testing.T) {
+	data := bytes.Repeat([]byte("0123456\n"), 2<<20)
+	for _, from := range []string{"pipe", "file"} {
+		for _, limit := range []string{"100GB/s", "1000000000/s"} {
+			in := openInput(t, from, data)
+			var got [2]int64
+			var both sync.WaitGroup
+			for i := range got {
+				reader, out := osPipe(t, true)
+				both.Go(func() { got[i] = must(io.Copy(io.Discard, reader)) })
+				both.Go(func() {
+					equal(t, "error", linerate.Copy(t.Context(), out, in, at(limit).Limits...), nil)
+					_ = out.Close()
+				})
+			}
+			both.Wait()
+			equal(t, limit+" from a "+from, got[0]+got[1], int64(len(data)))
+		}
+	}
+}
+
+func TestARefusedDatagramIsAnError(t *testing.T) {
+	closed := must(net.ListenUDP("udp", &net.UDPAddr{IP: net.IPv4(127, 0, 0, 1)}))
+	conn := must(net.DialUDP("udp", nil, closed.LocalAddr().(*net.UDPAddr)))
+	out := must(conn.File())
+	equal(t, "error", errors.Join(closed.Close(), conn.Close()), nil)
+	defer out.Close()
+	err := linerate.Copy(t.Context(), out, strings.NewReader(numbered(1000)), at("100/s").Limits...)
+	equal(t, "refused", errors.Is(err, syscall.ECONNREFUSED), true)
 }
 
 type readerFunc func([]byte) (int, error)

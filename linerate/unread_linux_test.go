@@ -1,0 +1,122 @@
+package linerate_test
+
+import (
+	"bufio"
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"testing"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/throttle/throttle/linerate"
+)
+
+func eventually(t *testing.T, what string, holds func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(30 * time.Second); !holds(); time.Sleep(ms) {
+		if time.Now().After(deadline) {
+			t.Fatal("never: " + what)
+		}
+	}
+}
+
+// start runs a Pipe until the test ends, and returns the end that reads from it.
+func start(t *testing.T, kind string, config linerate.Config, src io.Reader) (*linerate.Pipe, *os.File) {
+	reader, out := openEnds(t, kind)
+	p := must(linerate.New(out, config))
+	ctx, cancel := context.WithCancel(t.Context())
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		_ = p.Run(ctx, src)
+		_ = out.Close()
+	}()
+	t.Cleanup(func() {
+		cancel()
+		<-done
+	})
+	return p, reader
+}
+
+func TestAStalledReaderFindsOnlyWhatIsAllowed(t *testing.T) {
+	var lines strings.Builder
+	for i := range 3000 {
+		fmt.Fprintf(&lines, "%d %d\n", i%10, i)
+	}
+	total := at("1000/s")
+	total.Total = at("400/s").Limits
+	for name, c := range map[string]struct {
+		config linerate.Config
+		want   int64
+	}{
+		"one line at a slow rate": {linerate.Config{Shaping: at("20/s")}, 1},
+		"50 ms of a fast rate":    {linerate.Config{Shaping: at("2000/s")}, 100},
+		"a burst":                 {linerate.Config{Shaping: at("100/s,burst=30")}, 30},
+		"the strictest limit":     {linerate.Config{Shaping: at("2000/s", "7/10ms,rolling")}, 35},
+		"as many as are asked":    {linerate.Config{Shaping: at("100000/s"), Unread: 7}, 7},
+		"unlimited":               {linerate.Config{Shaping: at("50000/s"), Unread: linerate.UnreadUnlimited}, 3000},
+		"bytes alone":             {linerate.Config{Shaping: at("1MB/s"), Unit: linerate.Lines}, 3000},
+		"records":                 {linerate.Config{Shaping: at("200/s"), RecordStart: startsWith("0")}, 10},
+		"each of ten keys":        {linerate.Config{Shaping: at("100/s"), Key: firstField, Unread: 1}, 10},
+		"the total":               {linerate.Config{Shaping: total, Key: firstField}, 20},
+		"no exempt line":          {linerate.Config{Shaping: at("20/s"), Pass: func(line []byte) bool { return len(line) > 4 }, Unread: 10}, 3000},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			p, reader := start(t, "pipe", c.config, strings.NewReader(lines.String()))
+			eventually(t, "enough is forwarded", func() bool { return p.Stats().Forwarded.Units >= c.want })
+			time.Sleep(150 * ms)
+			equal(t, "forwarded", p.Stats().Forwarded.Units, c.want)
+			if c.want < 3000 {
+				must(reader.Read(make([]byte, 1<<16)))
+				eventually(t, "it goes on", func() bool { return p.Stats().Forwarded.Units > c.want })
+			}
+		})
+	}
+}
+
+// Load can only make the reads later, so the least time is safe to test.
+func TestTheLimitCountsFromTheRead(t *testing.T) {
+	for _, kind := range []string{"pipe", "socket"} {
+		t.Run(kind, func(t *testing.T) {
+			t.Parallel()
+			p, reader := start(t, kind, linerate.Config{Shaping: at("5/s")}, strings.NewReader(numbered(10)))
+			eventually(t, "a line is forwarded", func() bool { return p.Stats().Forwarded.Units > 0 })
+			time.Sleep(500 * ms)
+			lines, began := bufio.NewReader(reader), time.Now()
+			equal(t, "lines", must(lines.ReadString('\n'))+must(lines.ReadString('\n')), "0\n1\n")
+			if gap := time.Since(began); gap < 190*ms {
+				t.Errorf("the second line came %v after the first was read, want 200ms", gap)
+			}
+		})
+	}
+}
+
+func TestTheLastLineDoesNotWaitToBeRead(t *testing.T) {
+	_, out := openEnds(t, "pipe")
+	equal(t, "error", linerate.Copy(t.Context(), out, strings.NewReader("only\n"), at("1/s").Limits...), nil)
+}
+
+func TestUnreadTakesEffectOrIsRefused(t *testing.T) {
+	_, pipe := openEnds(t, "pipe")
+	_, err := linerate.New(io.Discard, linerate.Config{Shaping: at("1/s"), Unread: 5})
+	equal(t, "no pipe", err, linerate.ErrNotAPipe)
+	for _, config := range []linerate.Config{{Shaping: at("1/s"), Drop: true, Unread: 5}, {Shaping: at("1kB/s"), Unread: 5}} {
+		_, err = linerate.New(pipe, config)
+		equal(t, "refused", err != nil, true)
+	}
+}
+
+func TestAPipeIsWidenedOnlyForSpeed(t *testing.T) {
+	p, reader := start(t, "pipe", linerate.Config{Shaping: at("30MB/s")}, zeros{})
+	size := func() int { return must(unix.FcntlInt(reader.Fd(), unix.F_GETPIPE_SZ, 0)) }
+	before := size()
+	for p.Stats().Forwarded.Bytes < 4<<20 {
+		must(io.CopyN(io.Discard, reader, 1<<16))
+		equal(t, "size", size(), before)
+	}
+}
