@@ -19,15 +19,7 @@ type batcher struct {
 }
 
 func newBatcher(p *Pipe, hooks *shaper.Hooks[span]) *batcher {
-	hooks.Keep, hooks.Size = span.keep, span.size
-	hooks.Forward = func(s span) {
-		p.forward(s)
-		s.release()
-	}
-	hooks.Drop = func(s span, why shaper.Reason) {
-		p.drop(s, why)
-		s.release()
-	}
+	p.connectQueue(hooks)
 	if p.summary != nil {
 		p.summary.watch(hooks)
 	}
@@ -37,7 +29,7 @@ func newBatcher(p *Pipe, hooks *shaper.Hooks[span]) *batcher {
 	c := &p.config
 	b := &batcher{Pipe: p}
 	b.reorders = (c.Key != nil || c.Pass != nil) && (!c.Drop || c.Shaping.Waits())
-	b.queues = b.reorders || c.Drop && c.Shaping.Waits()
+	b.queues = b.reorders || c.queues()
 	return b
 }
 

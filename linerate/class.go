@@ -32,6 +32,12 @@ type classifier struct {
 
 func newClassifier(config *shaper.Config) *classifier {
 	c := &classifier{seed: maphash.MakeSeed(), own: map[string]class{}}
+	for key, limits := range config.LimitsFor {
+		one := shaper.Config{Limits: limits, Algorithm: config.Algorithm, Block: true}
+		resolved, _, _ := one.Resolve() // an empty list is no limit, and the Shaper refuses a bad one
+		c.own[key] = firstOwn + class(len(c.ownLimits))
+		c.ownLimits = append(c.ownLimits, resolved)
+	}
 	return c
 }
 

@@ -109,6 +109,9 @@ type Config struct {
 	followsLimits bool                            // the limits in force say whether the input is cut into lines
 }
 
+// queues reports whether units wait in a queue, which drops when it is full.
+func (c *Config) queues() bool { return c.Drop && c.Shaping.Waits() }
+
 // judgesEach reports whether units must be looked at, or held, one by one.
 func (c *Config) judgesEach() bool {
 	return c.Key != nil || c.Pass != nil || c.RecordStart != nil || c.Time != nil ||

@@ -65,15 +65,13 @@ func (p *Pipe) sendGathered() {
 		d.spans = append(d.spans, s)
 		d.payloads = append(d.payloads, p.payload(s.data))
 		if s.offset != inserted {
-			sent.Units += int64(s.units)
-			sent.Bytes += int64(len(s.data))
+			sent = sent.Plus(s.cost())
 		}
 	}
 	d.Send(d.payloads, func(i int, err error) {
 		p.out.Abort(fmt.Errorf("sending a datagram: %w", err))
 		if s := d.spans[i]; s.offset != inserted {
-			sent.Units -= int64(s.units)
-			sent.Bytes -= int64(len(s.data))
+			sent = sent.Minus(s.cost())
 			p.abandon(s)
 		}
 	})

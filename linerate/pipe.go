@@ -7,6 +7,7 @@ import (
 	"io"
 	"iter"
 	"math"
+	"os"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -80,7 +81,9 @@ func newPipe(dst io.Writer, datagrams *datagrams, config Config) (*Pipe, error) 
 		return nil, ErrNotAPipe
 	}
 	options := shaper.DriverOptions[span]{Async: config.Drop, InSteps: !config.Shaping.CallerClock}
-	if config.judgesEach() || config.PacketSize > 0 || datagrams != nil || config.Drop && config.Shaping.Waits() {
+	_, toFile := dst.(*os.File)
+	options.ThreadSleep = toFile || datagrams != nil
+	if config.judgesEach() || config.PacketSize > 0 || datagrams != nil || config.Unit == Bytes && config.queues() {
 		p.framer = newUnitFramer(p, &hooks)
 	} else {
 		p.framer = newRunFramer(p, &hooks, &options)

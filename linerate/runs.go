@@ -10,6 +10,7 @@ import (
 // for is judged by its first part.
 type runFramer struct {
 	*Pipe
+	queues  bool
 	scanned int64 // the input up to here holds no delimiter that is not handed over
 	lines   int64
 	isRaw   bool // the input was last handed over as raw bytes
@@ -20,7 +21,12 @@ type runFramer struct {
 }
 
 func newRunFramer(p *Pipe, hooks *shaper.Hooks[span], options *shaper.DriverOptions[span]) *runFramer {
-	f := &runFramer{Pipe: p}
+	f := &runFramer{Pipe: p, queues: p.config.queues()}
+	options.Split = f.split
+	if f.queues {
+		p.connectQueue(hooks)
+		return f
+	}
 	p.in.MaySplice = true
 	hooks.Forward = func(s span) {
 		p.forward(s)
@@ -31,7 +37,6 @@ func newRunFramer(p *Pipe, hooks *shaper.Hooks[span], options *shaper.DriverOpti
 		p.drop(s, why)
 		f.fate = why
 	}
-	options.Split = f.split
 	return f
 }
 
@@ -56,7 +61,9 @@ func (f *runFramer) midLine() bool { return f.open && !f.isRaw && f.fate == "" &
 func (f *runFramer) holding() bool { return f.in.Start < f.in.End && f.mayStream() }
 
 // mayStream reports whether a line can be judged before its length is known.
-func (f *runFramer) mayStream() bool { return !shaper.Limits(f.Stats().Limits).Counts(shaper.Bytes) }
+func (f *runFramer) mayStream() bool {
+	return !f.queues && !shaper.Limits(f.Stats().Limits).Counts(shaper.Bytes)
+}
 
 func (f *runFramer) frame(why event) error {
 	in := f.in

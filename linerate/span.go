@@ -33,7 +33,7 @@ func (s span) cutAt(size int, units int64) (head, tail span) {
 	head, tail = s, s
 	head.data, head.units = s.data[:size], int32(units)
 	tail.data, tail.units = s.data[size:], s.units-head.units
-	tail.offset = head.end()
+	head.tokens, tail.offset = 0, head.end()
 	return head, tail
 }
 

@@ -189,21 +189,27 @@ func (g *unreadGate) awaitRoom(c class) bool {
 	g.readLimits() // a shared limit changes without an Update
 	start := time.Now()
 	for !g.cutOff {
+		before := g.units
 		g.look()
 		if room, a := g.room(c); room > 0 {
-			return time.Since(start) < stallTime || g.restAfterStall(room, a)
+			return time.Since(start) < stallTime || g.chargeBacklog(before-g.units, start, room, a)
 		}
-		if !g.out.AwaitReader(time.Since(start)) {
+		if !g.out.AwaitReader(time.Since(start), g.units == 1) {
 			break
 		}
 	}
 	return false
 }
 
-// restAfterStall gives the units that a stalled reader has just taken their
-// share of time, as if they had been written only now.
-func (g *unreadGate) restAfterStall(taken int64, a allowance) bool {
-	rest := min(float64(taken-1)*float64(a.interval), float64(unreadTime))
+// chargeBacklog makes the units that a stalled reader has just taken count as
+// written only now. The Shaper can do that for all units together. For single
+// keys, the output rests for as long as the key's own units are worth.
+func (g *unreadGate) chargeBacklog(all int64, since time.Time, ofKey int64, a allowance) bool {
+	g.shaper.Redate(shaper.Cost{Units: all}, since)
+	if g.config.Key == nil {
+		return true
+	}
+	rest := min(float64(ofKey-1)*float64(a.interval), float64(unreadTime))
 	return g.out.Sleep(time.Duration(rest))
 }
 

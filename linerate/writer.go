@@ -16,6 +16,7 @@ type gathered struct {
 // A part describes one span in a buffer.
 type part struct {
 	offset      int64 // in the input, or inserted
+	tokens      int64
 	size, units int32
 	tag         uint32
 }
@@ -24,7 +25,7 @@ func (g *gathered) spans() iter.Seq[span] {
 	return func(yield func(span) bool) {
 		rest := g.buf
 		for _, part := range g.parts {
-			if !yield(span{data: rest[:part.size], offset: part.offset, units: part.units, tag: part.tag}) {
+			if !yield(span{data: rest[:part.size], offset: part.offset, tokens: part.tokens, units: part.units, tag: part.tag}) {
 				return
 			}
 			rest = rest[part.size:]
@@ -52,6 +53,19 @@ func (p *Pipe) forward(s span) {
 	}
 }
 
+// connectQueue sets the hooks for spans that may have to outlive the input's window.
+func (p *Pipe) connectQueue(hooks *shaper.Hooks[span]) {
+	hooks.Keep, hooks.Size = span.keep, span.size
+	hooks.Forward = func(s span) {
+		p.forward(s)
+		s.release()
+	}
+	hooks.Drop = func(s span, why shaper.Reason) {
+		p.drop(s, why)
+		s.release()
+	}
+}
+
 // insert writes text of the Pipe's own, which is neither limited nor counted.
 func (p *Pipe) insert(text []byte) { p.write(span{data: text, offset: inserted}) }
 
@@ -75,7 +89,7 @@ func (p *Pipe) write(s span) {
 			p.flush()
 		}
 		g.buf = append(g.buf, s.data...)
-		g.parts = append(g.parts, part{s.offset, int32(len(s.data)), s.units, s.tag})
+		g.parts = append(g.parts, part{s.offset, s.tokens, int32(len(s.data)), s.units, s.tag})
 	}
 }
 
@@ -106,8 +120,7 @@ func (p *Pipe) writeGathered() {
 		case written < len(s.data):
 			p.account(s, max(written, 0))
 		case s.offset != inserted:
-			sent.Units += int64(s.units)
-			sent.Bytes += int64(len(s.data))
+			sent = sent.Plus(s.cost())
 		}
 		written -= len(s.data)
 	}

@@ -15,6 +15,10 @@ const queueMemory = 64 << 20
 
 // enqueue forwards the units that fit now, and queues or drops the others.
 func (s *Shaper[T]) enqueue(batch []item[T]) {
+	if s.outbox.closing && s.config.Block && s.counts.confirms {
+		// A front end saves its drops, so these must come after those of the queue.
+		s.activity.waitUntil(context.Background(), &s.gate, func() bool { return !s.outbox.closing })
+	}
 	s.keys.Prefetch(batch)
 	if s.driver.Async && !s.config.CallerClock {
 		s.yieldToOutput()

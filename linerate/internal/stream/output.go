@@ -110,9 +110,10 @@ func (o *Output) Taken() int64 { return o.written - int64(o.file.unread()) }
 func (o *Output) Sleep(d time.Duration) bool { return o.file.sleep(d) == nil }
 
 // AwaitReader returns when it is worth asking Taken again, given how long the
-// caller has waited so far. It reports false if the output fails or is interrupted.
-func (o *Output) AwaitReader(waited time.Duration) bool {
-	err := o.file.awaitReader(waited)
+// caller has waited so far, and whether for all that is unread.
+// It reports false if the output fails or is interrupted.
+func (o *Output) AwaitReader(waited time.Duration, forAll bool) bool {
+	err := o.file.awaitReader(waited, forAll)
 	o.Abort(err)
 	return err == nil
 }

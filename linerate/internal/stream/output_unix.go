@@ -136,9 +136,9 @@ func (f *outputFile) finish(data []byte) (int, error) {
 // awaitReader sleeps for an eighth of the wait so far, since no event tells a
 // writer that a pipe with room in it has been read. A long wait costs nothing
 // if the pipe can shrink to one page, for it is then writable only once it is empty.
-func (f *outputFile) awaitReader(waited time.Duration) error {
-	const shortest, longest, stalled = 20 * time.Microsecond, 500 * time.Millisecond, 10 * time.Millisecond
-	if size := pipeSize(f.fd); waited >= stalled && f.unread() <= writableRoom && resizePipe(f.fd, 1) {
+func (f *outputFile) awaitReader(waited time.Duration, forAll bool) error {
+	const shortest, longest, stalled = 20 * time.Microsecond, 500 * time.Millisecond, time.Second
+	if size := pipeSize(f.fd); (forAll || waited >= stalled) && f.unread() <= writableRoom && resizePipe(f.fd, 1) {
 		defer resizePipe(f.fd, size)
 		return f.wait(unix.POLLOUT, Forever)
 	}
