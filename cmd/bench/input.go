@@ -22,6 +22,7 @@ var (
 	accessLog = corpus{"access", writeAccess} // nginx's combined format
 	jsonLog   = corpus{"json", writeJSON}
 	appLog    = corpus{"app", writeApp} // logfmt after a time and a level, with Java stack traces
+	csvTable  = corpus{"csv", writeCSV}
 	tinyLines = corpus{"tiny", writeTiny}
 	hugeLines = corpus{"huge", writeHuge}
 )
@@ -125,13 +126,23 @@ func writeApp(w *bufio.Writer, s *source) int {
 	return n
 }
 
-// writeTiny writes one letter a line, and now and then the time.
-func writeTiny(w *bufio.Writer, s *source) int {
-	line := string(rune('a' + s.IntN(26)))
-	if s.entries%1000 == 0 {
-		line = s.time().Format(time.RFC3339Nano)
+// writeCSV quotes the cells that have a comma, as spreadsheets do.
+func writeCSV(w *bufio.Writer, s *source) int {
+	if s.entries == 0 {
+		n, _ := fmt.Fprintln(w, "time,level,user,tokens,message,path")
+		return n
 	}
-	n, _ := fmt.Fprintln(w, line)
+	message := s.message()
+	if strings.Contains(message, ",") {
+		message = `"` + message + `"`
+	}
+	n, _ := fmt.Fprintf(w, "%s,%s,u%d,%d,%s,%s\n", s.time().Format(time.RFC3339), s.level(), s.clients.Uint64(), s.IntN(4000), message, s.path())
+	return n
+}
+
+// writeTiny writes one letter a line.
+func writeTiny(w *bufio.Writer, s *source) int {
+	n, _ := fmt.Fprintln(w, string(rune('a'+s.IntN(26))))
 	return n
 }
 

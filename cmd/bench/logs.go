@@ -2,10 +2,20 @@ package main
 
 import "fmt"
 
-func init() { register("logs", "dropping by key and by pattern, on 500 MB of logs", logs) }
+func init() { register("logs", "dropping by key, pattern, column and event time; replay", logs) }
+
+func gawk(program string) peer { return peer{"gawk", "gawk '" + program + "'"} }
 
 func logs(b *bench) error {
-	gawk := func(program string) peer { return peer{"gawk", "gawk '" + program + "'"} }
+	for _, part := range []func(*bench) error{selectors, logFeatures, keyFeatures, replayTiming} {
+		if err := part(b); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func selectors(b *bench) error {
 	for _, c := range []struct {
 		flags string
 		input corpus

@@ -11,7 +11,6 @@ import (
 
 	"github.com/throttle/throttle/linerate"
 	"github.com/throttle/throttle/linerate/selector"
-	"github.com/throttle/throttle/linerate/timestamp"
 	"github.com/throttle/throttle/shaper"
 	"github.com/throttle/throttle/shaper/store/filestore"
 )
@@ -43,7 +42,7 @@ func pipeModes(storePath string) []pipeMode {
 			return linerate.Config{RecordStart: must(selector.Compile(`^\S`)).Match}
 		}},
 		{"event time", "100/s", "--drop --time auto", func(string) linerate.Config {
-			return linerate.Config{Drop: true, Time: must(timestamp.NewParser(nil, "")).Time}
+			return withAutoTime(linerate.Config{Drop: true})
 		}},
 		{"shared", neverReached, "--shared ./" + filepath.Base(storePath), func(string) linerate.Config {
 			return linerate.Config{Shaping: shaper.Config{Sharing: shaper.Sharing{Store: filestore.New(storePath)}}}
@@ -51,44 +50,54 @@ func pipeModes(storePath string) []pipeMode {
 	}
 }
 
+// A pipeInput is a corpus, how much of it a trial reads, and the selector of its keys.
+type pipeInput struct {
+	name    string
+	corpus  corpus
+	usualMB float64
+	key     string
+}
+
+func (b *bench) matrixStore() string { return filepath.Join(b.dir, "matrix.state") }
+
 func pipeTrials(b *bench) (trials []trial) {
-	storePath := filepath.Join(b.dir, "matrix.state")
-	for _, mode := range pipeModes(storePath) {
-		for _, in := range []struct {
-			name    string
-			corpus  corpus
-			usualMB float64
-			key     string
-		}{
+	for _, mode := range pipeModes(b.matrixStore()) {
+		for _, in := range []pipeInput{
 			{"1-byte lines", tinyLines, 0.2, "field:1"},
 			{"logs", appLog, 10, "logfmt:user"},
 			{"1 MB lines", hugeLines, 10, "field:2"},
 		} {
-			prepare := func(mb float64) (input string, err error) {
-				os.Remove(storePath) // which remembers the last run's algorithm
-				return b.input(in.corpus, mb)
+			if mode.name != "event time" || in.corpus.name != tinyLines.name { // they have too few times
+				trials = append(trials, b.pipeTrial(in, mode))
 			}
-			trials = append(trials, trial{mode.name, in.name, in.usualMB, mode.flags == "--drop",
-				func(algorithm shaper.Algorithm, mb float64) (time.Duration, error) {
-					name, err := prepare(mb)
-					if err != nil {
-						return 0, err
-					}
-					return b.timeThrottle(fmt.Sprintf("-q -r %s -a %s %s %s", mode.limit, algorithm, strings.ReplaceAll(mode.flags, "KEY", in.key), name))
-				},
-				func(algorithm shaper.Algorithm, mb float64) (time.Duration, error) {
-					name, err := prepare(mb)
-					if err != nil {
-						return 0, err
-					}
-					config := mode.config(in.key)
-					config.Shaping.Limits, config.Shaping.Algorithm = []shaper.Limit{must(shaper.ParseLimit(mode.limit))}, algorithm
-					return b.timePipe(config, name)
-				},
-			})
 		}
 	}
-	return trials
+	return append(trials, logTrials(b)...)
+}
+
+func (b *bench) pipeTrial(in pipeInput, mode pipeMode) trial {
+	prepare := func(mb float64) (input string, err error) {
+		os.Remove(b.matrixStore()) // which remembers the last run's algorithm
+		return b.input(in.corpus, mb)
+	}
+	return trial{mode.name, in.name, in.usualMB, mode.flags == "--drop",
+		func(algorithm shaper.Algorithm, mb float64) (time.Duration, error) {
+			name, err := prepare(mb)
+			if err != nil {
+				return 0, err
+			}
+			return b.timeThrottle(fmt.Sprintf("-q -r %s -a %s %s %s", mode.limit, algorithm, strings.ReplaceAll(mode.flags, "KEY", in.key), name))
+		},
+		func(algorithm shaper.Algorithm, mb float64) (time.Duration, error) {
+			name, err := prepare(mb)
+			if err != nil {
+				return 0, err
+			}
+			config := mode.config(in.key)
+			config.Shaping.Limits, config.Shaping.Algorithm = []shaper.Limit{must(shaper.ParseLimit(mode.limit))}, algorithm
+			return b.timePipe(config, name)
+		},
+	}
 }
 
 // timeThrottle runs the command with no shell, and discards its output.
@@ -121,10 +130,12 @@ func (b *bench) timePipe(config linerate.Config, name string) (time.Duration, er
 	return time.Since(start), err
 }
 
-func keyBy(spec string) func(unit []byte) []byte {
-	s := must(selector.Parse(spec, ""))
+func keyBy(spec string) func(unit []byte) []byte { return keyOf(must(selector.Parse(spec, ""))) }
+
+func keyOf(s *selector.Selector) func(unit []byte) []byte {
+	pick := s.Func()
 	return func(unit []byte) []byte {
-		key, _ := s.Select(unit)
+		key, _ := pick(unit)
 		return key
 	}
 }
