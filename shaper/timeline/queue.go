@@ -1,18 +1,29 @@
 package timeline
 
-import "github.com/throttle/throttle/shaper/internal/heap"
+import (
+	"cmp"
+	"math/bits"
+	"slices"
 
-// A Queue yields its earliest item, and the first pushed among equals. Items
-// that come in order, as most do, pass through a ring in constant time; only
-// the others pay for a heap. The zero value is empty.
+	"github.com/throttle/throttle/shaper/internal/heap"
+)
+
+// A Queue yields its earliest item, and the first pushed among equals. The zero
+// value is empty.
+//
+// Most items are pushed long before they are popped, so they are gathered and
+// then sorted all at once, which is several times faster than a heap. Only an
+// item that belongs among those already sorted goes into a heap.
 type Queue[T any] struct {
-	ring       []heap.Entry[T] // its length is a power of two
-	head, tail int             // they only grow; a mask makes them indexes
+	sorted []heap.Entry[T] // those from head on are still queued
+	head   int
 
-	// Each item in the heap is earlier than the ring's last, and was pushed
-	// after any item of the same time in the ring.
+	// Each of these is earlier than the last sorted item, and was pushed after all of them.
 	heap   heap.Heap[numbered[T]]
 	serial uint32
+
+	gathered []heap.Entry[T] // none is earlier than the last sorted item
+	shuffled bool            // they are not in order
 }
 
 type numbered[T any] struct {
@@ -21,11 +32,11 @@ type numbered[T any] struct {
 }
 
 // Len returns the number of items.
-func (q *Queue[T]) Len() int { return q.tail - q.head + q.heap.Len() }
+func (q *Queue[T]) Len() int { return len(q.sorted) - q.head + q.heap.Len() + len(q.gathered) }
 
 // Push adds an item.
 func (q *Queue[T]) Push(at int64, item T) {
-	if q.tail != q.head && at < q.slot(q.tail-1).Rank {
+	if last := len(q.sorted) - 1; q.head <= last && at < q.sorted[last].Rank {
 		if q.heap.Before == nil {
 			q.heap.Before = func(a, b *numbered[T]) bool { return int32(a.serial-b.serial) < 0 }
 		}
@@ -33,11 +44,14 @@ func (q *Queue[T]) Push(at int64, item T) {
 		q.heap.Push(at, numbered[T]{q.serial, item})
 		return
 	}
-	if q.tail-q.head == len(q.ring) {
-		q.grow()
+	n := len(q.gathered)
+	if n > 0 && at < q.gathered[n-1].Rank {
+		q.shuffled = true
 	}
-	*q.slot(q.tail) = heap.Entry[T]{Rank: at, Value: item}
-	q.tail++
+	if n == cap(q.gathered) {
+		q.gathered = slices.Grow(q.gathered, n) // append's smaller steps would leave far more garbage
+	}
+	q.gathered = append(q.gathered, heap.Entry[T]{Rank: at, Value: item})
 }
 
 // Earliest returns the time of the item that Pop would return.
@@ -45,7 +59,7 @@ func (q *Queue[T]) Earliest() int64 {
 	if q.heapLeads() {
 		return q.heap.Top().Rank
 	}
-	return q.slot(q.head).Rank
+	return q.sorted[q.head].Rank
 }
 
 // Pop removes the earliest item. The Queue must not be empty.
@@ -54,24 +68,64 @@ func (q *Queue[T]) Pop() (at int64, item T) {
 		e := q.heap.Pop()
 		return e.Rank, e.Value.item
 	}
-	slot := q.slot(q.head)
-	e := *slot
-	*slot = heap.Entry[T]{}
+	e := &q.sorted[q.head]
+	at, item = e.Rank, e.Value
+	var none T
+	e.Value = none
 	q.head++
-	return e.Rank, e.Value
+	return at, item
 }
 
 func (q *Queue[T]) heapLeads() bool {
-	return q.heap.Len() > 0 && q.heap.Top().Rank < q.slot(q.head).Rank
+	if q.head == len(q.sorted) {
+		q.sortGathered()
+	}
+	return q.heap.Len() > 0 && q.heap.Top().Rank < q.sorted[q.head].Rank
 }
 
-func (q *Queue[T]) slot(i int) *heap.Entry[T] { return &q.ring[i&(len(q.ring)-1)] }
-
-func (q *Queue[T]) grow() {
-	ring := make([]heap.Entry[T], max(16, 2*len(q.ring)))
-	for i := range q.ring {
-		ring[i] = *q.slot(q.head + i)
+// sortGathered is for when all the sorted items are gone, and so the heap is empty too.
+func (q *Queue[T]) sortGathered() {
+	items, spare := q.gathered, q.sorted
+	if q.shuffled {
+		items, spare = sortByRank(items, spare)
 	}
-	q.head, q.tail = 0, len(q.ring)
-	q.ring = ring
+	q.sorted, q.head = items, 0
+	q.gathered, q.shuffled = spare[:0], false
+}
+
+// sortByRank is a stable radix sort. It moves the items to and fro between the
+// two slices, and returns the one that they end in, and the other.
+func sortByRank[T any](items, spare []heap.Entry[T]) (sorted, unused []heap.Entry[T]) {
+	const digitBits, worthCounting = 8, 32
+	if len(items) < worthCounting {
+		slices.SortStableFunc(items, func(a, b heap.Entry[T]) int { return cmp.Compare(a.Rank, b.Rank) })
+		return items, spare
+	}
+	least, most := items[0].Rank, items[0].Rank
+	for i := range items {
+		least, most = min(least, items[i].Rank), max(most, items[i].Rank)
+	}
+	if cap(spare) < len(items) {
+		spare = make([]heap.Entry[T], cap(items))
+	}
+	spare = spare[:len(items)]
+	for shift := 0; shift < bits.Len64(uint64(most-least)); shift += digitBits {
+		var next [1 << digitBits]int // first each digit's count, and then where its next item goes
+		for i := range items {
+			next[uint8(uint64(items[i].Rank-least)>>shift)]++
+		}
+		total := 0
+		for digit, count := range next {
+			next[digit] = total
+			total += count
+		}
+		for i := range items {
+			digit := uint8(uint64(items[i].Rank-least) >> shift)
+			spare[next[digit]] = items[i]
+			next[digit]++
+		}
+		items, spare = spare, items
+	}
+	clear(spare)
+	return items, spare
 }

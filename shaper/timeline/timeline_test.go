@@ -109,3 +109,28 @@ func TestDisorderWithinTheSlackIsAStableSort(t *testing.T) {
 		t.Error("the order differs from a stable sort's")
 	}
 }
+
+func TestQueueAgreesWithAStableSort(t *testing.T) {
+	type item struct {
+		at     int64
+		serial int
+	}
+	random := rand.New(rand.NewPCG(3, 4))
+	var q Queue[int]
+	var model []item
+	for round := range 300 {
+		for range random.IntN(100) {
+			it := item{int64(round) + random.Int64()>>random.IntN(64) - 5, random.Int()}
+			q.Push(it.at, it.serial)
+			model = append(model, it)
+		}
+		slices.SortStableFunc(model, func(a, b item) int { return cmp.Compare(a.at, b.at) })
+		for range random.IntN(len(model) + 1) {
+			earliest := q.Earliest()
+			if at, serial := q.Pop(); (item{at, serial}) != model[0] || at != earliest || q.Len() != len(model)-1 {
+				t.Fatalf("round %d: popped %d at %d, want %v", round, serial, at, model[0])
+			}
+			model = model[1:]
+		}
+	}
+}
