@@ -16,8 +16,9 @@ import (
 type eventTime struct {
 	sequencer
 
-	batch []span // emitted by the sorter, and not yet judged
-	times []int64
+	places []place // emitted by the sorter, and not yet judged
+	times  []int64
+	batch  [batchSize]span
 
 	// With a queue, a stop or a new limit makes decisions on another goroutine.
 	queues    bool
@@ -62,36 +63,38 @@ func Scan(ctx context.Context, src io.Reader, config Config, visit func(at time.
 
 // emit takes the next unit in time order.
 func (e *eventTime) emit(at time.Time, p place) {
-	s := e.spanAt(p)
-	if at.IsZero() {
+	if at.IsZero() || e.config.visit != nil {
+		var s span
+		if e.load(&s, p); !at.IsZero() {
+			e.config.visit(at, s.data)
+		}
 		e.shaper.Bypass(s)
 		return
 	}
-	if e.config.visit != nil {
-		e.config.visit(at, s.data)
-		e.shaper.Bypass(s)
-		return
-	}
-	e.held.at(p).at = at.UnixNano()
-	e.batch = append(e.batch, s)
+	e.places = append(e.places, p)
 	e.times = append(e.times, at.UnixNano())
-	if len(e.batch) == batchSize {
+	if len(e.places) == batchSize {
 		e.judge()
 	}
 }
 
 func (e *eventTime) judge() {
-	for i, s := range e.batch {
-		e.shaper.HandleAt(time.Unix(0, e.times[i]), s)
+	// These units have left the processor's cache by now. In a loop of their
+	// own, they are fetched side by side.
+	batch := e.batch[:len(e.places)]
+	for i, p := range e.places {
+		e.load(&batch[i], p)
+		e.held.at(p).at = e.times[i]
 	}
+	e.shaper.HandleBatchAt(e.times, batch)
 	e.applyDecisions()
 	// Where only newcomers are dropped, a unit in the queue is sure to pass.
 	if c := &e.config.Shaping; e.queues && c.Policy == shaper.Newest && c.MaxDelay == 0 {
-		for _, s := range e.batch {
-			e.held.at(place(s.tag)).ready = true
+		for _, p := range e.places {
+			e.held.at(p).ready = true
 		}
 	}
-	e.batch, e.times = e.batch[:0], e.times[:0]
+	e.places, e.times = e.places[:0], e.times[:0]
 }
 
 func (e *eventTime) note(p place, why shaper.Reason) {
@@ -156,7 +159,7 @@ func (e *eventTime) catchUp(why event) error {
 			_ = e.shaper.Close() // never fails
 		}
 	case why == silence && e.queues:
-		e.shaper.Advance(e.shaper.Now().Add(quiet)) // a queue runs on as the silence lasts
+		_ = e.shaper.Advance(e.shaper.Now().Add(quiet)) // a queue runs on as the silence lasts; never fails
 	}
 	e.print()
 	for e.held.overflows() && (e.releaseSome() || e.drain()) {
@@ -178,8 +181,10 @@ func (e *eventTime) print() {
 	e.applyDecisions()
 	e.summary.lockOutput()
 	defer e.summary.unlockOutput()
+	var s span
 	for e.held.firstIsReady() {
-		u, s := e.held.at(e.held.first), e.spanAt(e.held.first)
+		u := e.held.at(e.held.first)
+		e.load(&s, e.held.first)
 		switch {
 		case u.blank && (e.lastFate == "" || u.free && e.lastFate != shaper.ReasonClosed):
 			e.shaper.Bypass(s)

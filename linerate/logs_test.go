@@ -152,6 +152,9 @@ func randomLog(r *rand.Rand, skews []int) (entries []entry) {
 		h := r.IntN(len(skews))
 		e := entry{host: fmt.Sprint("host", h)}
 		step, late := r.IntN(longestPause), r.IntN(disorder+1)
+		if len(skews) > 1 && now < 200 {
+			late = 0 // the first lines of a host are judged before its skew is known
+		}
 		written := 0
 		switch kind := r.IntN(50); {
 		case i > 0 && kind == 0:
@@ -208,7 +211,7 @@ func TestRandomLogsMatchTheModelOrStop(t *testing.T) {
 	for seed := range uint64(200) {
 		r := rand.New(rand.NewPCG(seed, 0))
 		skews := [][]int{{0}, {0}, {0, 0, 0}, {0, 7200}, {0, -7200, 3600}}[r.IntN(5)]
-		entries, keyed := randomLog(r, skews), r.IntN(2) == 0 && slices.Max(skews) == 0
+		entries, keyed := randomLog(r, skews), r.IntN(2) == 0
 		var key func([]byte) []byte
 		if keyed {
 			key = firstField

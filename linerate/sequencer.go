@@ -196,14 +196,14 @@ func (q *sequencer) retire() {
 	q.held.pop()
 }
 
-func (q *sequencer) spanAt(p place) span {
-	u := q.held.at(p)
-	s := q.span(q.held.startOf(p), u.end)
-	s.tokens, s.tag = u.tokens, uint32(p)
+// load makes s the span of a held unit. Filling it in place saves two copies.
+func (q *sequencer) load(s *span, p place) {
+	u, start := q.held.at(p), q.held.startOf(p)
+	s.data, s.offset = q.in.Bytes(start, u.end), start
+	s.tokens, s.units, s.tag = u.tokens, 1, uint32(p)
 	if u.free {
 		s.units = 0
 	}
-	return s
 }
 
 func isBlank(unit []byte) bool {

@@ -93,13 +93,27 @@ func (s *Sorter[T]) accept(c *clock, at int64) (rank int64) {
 		c.stalledJumps = 0
 	}
 	if c.rank(at) < s.latest-s.slack {
-		if !s.inStep(t + s.recentLag) {
-			s.recentLag = s.latest - t
-		}
-		c.lag = s.recentLag
+		s.keepUp(c)
 	}
 	s.latest = max(s.latest, c.rank(at))
 	return c.rank(at)
+}
+
+// keepUp gives a lag to a key that is behind the others, so that its items are
+// held long enough to be sorted.
+//
+// A lag is measured on times that may each be off by the slack. If every error
+// were corrected, keys would push each other ahead without end. So from now on
+// items are held for four slacks, and a key may be three behind.
+func (s *Sorter[T]) keepUp(c *clock) {
+	s.window = 4 * min(s.slack, horizon/4)
+	if c.latest+c.lag >= s.latest-(s.window-s.slack) {
+		return
+	}
+	if !s.inStep(c.latest + s.recentLag) {
+		s.recentLag = s.latest - c.latest
+	}
+	c.lag = s.recentLag
 }
 
 // acceptAsNow returns the rank of an item whose stamp is not believed.

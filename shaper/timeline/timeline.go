@@ -25,6 +25,7 @@ type Sorter[T any] struct {
 	OnStray func(stray, used time.Time)
 
 	slack  int64
+	window int64 // how far the latest rank moves on before an item is emitted
 	emit   func(time.Time, T)
 	jumped func(from, to time.Time)
 
@@ -59,6 +60,7 @@ type lagged[T any] struct {
 // before it. jumped, which may be nil, is told of each lasting jump back.
 func NewSorter[T any](slack time.Duration, emit func(time.Time, T), jumped func(from, to time.Time)) *Sorter[T] {
 	s := &Sorter[T]{slack: min(max(int64(slack), 0), horizon), emit: emit, jumped: jumped}
+	s.window = s.slack
 	s.clocks.only.latest = unset
 	s.lastStray.at = unset
 	return s
@@ -90,7 +92,7 @@ func (s *Sorter[T]) add(c *clock, at time.Time, item T) error {
 	default:
 		s.emit(at, item)
 	}
-	for s.held.Len() > 0 && s.held.Earliest() <= s.latest-s.slack {
+	for s.held.Len() > 0 && s.held.Earliest() <= s.latest-s.window {
 		s.emitEarliest()
 	}
 	return s.err

@@ -77,7 +77,7 @@ func TestStories(t *testing.T) {
 		{"newest first", "900 800 700 600 500 400", "e: the times run backwards"},
 		{"beyond 2116", "4000000000", "a: the times are outside the years 1970 to 2115"},
 		{"a lasting leap beyond 2116", "1 4000000000 4000000001", "c: the times are outside the years 1970 to 2115"},
-		{"keys keep their own clocks", "A:90 B:0 A:91 B:2 B:1", "a@90 b@0 c@91 e@1 d@2"},
+		{"keys keep their own clocks", "A:90 B:0 A:91 B:2 B:1", "b@0 e@1 d@2 a@90 c@91"},
 		{"sparse keys, the slow one first", "B:0 A:7200 B:120 A:7320 B:240", "a@0 b@7200 c@120 d@7320 e@240"},
 		{"a key's untimed item has its time", "A:7200 B:0 A:7201 B:-", "a@7200 b@0 c@7201 d@1"},
 		{"a key's stray", "A:1 B:1 A:9000 B:2 A:3", "a@1 b@1 d@2 c@2 e@3"},
