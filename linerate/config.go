@@ -180,6 +180,14 @@ func (c *Config) resolve() error {
 	c.Shaping.CallerClock = c.Time != nil && c.Speed == 0
 	if c.Unit == Bytes {
 		c.Shaping.Sharing.Accept = c.accepts
+	} else if c.Shaping.Sharing.Store != nil && c.Shaping.Sharing.Accept == nil {
+		c.Shaping.Sharing.Accept = c.measures
+	}
+	for _, own := range c.Shaping.LimitsFor {
+		limits = append(limits, own...)
+	}
+	if c.Cost != nil && !counts(limits, shaper.Tokens) {
+		return ErrUnusedCost
 	}
 	return c.accepts(slices.Concat(limits, c.Shaping.Sharing.Fallback))
 }
@@ -187,6 +195,13 @@ func (c *Config) resolve() error {
 func (c *Config) accepts(limits []shaper.Limit) error {
 	if c.Unit == Bytes && counts(limits, shaper.Units) {
 		return errors.New("raw bytes have no lines to count: give a byte rate, such as 100B/s")
+	}
+	return c.measures(limits)
+}
+
+func (c *Config) measures(limits []shaper.Limit) error {
+	if c.Cost == nil && counts(limits, shaper.Tokens) {
+		return ErrNoCost
 	}
 	return nil
 }

@@ -15,6 +15,12 @@ var ErrNotAPipe = errors.New("only a pipe can tell how many lines are unread, an
 // ErrFewTimes means that from some line on, too few have a time to judge them by.
 var ErrFewTimes = errors.New("from here on, few lines have a timestamp that can be read")
 
+// Limits that count tokens and [Config.Cost] need each other.
+var (
+	ErrNoCost     = errors.New("a limit counts tokens, but the lines have no cost")
+	ErrUnusedCost = errors.New("the lines have a cost, but no limit counts tokens")
+)
+
 // A LineError reports a unit whose cost, quotes or time cannot be used.
 type LineError struct {
 	Line int64 // where the unit starts, from 1

@@ -101,6 +101,9 @@ func (p *Pipe) Unit() Unit { return p.config.Unit }
 
 // UpdateTotal replaces the limits on all keys together.
 func (p *Pipe) UpdateTotal(total ...shaper.Limit) error {
+	if err := p.config.measures(total); err != nil {
+		return err
+	}
 	defer p.limitsChanged()
 	return p.shaper.UpdateTotal(total...)
 }
@@ -114,7 +117,7 @@ func (p *Pipe) limitsChanged() {
 // Update replaces the limits, as [shaper.Shaper.Update] does. Under [Auto], the
 // unit follows them. A Pipe that was given [Bytes] refuses a count rate.
 func (p *Pipe) Update(limits ...shaper.Limit) error {
-	if err := p.config.accepts(limits); err != nil && !p.config.followsLimits {
+	if err := p.config.accepts(limits); err != nil && (!p.config.followsLimits || errors.Is(err, ErrNoCost)) {
 		return err
 	}
 	defer p.limitsChanged()

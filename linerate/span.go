@@ -25,7 +25,7 @@ func (p *Pipe) span(from, to int64) span {
 func (s span) end() int64 { return s.offset + int64(len(s.data)) }
 
 func (s span) cost() shaper.Cost {
-	return shaper.Cost{Units: int64(s.units), Bytes: int64(len(s.data))}
+	return shaper.Cost{Units: int64(s.units), Bytes: int64(len(s.data)), Tokens: s.tokens}
 }
 
 // cutAt cuts a run after size bytes, which hold that many units.

@@ -70,13 +70,14 @@ func (p *Parser) choose(tallies []tally) (best tally, ok bool) {
 		weights[t.place] = t.weight
 		most = max(most, t.weight)
 	}
+	all := slices.Clone(tallies)
 	tallies = slices.DeleteFunc(tallies, func(t tally) bool {
 		// A time that starts its line is the line's own, even among many dates in messages.
 		if t.spec == "field:1" && 4*t.weight >= most {
 			return false
 		}
 		// If a tenth of a spelling's times are in other fields, it has no fixed place.
-		wanders := t.kind == inField && 10*t.weight < 9*weights[place{kind: anywhere, spelling: t.spelling}]
+		wanders := t.kind == inField && 10*t.weight < 9*weights[place{kind: anywhere, spelling: t.spelling}] && p.hasNeighbour(t, all)
 		// A name says so much that half as many lines will do.
 		return wanders || 2*t.weight < most || t.kind != wellNamed && 4*t.weight < 3*most
 	})
@@ -87,6 +88,16 @@ func (p *Parser) choose(tallies []tally) (best tally, ok bool) {
 		// In plain text the leftmost time wins, whether or not it has a fixed field.
 		return cmp.Or(cmp.Compare(min(a.kind, inField), min(b.kind, inField)), a.order-b.order, cmp.Compare(a.kind, b.kind))
 	}), true
+}
+
+// hasNeighbour reports whether another field has a time of the same spelling
+// within a day of t's. If not, the other fields only hold dates in messages.
+func (p *Parser) hasNeighbour(t tally, all []tally) bool {
+	from := Parser{calendar: p.calendar}
+	from.last, _ = from.calendar.resolve(&t.reading)
+	return slices.ContainsFunc(all, func(other tally) bool {
+		return other.kind == inField && other.spelling == t.spelling && other.spec != t.spec && time.Duration(from.distance(other.reading)) < 24*time.Hour
+	})
 }
 
 // startNear gives readNearest a time to start from: that of a line which has only one.
