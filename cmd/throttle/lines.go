@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 
@@ -63,7 +64,7 @@ func (o *lineFlags) pipeConfig() (linerate.Config, error) {
 		return c, err
 	}
 	c.Shaping.Block = !o.limits.drop
-	return c, checkLimits(c.Shaping)
+	return c, cmp.Or(checkLimits(c.Shaping), checkCost(c.Shaping, o.Given("cost")))
 }
 
 // addSelectors gives c all that looks inside a unit, and returns the trials to end after the run.
