@@ -154,7 +154,12 @@ func (s *udpSink) askForTimes() error {
 
 // readTimed reads a datagram into the buffer, if one is there, and returns when it came, in Unix time.
 func (s *udpSink) readTimed() (arrived time.Duration, ok bool) {
-	if _, _, _, _, err := unix.Recvmsg(s.fd, s.buffer[:], s.control, 0); err != nil {
+	// unix.Recvmsg allocates, and the collector would then run on the relay's core.
+	data := unix.Iovec{Base: &s.buffer[0]}
+	data.SetLen(len(s.buffer))
+	message := unix.Msghdr{Iov: &data, Iovlen: 1, Control: &s.control[0]}
+	message.SetControllen(len(s.control))
+	if _, _, errno := unix.RawSyscall(unix.SYS_RECVMSG, uintptr(s.fd), uintptr(unsafe.Pointer(&message)), 0); errno != 0 {
 		return 0, false
 	}
 	return time.Duration((*unix.Timespec)(unsafe.Pointer(&s.control[unix.CmsgLen(0)])).Nano()), true
