@@ -9,6 +9,10 @@ import (
 // timerSlack is how late a Go timer may be on an idle system.
 const timerSlack = 2 * time.Millisecond
 
+// alarmMargin keeps the alarm behind the timer. The scheduler looks at its timers,
+// polls, and then waits; an alarm between the first two would be used up unheeded.
+const alarmMargin = 15 * time.Microsecond
+
 // A Sleeper lets one goroutine at a time sleep precisely, and others wake it.
 type Sleeper struct {
 	woken chan struct{}
@@ -46,7 +50,7 @@ func (s *Sleeper) Sleep(ctx context.Context, d time.Duration) {
 		s.timer.Reset(d)
 	}
 	if precise {
-		s.alarm.set(d)
+		s.alarm.set(d + alarmMargin)
 	}
 	select {
 	case <-s.timer.C:
