@@ -2,8 +2,7 @@ package main
 
 import (
 	"encoding/binary"
-	"errors"
-	"fmt"
+	"math"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -59,8 +58,8 @@ func (b *bench) delayError(relay udpRelay, cores cores, perSecond int) (float64,
 			errs = append(errs, float64((delay-linkLatency).Abs())/float64(time.Microsecond))
 		}
 	}
-	if err != nil || len(errs) < total {
-		return 0, errors.Join(err, fmt.Errorf("%d of %d datagrams arrived", len(errs), total))
+	for len(errs) < total {
+		errs = append(errs, math.Inf(1)) // one that never came is later than any other
 	}
-	return percentile(errs, 99), nil
+	return percentile(errs, 99), err
 }
