@@ -27,7 +27,11 @@ func (s *Shaper[T]) Update(limits ...Limit) error {
 	s.gate.Lock()
 	defer s.gate.Unlock()
 	filled := s.settings.Fill(limits)
-	if s.keyed() {
+	if s.sharedKeys != nil {
+		if err := s.updateSharedKeys(filled); err != nil {
+			return err
+		}
+	} else if s.keyed() {
 		rules, err := s.defaults().rules(filled)
 		if err != nil {
 			return err

@@ -16,11 +16,8 @@ type gate struct {
 	paused bool
 }
 
-// These methods make a gate a [lease.Host].
-
+// Now reads the clock.
 func (g *gate) Now() instant { return g.clock.now() }
-func (g *gate) Closed() bool { return g.closed }
-func (g *gate) Paused() bool { return g.paused }
 
 // A limitSet is the limits on all units, whether they are local or leased from a
 // store. The gate's lock is held for each call, and those that go to a store let

@@ -3,7 +3,6 @@ package shaper
 import (
 	"cmp"
 	"context"
-	"errors"
 	"hash/maphash"
 	"time"
 
@@ -23,6 +22,7 @@ type Keyed struct {
 	clock    *clock
 	shards   []keyedShard // a power of two
 	textbook bool
+	shared   *sharedKeys // nil without a store
 }
 
 // A Decision is the answer of a [Keyed] for one key.
@@ -41,6 +41,7 @@ type keyedShard struct {
 	gate  gate
 	keys  *fairqueue.Table[struct{}]
 	lines map[uint64]*line // for the keys that have been waited on
+	pair  algorithm.Pair   // spares a shared decision an allocation
 	_     [64]byte         // keeps the locks in separate cache lines
 }
 
@@ -61,16 +62,13 @@ func NewKeyedFrom(config Config) (*Keyed, error) {
 	if err := config.validateForLimiter(); err != nil {
 		return nil, err
 	}
-	if config.Sharing.Store != nil {
-		return nil, errors.New("a Keyed cannot be shared")
-	}
 	k := &Keyed{seed: maphash.MakeSeed(), clock: newClock(), textbook: config.Textbook}
 	rules, classes, err := config.keyRules(config.defaults(false), k.seed)
 	if err != nil {
 		return nil, err
 	}
 	most, shards := cmp.Or(config.MaxKeys, DefaultMaxKeys), 1
-	if most >= DefaultMaxKeys/4 {
+	if most >= DefaultMaxKeys/4 && config.Sharing.Store == nil {
 		// Keys spread by chance. A sixteenth to spare is over five standard deviations.
 		most, shards = (most+most/16)/keyedShards, keyedShards
 	}
@@ -85,6 +83,11 @@ func NewKeyedFrom(config Config) (*Keyed, error) {
 	for i := range k.shards {
 		k.shards[i].keys.Update(rules, now)
 		k.shards[i].keys.Reset(config.StartEmpty, now)
+	}
+	if config.Sharing.Store != nil {
+		if err := k.share(&config); err != nil {
+			return nil, err
+		}
 	}
 	return k, nil
 }
@@ -107,6 +110,9 @@ func (k *Keyed) Allow(key string) Decision { return k.AllowN(key, 1) }
 // AllowN is Allow for n at once. It refuses while others Wait for this key.
 func (k *Keyed) AllowN(key string, n int) Decision {
 	hash := maphash.String(k.seed, key)
+	if k.shared != nil {
+		return k.decideShared(key, hash, n)
+	}
 	s := k.shardOf(hash)
 	now := k.clock.now()
 	s.gate.Lock()
@@ -159,7 +165,7 @@ func (k *Keyed) Wait(ctx context.Context, key string, n int) error {
 		l = newLine(&s.gate)
 		s.lines[hash] = l
 	}
-	err := l.waitFor(ctx, keyLimits{s, hash}, n)
+	err := l.waitFor(ctx, k.limitsOf(s, key, hash, l), n)
 	// A line that has slept stays with its key, to make good a late wake-up.
 	if l.due == l.left || s.keys.Get(hash) == nil {
 		s.dropLine(hash)
@@ -182,6 +188,9 @@ func (k *Keyed) Close() error {
 		s.gate.closed = true
 		for _, l := range s.lines {
 			l.wake()
+		}
+		if k.shared != nil {
+			k.shared.client.Close()
 		}
 		s.gate.Unlock()
 	}

@@ -49,7 +49,7 @@ func NewLimiterFrom(config Config) (*Limiter, error) {
 		return nil, err
 	}
 	l := newLimiter(config)
-	limits, err := openLimits(&l.gate, &config, config.filled(), config.defaults(false), l.line.sleeper.Wake, func() {})
+	limits, err := openLimits(&l.gate, &config, l.line.sleeper.Wake)
 	if err != nil {
 		return nil, err
 	}

@@ -12,7 +12,7 @@ import (
 func (s *Shaper[T]) Capacity() int64 {
 	s.gate.Lock()
 	defer s.gate.Unlock()
-	return limit.Min(s.limits.Rules().Capacity(), s.keys.Rules().Capacity()).In(s.measure())
+	return limit.Min(s.limits.Rules().Capacity(), s.keyCapacity()).In(s.measure())
 }
 
 // Remaining is how much fits now, measured like Capacity. With keys it is what
@@ -43,7 +43,7 @@ func (s *Shaper[T]) everyKey(yield func(algorithm.Limits) bool) {
 		return
 	}
 	for key := range s.keys.Keys {
-		if !yield(key.Snapshot()) {
+		if !yield(s.snapshotOf(key)) {
 			return
 		}
 	}
@@ -54,6 +54,9 @@ func (s *Shaper[T]) oneKey(unit T) snapshots {
 	s.describe(&it, unit, noTime)
 	return func(yield func(algorithm.Limits) bool) {
 		if it.Exempt || !yield(s.limits.Snapshot()) {
+			return
+		}
+		if leased := s.leasedByText(&it); leased != nil && !yield(reread(leased).Estimate(s.now())) {
 			return
 		}
 		if key := s.keys.Get(it.Hash); key != nil {

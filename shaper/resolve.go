@@ -56,6 +56,8 @@ func (c *Config) validate() error {
 		return errors.New("a blocking shaper drops nothing, so it takes no queue size, maximum delay or policy")
 	case c.Block && c.CallerClock:
 		return errors.New("a shaper on the caller's clock cannot block: give it a queue")
+	case c.Sharing.Store == nil && c.Sharing.Key != "":
+		return errKeyWithoutStore
 	case len(c.Limits) == 0:
 		return limit.ErrNone
 	}
@@ -139,14 +141,18 @@ func (c *Config) allLimits(yield func(Limits) bool) {
 
 // keyRules returns the rules of Limits, and those of LimitsFor by the hash of their name.
 func (c *Config) keyRules(d defaults, seed maphash.Seed) (*algorithm.Rules, map[uint64]*algorithm.Rules, error) {
-	standard, err := d.rules(c.filled())
+	rules := d.rules
+	if c.Sharing.Store != nil {
+		rules = d.rulesBesideStore
+	}
+	standard, err := rules(c.filled())
 	if err != nil {
 		return nil, nil, err
 	}
 	settings := c.algorithmOnly()
 	classes := make(map[uint64]*algorithm.Rules, len(c.LimitsFor))
 	for name, list := range c.LimitsFor {
-		if classes[maphash.String(seed, name)], err = d.rules(settings.Fill(list)); err != nil {
+		if classes[maphash.String(seed, name)], err = rules(settings.Fill(list)); err != nil {
 			return nil, nil, fmt.Errorf("for %q: %w", name, err)
 		}
 	}

@@ -36,6 +36,9 @@ type Shaper[T any] struct {
 	activity activity
 	counts   counts
 	time     callerTime
+
+	shared     *sharedSet  // limits, if there is a store
+	sharedKeys *sharedKeys // if there are a store and keys
 }
 
 type item[T any] = fairqueue.Item[T]
@@ -107,20 +110,13 @@ func (s *Shaper[T]) openLimits() error {
 		s.keys.Update(standard, s.now())
 		s.keys.Reset(s.config.StartEmpty, s.now())
 	}
-	wake := func() {
-		s.queue.WakeRound(s.now())
-		s.line.sleeper.Wake()
+	if s.config.Sharing.Store != nil {
+		return s.share(onAll)
 	}
-	limits, err := openLimits(&s.gate, &s.config, onAll, s.defaults(), wake, func() {
-		if s.limits != nil {
-			s.limitsChanged()
-		}
-	})
+	limits, err := newLocalSet(onAll, s.defaults(), s.now())
 	if err != nil {
 		return err
 	}
-	s.gate.Lock()
-	defer s.gate.Unlock()
 	s.limits = limits
 	s.limitsChanged()
 	return nil
@@ -219,6 +215,9 @@ func (s *Shaper[T]) keyOf(it *item[T], now instant) *fairqueue.Key[T] {
 	key := s.keys.Get(it.Hash)
 	if key == nil {
 		key = s.keys.Add(it.Hash, s.classOf(it), now)
+	}
+	if s.sharedKeys != nil && key.Shared() == nil {
+		s.shareKey(key, it)
 	}
 	if it.At != noTime && s.config.CallerClock {
 		s.queue.SetClock(key, it.At, now)

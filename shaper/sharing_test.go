@@ -40,7 +40,7 @@ func takeOnce(s store.Store, limit string, n int) bool {
 }
 
 func remaining(s store.Store) int64 {
-	return must(shaper.Peek(context.Background(), sharing(s))).Remaining()
+	return peek(sharing(s)).Remaining.Units
 }
 
 func bubble(t *testing.T, name string, test func(*testing.T)) {
@@ -214,10 +214,10 @@ func TestACancelledWaitHandsBackItsBooking(t *testing.T) {
 	})
 }
 
-func TestWithKeysTheTotalIsShared(t *testing.T) {
+func TestWithLocalKeysTheTotalIsShared(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		m := new(memory)
-		config := sharing(m, "2/h")
+		config := sharing(m, "2/h,local")
 		config.Total = limits("5/h")
 		first, second := newRig(config, byKey), newRig(config, byKey)
 		for _, r := range []*rig{first, second} {
@@ -243,7 +243,7 @@ func TestAStoreRemembersItsLimit(t *testing.T) {
 		}
 		time.Sleep(time.Hour)
 		equal(t, "replaced at rest", sharedLimiter(t, s, "7/min").Allow(), true)
-		equal(t, "Refill", shaper.Refill(t.Context(), sharing(s, "3/min")), nil)
+		equal(t, "Refill", shaper.Refill(sharing(s, "3/min")), nil)
 		equal(t, "replaced by Refill", remaining(s), 3)
 	})
 }
@@ -262,7 +262,7 @@ func TestUpdateAndResetReachEveryProcess(t *testing.T) {
 		time.Sleep(time.Minute) // the store forgets, and the idle one brings back the old limit
 		idle.Allow()
 		waiter.Allow()
-		equal(t, "in force", fmt.Sprint(must(shaper.Peek(t.Context(), sharing(m))).Limits()), "[1000/s,leaky]")
+		equal(t, "in force", fmt.Sprint(peek(sharing(m)).Limits), "[1000/s,leaky]")
 	})
 }
 
@@ -287,7 +287,7 @@ func TestAStoreMayForgetOnlyWhatIsAtRest(t *testing.T) {
 		bubble(t, algorithm, func(t *testing.T) {
 			m := new(memory)
 			takeOnce(m, "5/min,"+algorithm, 1)
-			equal(t, "seconds kept", time.Until(m.expires).Round(ms).Seconds(), rests+1)
+			equal(t, "seconds kept", time.Until(m.records[store.Main].expires).Round(ms).Seconds(), rests+1)
 		})
 	}
 }
@@ -393,11 +393,11 @@ func FuzzStoredState(f *testing.F) {
 	for _, algorithm := range algorithms {
 		m := new(memory)
 		takeOnce(m, "9/h,"+algorithm, 1)
-		f.Add(m.state)
+		f.Add(m.records[store.Main].state)
 	}
 	f.Add([]byte(`{"limits":[{"limit":"9/h,rolling,slots=20","used":-1,"slots":[[1,9223372036854775807],[2,1]]}]}`))
 	f.Fuzz(func(t *testing.T, state []byte) {
-		m := &memory{state: state, revision: 1, swaps: 1, expires: time.Now().Add(time.Hour)}
+		m := &memory{swaps: 1, records: map[string]memoryRecord{store.Main: {state, 1, time.Now().Add(time.Hour)}}}
 		l, err := shaper.NewLimiterFrom(sharing(m, "9/h"))
 		if err != nil {
 			if !errors.Is(err, store.ErrUnusable) || m.swaps != 1 {

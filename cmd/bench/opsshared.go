@@ -41,6 +41,7 @@ func sharedLimits(b *bench) error {
 		b.survives("on Redis, one pipe killed", server.url("killed"), killOne),
 		b.survives("on Redis, which is killed and restarted", server.url("restart"), restart),
 		server.decisions(),
+		server.keyedDecisions(),
 	)
 }
 

@@ -12,7 +12,6 @@ import (
 	"sync"
 
 	"github.com/adrg/xdg"
-	"github.com/redis/go-redis/v9/logging"
 
 	"github.com/throttle/throttle/cmd/throttle/internal/cli"
 	"github.com/throttle/throttle/cmd/throttle/internal/report"
@@ -47,7 +46,6 @@ func (o *sharingFlags) openStore() (store.Store, error) {
 	const redisHint = "for Redis or Valkey, write redis://HOST:PORT/DB?name=NAME"
 	switch name := o.shared; {
 	case strings.Contains(name, "://") || strings.HasPrefix(name, "redis:"):
-		logging.Disable() // we say what is wrong, once
 		s, err := redisstore.Open(name, os.Getenv(passwordVariable))
 		if err != nil {
 			return nil, cli.Usagef("--shared: %w", err)
@@ -56,6 +54,8 @@ func (o *sharingFlags) openStore() (store.Store, error) {
 	case regexp.MustCompile(`^[^/]+:\d+(/\d+)?$|\?name=|:.*@`).MatchString(name):
 		// As a file, it would quietly give each host a limit of its own. It may hold a password, too.
 		return nil, cli.Usagef("--shared looks like a server's address, but has no scheme").Hint(redisHint)
+	case isFolder(name):
+		return nil, cli.Usagef("--shared %s names a folder", report.Printable(name)).Hint("give a name such as api, or a file's path such as ./api")
 	case filepath.Base(name) != name:
 		return filestore.New(name), nil
 	}
@@ -66,11 +66,21 @@ func (o *sharingFlags) openStore() (store.Store, error) {
 	return filestore.New(path), nil
 }
 
+// isFolder reports whether name could only be a folder's, by its spelling.
+func isFolder(name string) bool {
+	_, last := filepath.Split(name)
+	return last == "" || last == "." || last == ".."
+}
+
 // explainStoreError gives a store's error its status and hint. Any other
 // error goes to otherwise.
 func explainStoreError(err error, otherwise error) error {
-	switch {
-	case errors.As(err, new(*shaper.ConflictError)):
+	switch conflict, ok := errors.AsType[*shaper.ConflictError](err); {
+	case ok && conflict.EveryKey:
+		return cli.Failed(err).Hint("give the same limit, or first refill every key: throttle take --reset --shared STORE")
+	case ok && conflict.Key != "":
+		return cli.Failed(err).Hint("give the same limit, or replace it: throttle take --reset --shared STORE --key KEY --rate LIMIT")
+	case ok:
 		return cli.Failed(err).Hint("give the same limit, or replace it: throttle take --reset --shared STORE --rate LIMIT")
 	case errors.Is(err, redisstore.ErrPassword):
 		return cli.Failed(err).Hint("set %s", passwordVariable)
@@ -85,9 +95,6 @@ func explainStoreError(err error, otherwise error) error {
 func (o *sharingFlags) share(flags *cli.Parsed, config *shaper.Config) (release func(), err error) {
 	if o.shared == "" {
 		return func() {}, nil
-	}
-	if flags.Given("key") && !flags.Given("total") {
-		return nil, cli.Usagef("with --key, --shared shares --total, and there is none").Hint("add --total LIMIT; each key's --rate stays with this process")
 	}
 	for _, flag := range []string{"time", "textbook"} {
 		if flags.Given(flag) {
@@ -162,19 +169,23 @@ func (o *sharingFlags) reportStore(news storeNews, dropping bool) error {
 	name := o.store.String()
 	switch {
 	case news.adopted != nil:
-		report.Notice("%s: another process changed the limit to %s", name, shaper.Limits(news.adopted).String())
+		report.Notice("%s: %s", name, adoptedNotice(news.adopted))
 	case news.err == nil:
 		report.Notice("the store is back: %s", name)
 	case errors.Is(news.err, store.ErrUnusable):
 		return explainStoreError(news.err, nil)
 	case len(o.fallback) > 0:
-		report.Notice("the store is away, falling back to %s: %v", shaper.Limits(o.fallback).String(), news.err)
+		report.Notice("the store is away, falling back to %s: %v", shaper.Limits(o.fallback), news.err)
 	case dropping:
 		report.Notice("the store is away, dropping what cannot wait: %v", news.err)
 	default:
 		report.Notice("the store is away, waiting for it: %v", news.err)
 	}
 	return nil
+}
+
+func adoptedNotice(limits shaper.Limits) string {
+	return "another process changed the limit to " + limits.String()
 }
 
 // storeFile is the state file, if there is one, so that no output overwrites it.

@@ -3,7 +3,7 @@
 // in Redis.
 //
 // A store knows nothing of limits. It swaps opaque bytes atomically and tells
-// the time; package shaper runs the algorithms on what it loads.
+// the time; package shaper runs the algorithms.
 package store
 
 import (
@@ -13,34 +13,52 @@ import (
 	"time"
 )
 
-// Format is the version of the stored data that this release reads and writes.
-const Format = 1
+// Format is the version of the stored data that this release writes. It also
+// reads every earlier one.
+const Format = 2
 
-// MaxState is the largest state that a store has to hold, in bytes.
+// MaxState is the largest state that a record has to hold, in bytes.
 const MaxState = 4 << 20
 
-// A Store holds the state of one set of limits. It is safe for concurrent use.
+// Main names the record of the limits on all units. Other records hold the
+// limits of keys, and their names may be any bytes.
+const Main = ""
+
+// A Store holds named records. It is safe for concurrent use.
 type Store interface {
-	// Load returns what the store holds, and the time by its clock.
-	Load(ctx context.Context) (Snapshot, error)
+	// Swap carries out the requests, each atomically and all in one round trip
+	// if it can. No two may name the same record. It returns a reply for each,
+	// and the time by the store's clock. After an error, any of the writes may
+	// have happened.
+	Swap(ctx context.Context, requests []Request) ([]Reply, time.Time, error)
 
-	// Swap replaces the state if it is still at the revision that was loaded,
-	// and reports whether it was. The store may forget the new state once it
-	// has kept it for keep. After an error the swap may or may not have happened.
-	Swap(ctx context.Context, revision uint64, state []byte, keep time.Duration) (bool, error)
+	// Durable reports whether records outlast a restart of the store. If not,
+	// idle processes watch the store, to put back what it loses.
+	Durable() bool
 
-	// Close releases the store's connections. The state stays.
+	// Close releases the store's connections. The records stay.
 	Close() error
 
 	// String names the store in messages. It never shows a password.
 	String() string
 }
 
-// A Snapshot is a store's content at one moment.
-type Snapshot struct {
-	State    []byte    // empty if nothing is stored
-	Revision uint64    // changes with every swap; 0 if nothing is stored
-	Now      time.Time // the store's clock, read no earlier than the state
+// A Request is a compare-and-swap on one record or, with no State, a read.
+//
+// A write also succeeds if the record is absent, whatever the Revision. The
+// record has then expired or been lost, and the writer knows more than the store.
+type Request struct {
+	Name     string
+	Revision uint64        // the one that the caller knows; 0 for none
+	State    []byte        // the new state
+	Keep     time.Duration // after this long, the store may forget the new state
+}
+
+// A Reply says how a record stands after a Request.
+type Reply struct {
+	Revision uint64 // changes with every write; 0 if the record is absent
+	Written  bool
+	State    []byte // only if the record is at a revision that the caller did not know
 }
 
 // ErrUnusable matches the errors that waiting will not cure: the store holds

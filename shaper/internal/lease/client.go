@@ -1,183 +1,311 @@
-// Package lease shares a set of limits between processes, through a store.
-//
-// A store only swaps a versioned state and supplies the time. A [Client] runs
-// the same algorithms on that state, charges a small lease in advance, and
-// spends it locally.
 package lease
 
 import (
 	"context"
 	"errors"
-	"fmt"
+	"slices"
 	"sync"
 	"time"
 
-	"github.com/throttle/throttle/shaper/internal/algorithm"
 	"github.com/throttle/throttle/shaper/internal/limit"
 	"github.com/throttle/throttle/shaper/store"
 )
 
-// Short names for what every file here uses.
-type (
-	Limit   = limit.Limit
-	Cost    = limit.Cost
-	instant = algorithm.Instant
+const (
+	// poll is how long a process goes by what it has seen of the main ledger,
+	// or by a failure of the store.
+	poll = 250 * time.Millisecond
+
+	// A lease holds one term of credit and stays good for two. Twice the
+	// shortest term is what sharing adds to the ceiling.
+	shortestTerm = 5 * time.Millisecond
+	longestTerm  = time.Second
+
+	// closeGrace bounds how long Close tries to hand back credit.
+	closeGrace = 500 * time.Millisecond
 )
 
-// closeTimeout is how long Close waits for the store.
-const closeTimeout = 500 * time.Millisecond
-
-// A Host is the Limiter or Shaper that a Client serves. Its lock guards the Client.
-type Host interface {
-	sync.Locker
-	Now() instant
-	Closed() bool
-	Paused() bool
-}
-
-// Config says what to share. The first six fields are those of shaper.Sharing.
+// Config is what a process brings to a store.
 type Config struct {
-	Store     store.Store
-	Fallback  []Limit
-	Algorithm limit.Algorithm
-	Accept    func([]Limit) error
-	Notify    func(error)
-	Adopted   func([]Limit)
+	Store store.Store
+	// Limits are those on all units, and KeyLimits those on each key. Either is
+	// nil if the process does not share them.
+	Limits, KeyLimits *Proposal
+	// Fallback stands in for Limits while the store is away, and KeyFallback for
+	// each key's. If a fallback is nil, nothing passes meanwhile. If KeyFallback
+	// is empty, each key's own limits stand in.
+	Fallback, KeyFallback limit.List
+	StartEmpty            bool
+	MaxKeys               int
 
-	Limits     []Limit // none accepts whatever the store holds
-	Waits      bool    // whether units can wait, which picks the default algorithm
-	StartEmpty bool
-	Wake       func() // has whatever waits judged anew; called with the lock held
-	Changed    func() // follows a change of Rules; called with the lock held
+	// These are described at shaper.Sharing, and called without the lock.
+	Accept  func([]limit.Limit) error
+	Notify  func(error)
+	Adopted func([]limit.Limit)
 }
 
-// A ConflictError says that a store is in use under other limits. It matches
-// [store.ErrUnusable].
-type ConflictError struct {
-	Store         string
-	Held, Brought []Limit
+// An Owner is the limiter that a Client works for. Its lock guards the Client
+// and its sets, and is held in every call to them and from them.
+type Owner struct {
+	Lock sync.Locker
+	Now  func() instant
+	// Changed is told that there are new limits, that the store has failed or is
+	// back, or that there is other news for every key. Whatever waits should be
+	// judged anew.
+	Changed func()
 }
 
-func (e *ConflictError) Error() string {
-	return fmt.Sprintf("%s is in use with the limit %s, not %s", e.Store, limit.List(e.Held), limit.List(e.Brought))
+// A Client is a process's link to a store. It has one batch under way at a
+// time, and the work that comes up meanwhile forms the next.
+type Client struct {
+	config Config
+	owner  Owner
+	main   *Set
+	keys   keyCache
+
+	queue   []*task
+	next    chan struct{} // closed when the queue has been to the store
+	current chan struct{} // likewise for the batch under way; nil if there is none
+	refresh bool          // the next batch reads the main ledger
+
+	clock     storeClock
+	offset    time.Duration // the store's clock, less the owner's
+	roundTrip time.Duration
+	mainSeen  instant // when the main ledger was last read or written
+	err       error   // of the last batch
+	started   instant
+	closed    bool
+
+	upkeep
+	scratch ledger // for questions, which must not move the time of a record
 }
 
-func (e *ConflictError) Unwrap() error { return store.ErrUnusable }
+// NewClient returns a client that has not yet been to the store.
+func NewClient(config Config, owner Owner) *Client {
+	c := &Client{config: config, owner: owner, next: make(chan struct{})}
+	c.main = c.newSet(store.Main, config.Limits)
+	c.main.queues = true
+	c.main.charged = config.Limits != nil
+	c.started = owner.Now()
+	c.keys.joins = config.KeyLimits
+	c.keys.sets = map[string]*Set{}
+	return c
+}
 
-func newSet(limits []Limit) algorithm.Set { return algorithm.NewSet(algorithm.NewRules(limits, false)) }
-
-// Open joins a store. One that is merely away is no error: it is joined when it comes back.
-func Open(host Host, config Config) (*Client, error) {
-	t, err := newTerms(config)
-	if err != nil {
-		return nil, err
-	}
-	host.Lock()
-	defer host.Unlock()
-	p := &Client{courier: courier{gate: host, terms: t}}
-	if len(t.Fallback) > 0 {
-		fallback := newSet(t.Fallback)
-		fallback.Reset(t.StartEmpty, host.Now())
-		p.fallback = &fallback
-	}
-	p.seen = ledger{limits: t.resolved, set: newSet(t.resolved)}
-	p.rules = p.seen.set.Rules
-
-	first := p.depart(nil)
-	err = first.run()
+// Join settles the limits with the store now. A store that is merely away is no
+// error: it is joined when it comes back.
+func (s *Set) Join() error {
+	c := s.client
+	s.enqueue()
+	b, done := c.takeQueue()
+	err := c.exchange(b)
 	if errors.Is(err, store.ErrUnusable) {
-		return nil, err
-	}
-	p.arrive(first, err)
-	return p, nil
-}
-
-// Prepare fetches credit for a cost that will not wait, and returns the time to judge it at.
-func (p *Client) Prepare(c Cost, _ instant) instant { return p.fill(c, p.gate.Now()) }
-
-// Rules are the limits in force.
-func (p *Client) Rules() *algorithm.Rules { return p.rules }
-
-// Err says why the store is not working, if it is not.
-func (p *Client) Err() error { return p.err }
-
-// Snapshot returns a copy of the store's state. A store that is away has no credit.
-func (p *Client) Snapshot() algorithm.Limits {
-	var l ledger
-	var now instant
-	err := p.err
-	if err == nil {
-		p.unlocked(func() { l, now, err = look(context.Background(), p.terms.Store) })
-	}
-	switch {
-	case err == nil:
-		l.remind(p.seen.limits, p.seen.agreed, now)
-		l.takeBack(p.lease)
-		return &algorithm.Shifted{Limits: &l.set, Ahead: now - p.gate.Now()}
-	case p.fallback != nil:
-		return p.fallback.Clone()
-	}
-	spent := algorithm.NewSet(p.rules)
-	spent.Reset(true, p.gate.Now())
-	return &spent
-}
-
-// Estimate is Snapshot by the state as last seen.
-func (p *Client) Estimate() algorithm.Limits {
-	l := p.seen.clone()
-	l.takeBack(p.lease)
-	return &algorithm.Shifted{Limits: &l.set, Ahead: p.offset}
-}
-
-// Update replaces the limits, for every process.
-func (p *Client) Update(limits limit.List, _ instant) error {
-	if len(limits) == 0 {
-		return limit.ErrNone
-	}
-	limits = asStored(limits)
-	// As on joining, a limit that names no algorithm adopts the store's.
-	if held := p.seen.limits; len(held) == 1 && len(limits) == 1 && limit.Named(limits[0]) == 0 && !limits[0].IsUnlimited() {
-		limits[0].Algorithm = held[0].Algorithm
-	}
-	resolved, err := limit.Resolve(limits, p.terms.Waits, false)
-	if err != nil {
+		c.closed = true
 		return err
 	}
-	return p.amend(func(l *ledger, now instant) { l.change(resolved, now) })
+	c.finish(b, err, done)
+	return nil
 }
 
-// Reset returns to the starting state, for every process. A failure goes to Notify, and shows in Err.
-func (p *Client) Reset(instant) {
-	_ = p.amend(func(l *ledger, now instant) { l.restart(p.terms.StartEmpty, now) })
+// Main returns the limits on all units.
+func (c *Client) Main() *Set { return c.main }
+
+// Err returns the reason why the store is not working, or nil.
+func (c *Client) Err() error { return c.err }
+
+// term is long enough that the round trips take a small part of it.
+func (c *Client) term() time.Duration { return min(max(10*c.roundTrip, shortestTerm), longestTerm) }
+
+// stale reports whether the main ledger may have news that we have missed.
+func (c *Client) stale(now instant) bool { return c.mainSeen == 0 || now >= c.mainSeen+poll }
+
+// CatchUp reads the main ledger if it is stale, and returns the time then. That
+// tells which keys are still known to be spent, in one round trip for them all.
+func (c *Client) CatchUp(now instant) instant {
+	if !c.stale(now) || c.err != nil || c.closed {
+		return now
+	}
+	return c.await(c.refreshMain())
 }
 
-// Peek returns the store's state and time, and changes nothing.
-func Peek(ctx context.Context, config Config) (algorithm.Set, instant, error) {
-	t, err := newTerms(config)
-	if err != nil {
-		return algorithm.Set{}, 0, err
+// start sends the queue to the store in the background, after any batch under way.
+func (c *Client) start() {
+	if c.current != nil {
+		return
 	}
-	l, now, err := look(ctx, t.Store)
-	if err == nil {
-		err = l.join(t, now)
-	}
-	return l.set, now, err
-}
-
-// Refill returns the limits to their starting state, and replaces any others that the store holds.
-func Refill(ctx context.Context, config Config) error {
-	t, err := newTerms(config)
-	if err != nil {
-		return err
-	}
-	_, err = transact(ctx, t.Store, nil, func(l *ledger, now instant) error {
-		if err := l.join(t, now); errors.As(err, new(*ConflictError)) {
-			l.change(t.resolved, now)
-		} else if err != nil {
-			return err
+	c.current = c.next
+	go func() {
+		c.owner.Lock.Lock()
+		defer c.owner.Lock.Unlock()
+		for len(c.queue) > 0 || c.refresh {
+			b, done := c.takeQueue()
+			c.finish(b, c.exchange(b), done)
 		}
-		l.restart(t.StartEmpty, now)
-		return nil
-	})
+		c.current = nil
+	}()
+}
+
+// refreshMain has the main ledger read, and returns what to wait on for that.
+func (c *Client) refreshMain() <-chan struct{} {
+	c.refresh = true
+	c.start()
+	return c.next
+}
+
+func (c *Client) takeQueue() (b *batch, done chan struct{}) {
+	now := c.owner.Now()
+	failed := c.err != nil
+	b = &batch{config: &c.config, clock: c.clock, cold: failed || c.stale(now), afterFailure: failed, probe: failed}
+	b.keys = make([]*task, 0, len(c.queue))
+	for _, t := range c.queue {
+		t.set.prepare(t)
+		if t.set == c.main {
+			b.main = t
+		} else {
+			b.keys = append(b.keys, t)
+		}
+	}
+	if b.main == nil {
+		b.main = &task{set: c.main}
+		c.main.prepare(b.main)
+		// Reading it early spares busy keys from ever waiting for it.
+		if b.skipsMain = !b.cold && !c.refresh && now < c.mainSeen+poll/2; b.skipsMain {
+			b.main.result = *b.main.known
+			b.main.done = true
+		}
+	}
+	b.main.joinKeys = c.keys.joins
+	clear(c.queue)
+	c.queue = c.queue[:0]
+	c.refresh = false
+	done, c.next = c.next, make(chan struct{})
+	if c.current != nil {
+		c.current = done
+	}
+	return b, done
+}
+
+func (c *Client) exchange(b *batch) (err error) {
+	c.unlocked(func() { err = b.run(context.Background()) })
 	return err
+}
+
+// finish gives the sets their results, and tells the owner and the user what is new.
+func (c *Client) finish(b *batch, err error, done chan struct{}) {
+	now, was := c.owner.Now(), c.err
+	c.err = err
+	var adopted []limit.List
+	changed := (err == nil) != (was == nil)
+	if err == nil {
+		c.noteClock(b, now)
+		var news bool
+		adopted, news = c.noteMain(b, now)
+		changed = changed || news
+	}
+	b.main.set.receive(b.main, err, now)
+	for _, t := range b.keys {
+		if err == nil && t.set.alone {
+			changed = changed || !sameLimits(t.known.rules, t.result.rules)
+			if t.adopts() {
+				adopted = append(adopted, t.result.rules.Limits)
+			}
+		}
+		t.set.receive(t, err, now)
+	}
+	if err == nil && (b.main.lost || was != nil) {
+		c.restoreKeys(now)
+	}
+	c.planUpkeep(now)
+	if changed {
+		c.owner.Changed()
+	}
+	// Whoever waits for the batch may go on to exit, so the user hears first.
+	defer close(done)
+	differs := (err == nil) != (was == nil) || errors.Is(err, store.ErrUnusable) != errors.Is(was, store.ErrUnusable)
+	if differs && c.config.Notify != nil && !c.closed {
+		c.unlocked(func() { c.config.Notify(err) })
+	}
+	for _, limits := range adopted {
+		if c.config.Adopted != nil {
+			c.unlocked(func() { c.config.Adopted(slices.Clone(limits)) })
+		}
+	}
+}
+
+func (c *Client) noteClock(b *batch, now instant) {
+	c.clock = b.clock
+	c.offset = b.clock.now() - now
+	// One slow round trip says more about our scheduler than about the store,
+	// so the estimate rises by an eighth at most.
+	if c.roundTrip > 0 {
+		b.roundTrip = min(b.roundTrip, c.roundTrip+c.roundTrip/8+time.Microsecond)
+	}
+	c.roundTrip = b.roundTrip
+}
+
+// noteMain returns the limits that another process has chosen for us, and
+// whether the main ledger has any news.
+func (c *Client) noteMain(b *batch, now instant) (adopted []limit.List, news bool) {
+	t := b.main
+	before, after := &t.known.ledger, &t.result.ledger
+	if !b.skipsMain {
+		c.mainSeen = now
+	}
+	if t.charges && t.adopts() {
+		adopted = append(adopted, after.rules.Limits)
+	}
+	if c.config.KeyLimits != nil && after.keys != nil {
+		differs := before.keys == nil || !sameLimits(before.keys.rules, after.keys.rules)
+		if t.keysOverruled || differs && t.joinKeys == nil && !t.byUser {
+			adopted = append(adopted, after.keys.rules.Limits)
+		}
+	}
+	if t.joinKeys == c.keys.joins {
+		c.keys.joins = nil
+	}
+	keysChanged := after.keys != nil && (before.keys == nil || before.keys.agreed != after.keys.agreed)
+	if news = keysChanged || t.lost || before.agreed != after.agreed || !sameLimits(before.rules, after.rules); news {
+		c.keys.news++
+	}
+	return adopted, news
+}
+
+func sameLimits(a, b *rules) bool { return a == b || slices.Equal(a.Limits, b.Limits) }
+
+func (c *Client) unlocked(do func()) {
+	c.owner.Lock.Unlock()
+	defer c.owner.Lock.Lock()
+	do()
+}
+
+// await waits for a batch, and returns the time then.
+func (c *Client) await(done <-chan struct{}) instant {
+	c.owner.Lock.Unlock()
+	<-done
+	c.owner.Lock.Lock()
+	return c.owner.Now()
+}
+
+// Close hands back leases and places in the line, unless the store is slow to take them.
+func (c *Client) Close() {
+	if c.closed {
+		return
+	}
+	c.closed = true
+	c.stopUpkeep()
+	giveUp := time.NewTimer(closeGrace)
+	defer giveUp.Stop()
+	for expired := false; !expired; {
+		if c.current == nil && (c.err != nil || !c.handBackAll()) {
+			return
+		}
+		done := c.current
+		c.unlocked(func() {
+			select {
+			case <-done:
+			case <-giveUp.C:
+				expired = true
+			}
+		})
+	}
 }

@@ -1,92 +1,181 @@
 package lease
 
 import (
-	"time"
-
 	"github.com/throttle/throttle/shaper/internal/algorithm"
 	"github.com/throttle/throttle/shaper/internal/arith"
 	"github.com/throttle/throttle/shaper/internal/limit"
 )
 
-// This file decides when a purse asks for a lease, and for how much.
+// demand is what a set needs to decide when to ask for a lease, and for how much.
+type demand struct {
+	spent, refused cost // since measured
+	measured       instant
+	want           cost // the size that was last asked for
+
+	first, expected cost // of the units that Expect was told of
+
+	waitingSince instant // 0 if nothing waits
+	quietUntil   instant // asking sooner is no use
+}
 
 // order sends for a lease in the background, and says when to look again. The
 // waiter is woken sooner if the lease comes.
-func (p *Client) order(c Cost, how algorithm.Mode, from, now instant) instant {
-	if p.waitingSince == 0 || now > max(p.quietUntil, p.returned)+poll {
-		p.waitingSince = now
+func (s *Set) order(c cost, m algorithm.Mode, from, now instant) instant {
+	client := s.client
+	if s.waitingSince == 0 || now > max(s.quietUntil, s.synced)+poll && s.task == nil {
+		s.waitingSince = now // the last waiter gave up
 	}
-	switch {
-	case p.err != nil || p.underWay != nil:
-	case now < p.quietUntil:
-		return p.quietUntil
-	default:
-		r := p.request(c, how, p.spent, now)
-		r.from, r.waited, r.books = from+p.offset, now-p.waitingSince, true
-		p.dispatch(p.depart(&r))
+	if client.err != nil || client.closed || s.task != nil {
+		return now + poll
 	}
+	if s.news != client.keys.news {
+		s.quietUntil = 0
+	}
+	r := request{need: c, mode: m, term: client.term(), books: true, queues: s.queues, ticket: s.ticket}
+	r.from = s.ledgerTime(from)
+	if s.lease != nil {
+		r.from = from + s.lease.ahead // a round trip earlier, which the next lease makes good
+	}
+	r.waited = now - s.waitingSince
+	if !s.queues && s.trusts(now) {
+		wait := s.waitFor(c, m, now)
+		s.quietUntil = max(s.quietUntil, arith.Add(now, max(0, wait-r.horizon(wait))))
+	}
+	if now < s.quietUntil {
+		client.noteWaiter(s, now)
+		return s.quietUntil
+	}
+	s.ask(r, s.spent, now)
 	return now + poll
 }
 
-// fill gets a lease for a cost that will not wait, if it needs one and may get
+// Fetch gets a lease for a cost that will not wait, if it needs one and may get
 // one. It lets go of the lock to do so, and returns the time to judge at.
-func (p *Client) fill(c Cost, now instant) instant {
-	for p.MayHelp(c, now) && p.underWay != nil {
-		p.awaitReturn(nil)
-		now = p.gate.Now()
+func (s *Set) Fetch(c cost, now instant) instant {
+	// Others may use up the lease before we have the lock again, hence the loop.
+	for s.Lacks(c, now) {
+		t := s.task
+		if t == nil {
+			t = s.askNow(c, c, now)
+		}
+		now = s.client.await(s.done)
+		if t.asks && t.request.need.Within(c) && t.answer.lease == nil {
+			break
+		}
+		if l := s.lease; l != nil && l == t.answer.lease && c.Within(l.left) {
+			// However late we were woken, the lease was good when it came.
+			return min(now, l.closes-l.ahead-1)
+		}
 	}
-	if !p.MayHelp(c, now) || !p.promising(c, now) {
-		return now
-	}
-	hungry := p.hungry(c, now)
-	r := p.request(c, algorithm.Wait, p.spent.Plus(p.refused), now)
-	r.books = hungry
-	p.travel(p.depart(&r))
-	return p.returned
+	return now
 }
 
-// MayHelp reports whether Prepare could get credit that c lacks.
-func (p *Client) MayHelp(c Cost, now instant) bool {
-	return !p.lease.covers(c, now+p.offset) && p.err == nil && !p.gate.Closed() && !p.gate.Paused() && !p.rules.Oversize(c)
+// Lacks reports whether c could pass now, but only after a word with the store.
+func (s *Set) Lacks(c cost, now instant) bool {
+	client := s.client
+	if s.lease.covers(c, now) || client.err != nil || client.closed {
+		return false
+	}
+	return s.task != nil || !s.joined || s.isPromising(c, now)
 }
 
-// promising judges c by the ledger as last seen. Others only ever take more,
+// isPromising judges c by the ledger as last seen. Others only ever take more,
 // unless they hand some back or reset it.
-func (p *Client) promising(c Cost, now instant) bool {
+func (s *Set) isPromising(c cost, now instant) bool {
 	switch {
-	case p.lease != nil && p.lease.scarce && now < p.returned+p.term()/5:
+	case !s.trusts(now) || s.client.stale(now):
+		return true
+	case isOversize(s.seen.rules, c):
+		return false
+	case s.lease != nil && s.lease.scarce && now < s.synced+s.client.term()/5:
 		return false // chasing a trickle would hold the caller to the rate
-	case p.lease.hasLeftover() || now >= p.returned+poll:
+	case s.lease.hasLeftover():
 		return true
 	}
-	at := max(now+p.offset, p.seen.booked)
-	wait := p.seen.set.Due(c, algorithm.Wait, at, at) - p.offset - now
-	return wait <= 0 || wait <= bookAhead && p.hungry(c, now)
+	wait := s.waitFor(c, algorithm.Wait, now)
+	return wait <= 0 || wait <= bookAhead && s.isBusy(c, now)
 }
 
-// hungry reports whether units like c come so fast that a lease will be used
+// trusts reports whether a refusal by the ledger as last seen is still good.
+// For a key it stays good, as a reset is announced in the main ledger.
+func (s *Set) trusts(now instant) bool {
+	c := s.client
+	if !s.joined || s.news != c.keys.news || s.ledgerTime(now) < s.seen.written-storeTimeout {
+		return false
+	}
+	return now < s.synced+poll || s != c.main && !s.doubtful
+}
+
+// isBusy reports whether costs like c come so fast that a lease will be used
 // even if it opens later.
-func (p *Client) hungry(c Cost, now instant) bool {
-	return c.Plus(c).Within(p.appetite(p.spent.Plus(p.refused), now))
+func (s *Set) isBusy(c cost, now instant) bool {
+	return c.Plus(c).Within(s.leaseSize(s.spent.Plus(s.refused), now))
 }
 
-// appetite is two terms of the recent demand, but no more than four times it.
-func (p *Client) appetite(demand Cost, now instant) Cost {
-	term := p.term()
-	elapsed := int64(max(now-p.measured, term/2))
+// leaseSize is what the recent demand would come to in the two terms that a
+// lease stays good. A moment's demand says little, so it is at most four times that.
+func (s *Set) leaseSize(recent cost, now instant) (size cost) {
+	term := s.client.term()
+	elapsed := int64(max(now-s.measured, term/2))
 	for _, m := range limit.Measures {
-		demand = demand.With(m, arith.Mul(demand.In(m), 2*term).Floor(elapsed))
+		size = size.With(m, arith.Mul(recent.In(m), 2*term).Floor(elapsed))
 	}
-	return demand
+	return size
 }
 
-func (p *Client) request(c Cost, how algorithm.Mode, demand Cost, now instant) request {
-	if demand != (Cost{}) {
-		p.want = p.appetite(demand, now)
-	}
-	p.spent, p.refused, p.measured = Cost{}, Cost{}, now
-	return request{need: c, want: p.want, mode: how, from: algorithm.Never, term: p.term()}
+// askNow asks for a lease of at least need, for costs that will not wait.
+func (s *Set) askNow(need, certain cost, now instant) *task {
+	r := request{need: need, certain: certain, mode: algorithm.NoWait, term: s.client.term(), from: algorithm.Never}
+	r.books = s.isBusy(need, now)
+	return s.ask(r, s.spent.Plus(s.refused), now)
 }
 
-// term is long enough that the trips take a small part of it.
-func (p *Client) term() time.Duration { return min(max(10*p.roundTrip, shortestTerm), longestTerm) }
+func (s *Set) ask(r request, recent cost, now instant) *task {
+	if recent != (cost{}) {
+		s.want = s.leaseSize(recent, now)
+	}
+	s.spent = cost{}
+	s.refused = cost{}
+	s.measured = now
+
+	t := s.enqueue()
+	t.request = r
+	t.request.want = s.want
+	t.asks = true
+	// Writing in every round trip would fail every try of the other processes.
+	t.readsFirst = s.queues && t.returned != nil && now < s.synced+s.client.roundTrip
+	s.client.start()
+	return t
+}
+
+// Expect notes that c is about to be offered, and will not wait. See [Client.FetchExpected].
+func (s *Set) Expect(c cost) {
+	if s.expected == (cost{}) {
+		s.first = c
+		s.client.keys.expecting = append(s.client.keys.expecting, s)
+	}
+	s.expected = s.expected.Plus(c)
+	s.first = limit.Min(s.first, c)
+}
+
+// FetchExpected is [Set.Fetch] for all the sets that expect a cost, in one batch.
+func (c *Client) FetchExpected(now instant) instant {
+	var done <-chan struct{}
+	for _, s := range c.keys.expecting {
+		need, all := s.first, s.expected
+		s.expected = cost{}
+		partly := s.lease.covers(need, now) && !s.lease.covers(all, now) && !s.lease.scarce
+		if s.task == nil && (partly && c.err == nil && !c.closed || s.Lacks(need, now)) {
+			s.askNow(need, all, now)
+		}
+		if s.task != nil && (done == nil || s.done == c.next) {
+			done = s.done
+		}
+	}
+	clear(c.keys.expecting)
+	c.keys.expecting = c.keys.expecting[:0]
+	if done == nil {
+		return now
+	}
+	return c.await(done)
+}

@@ -2,7 +2,6 @@ package lease
 
 import (
 	"math"
-	"slices"
 	"time"
 
 	"github.com/throttle/throttle/shaper/internal/algorithm"
@@ -15,8 +14,9 @@ import (
 // the holder runs the same algorithms, for as much as is left and until it closes.
 type lease struct {
 	set           algorithm.Set
-	left          Cost
+	left          cost
 	opens, closes instant
+	ahead         time.Duration // the ledger's time, less the holder's
 
 	agreed instant   // of the ledger
 	ends   []instant // of the windows that were charged
@@ -25,73 +25,138 @@ type lease struct {
 	behind bool      // it has not yet made its holder wait
 }
 
+// covers reports whether the lease is good for c. now is by the holder's clock.
+func (l *lease) covers(c cost, now instant) bool {
+	return l != nil && now+l.ahead < l.closes && c.Within(l.left)
+}
+
+func (l *lease) hasLeftover() bool {
+	if l == nil {
+		return false
+	}
+	for i := range l.set.List {
+		if l.left.In(l.set.List[i].Measure) > 0 {
+			return true
+		}
+	}
+	return false
+}
+
 // A request asks for a lease.
 type request struct {
-	need, want Cost // the least that is of use, and the most
-	mode       algorithm.Mode
-	term       time.Duration // how long a lease should last
-	from       instant       // when the need could have been met
-	waited     time.Duration
-	books      bool // a lease that opens a little later will do
+	need    cost // the least that is of use
+	certain cost // what is already at hand to be charged
+	want    cost // a guess at what more will come
+
+	mode   algorithm.Mode
+	term   time.Duration // how long a lease should last
+	from   instant       // when the need could have been met
+	books  bool          // a lease that opens a little later will do
+	waited time.Duration
+	queues bool  // if refused, it takes a place in the line
+	ticket int64 // the place that it has
 }
 
 // bookAhead is how long before it opens a lease can be had. Booking ahead
-// hides the trip to the store, and makes busy processes take turns.
+// hides the round trip to the store, and makes busy processes take turns.
 const bookAhead = 40 * time.Millisecond
 
-// horizon grows with the wait, so that at a slow rate the process that has
-// waited longest is the first that may book.
-func (r request) horizon(wait time.Duration) time.Duration {
+// horizon is how far ahead r may book, if its turn is wait away.
+//
+// It grows with the whole wait, so that of several processes that want the same
+// turn, the one that has waited longest may book first. It grows only by the
+// logarithm, because a booked lease escapes a later reset or hold, and is lost
+// if its process is killed: a wait of a second adds 46 ms, and one of a day 160 ms.
+func (r *request) horizon(wait time.Duration) time.Duration {
 	if !r.books {
 		return 0
 	}
-	const unit = float64(10 * time.Millisecond)
-	return bookAhead + 2*r.term + time.Duration(unit*math.Log1p(float64(arith.Add(r.waited, wait))/unit))
+	const scale = float64(10 * time.Millisecond) // well above the jitter of a wake-up
+	seniority := scale * math.Log1p(float64(arith.Add(r.waited, max(wait, 0)))/scale)
+	return bookAhead + 2*r.term + time.Duration(seniority)
 }
 
 // slack is how late a lease of this term may be caught up. A far store has a
-// long term, and its trips take more than a late wake-up.
+// long term of ten round trips, and getting a lease can take three of them.
 func slack(term time.Duration) time.Duration { return max(algorithm.CatchUp, term/3) }
 
+// An answer is a lease, or else when to ask again.
+type answer struct {
+	lease  *lease
+	retry  time.Duration
+	ticket int64 // the place in the line, for the next request
+	claim  claim // that this request has made
+}
+
 // lend charges a lease to l, or says how long to wait before asking again.
-func (l *ledger) lend(r request, now instant) (*lease, time.Duration) {
-	if l.claim.excludes(r, now) {
-		return nil, max(l.claim.due-now, bookAhead)
+// Nothing opens before held.
+func (l *ledger) lend(r *request, held, now instant) answer {
+	if r.mode == algorithm.NoWait && isOversize(l.rules, r.need) {
+		return answer{}
 	}
-	start, limits := max(now, l.booked), l.set.Clone()
-	from := max(min(r.from, now), now-slack(r.term), l.booked)
-	opens := limits.Due(r.need, r.mode, from, start)
-	if wait := opens - now; wait > 0 && wait > r.horizon(wait) {
-		if r.books && r.waited > 0 && l.set.Clone().Due(limit.InAll(1), r.mode, from, start) < opens {
-			l.claim, l.dirty = claim{since: now - r.waited, due: min(opens, now+poll)}, true
+	if l.restsAt()+poll < now {
+		l.line.clear() // anyone still in it would have had a turn by now
+	}
+	if l.line.claim.excludes(now-r.waited, now) {
+		return l.refuse(r, max(l.line.claim.due-now, bookAhead))
+	}
+	mode := max(r.mode, algorithm.Wait) // only then does Due say when
+	earliest := max(l.booked, held)
+	start := max(now, earliest)
+	from := max(min(r.from, now), now-slack(r.term), earliest)
+	lent := &lease{agreed: l.agreed, behind: true}
+	lent.set.CopyFrom(&l.set)
+	lent.opens = lent.set.Due(r.need, mode, from, start)
+
+	wait := lent.opens - now
+	if horizon := max(0, r.horizon(wait)-l.line.handicap(r.ticket)); wait > horizon {
+		refusal := l.refuse(r, wait-horizon)
+		if r.waited > 0 && lent.set.Due(limit.InAll(1), mode, from, start) < lent.opens {
+			// A smaller cost would fit sooner, and push this one back again.
+			l.line.claim = claim{since: now - r.waited, due: min(lent.opens, now+poll)}
+			l.dirty = true
+			refusal.claim = l.line.claim
+			refusal.retry = min(refusal.retry, poll)
 		}
-		return nil, wait - r.horizon(wait)
+		return refusal
 	}
-	start = max(start, opens)
-	lent := &lease{left: limit.Unbounded, opens: opens, closes: max(opens, now) + 2*r.term, agreed: l.agreed, behind: true}
-	for i := range limits.List {
-		rule, st := &limits.List[i], limits.State(i)
-		m, perTerm := rule.Measure, arith.Mul(rule.Count, r.term).Floor(int64(rule.Period))
-		spare := max(0, rule.Holds(r.mode)-rule.Advance(st, rule.JudgedAt(opens, start)))
-		switch rule.Algorithm {
-		case limit.TokenBucket, limit.LeakyBucket:
-			spare = arith.Add(spare, perTerm) // a bucket can owe what it is about to earn
-		case limit.FixedWindow, limit.SlidingWindow:
-			lent.closes = min(lent.closes, st.End)
-		}
-		// Nobody holds more than a term of the rate or a hundredth of a burst.
-		most := max(perTerm, rule.Capacity/100)
-		asked := min(r.want.In(m), most)
-		lent.scarce, lent.full = lent.scarce || spare < asked, lent.full || min(asked, spare) == most
-		lent.left = lent.left.With(m, min(lent.left.In(m), max(min(asked, spare), r.need.In(m))))
-	}
-	lent.set, l.set = *limits.Clone(), *limits
+	lent.size(r, mode, max(start, lent.opens), now)
+	l.set.CopyFrom(&lent.set)
 	l.set.Charge(lent.left)
 	for i := range l.set.List {
 		lent.ends = append(lent.ends, l.set.State(i).End)
 	}
-	l.booked, l.dirty = opens, true
-	return lent, 0
+	l.booked = lent.opens
+	l.line.serve(r.ticket)
+	l.open = false
+	l.dirty = true
+	return answer{lease: lent}
+}
+
+// size sets how much the lease holds and when it closes, and moves its limits on to start.
+func (l *lease) size(r *request, mode algorithm.Mode, start, now instant) {
+	l.left = limit.Unbounded
+	l.closes = max(l.opens, now) + 2*r.term
+	for i := range l.set.List {
+		rule, state := &l.set.List[i], l.set.State(i)
+		m := rule.Measure
+		perTerm := arith.Mul(rule.Count, r.term).Floor(int64(rule.Period))
+		spare := max(0, rule.Holds(mode)-rule.Advance(state, rule.JudgedAt(l.opens, start)))
+		switch rule.Algorithm {
+		case limit.TokenBucket, limit.LeakyBucket:
+			spare = arith.Add(spare, perTerm) // a bucket can owe what it is about to earn
+		case limit.FixedWindow, limit.SlidingWindow:
+			l.closes = min(l.closes, state.End)
+		}
+		// Credit that is held on a guess is missing for the others, so it is at
+		// most a term of the rate or a hundredth of a burst.
+		most := max(perTerm, rule.Capacity/100)
+		asked := max(min(r.want.In(m), most), r.certain.In(m))
+		granted := min(asked, spare)
+		l.scarce = l.scarce || granted < asked
+		l.full = l.full || granted == most
+		l.left = l.left.With(m, min(l.left.In(m), max(granted, r.need.In(m))))
+	}
 }
 
 // takeBack credits l with what is left of a lease, where that is still exact:
@@ -100,18 +165,23 @@ func (l *ledger) takeBack(lent *lease) {
 	if !lent.hasLeftover() || lent.agreed != l.agreed || len(lent.ends) != len(l.set.List) {
 		return
 	}
-	for i, rule := range l.set.List {
-		if st := l.set.State(i); st.End == lent.ends[i] {
-			st.Used -= min(st.Used, lent.left.In(rule.Measure))
+	for i := range l.set.List {
+		if state := l.set.State(i); state.End == lent.ends[i] {
+			state.Used -= min(state.Used, lent.left.In(l.set.List[i].Measure))
 			l.dirty = true
 		}
 	}
 }
 
-func (l *lease) hasLeftover() bool {
-	return l != nil && slices.ContainsFunc(l.set.List, func(r algorithm.Rule) bool { return l.left.In(r.Measure) > 0 })
+// isOversize reports whether c can pass only by waiting.
+func isOversize(r *rules, c cost) bool {
+	for i := range r.List {
+		if rule := &r.List[i]; rule.Level(c.In(rule.Measure), algorithm.NoWait) < 0 {
+			return true
+		}
+	}
+	return false
 }
 
-func (l *lease) covers(c Cost, now instant) bool {
-	return l != nil && now < l.closes && c.Within(l.left)
-}
+// hasRoom reports whether the lease is open for more in every measure.
+func (l *lease) hasRoom(now instant) bool { return l.covers(limit.InAll(1), now) }

@@ -1,12 +1,11 @@
 package lease
 
 import (
-	"fmt"
 	"time"
 
 	"github.com/throttle/throttle/shaper/internal/algorithm"
 	"github.com/throttle/throttle/shaper/internal/arith"
-	"github.com/throttle/throttle/shaper/store"
+	"github.com/throttle/throttle/shaper/internal/limit"
 )
 
 const (
@@ -18,89 +17,213 @@ const (
 	keepNews = 24 * time.Hour
 )
 
-// A ledger is a set of limits as a store holds it. Like a set it is plain, and
-// all of its instants are by the store's clock. The zero value is an empty store.
-type ledger struct {
-	limits []Limit
-	set    algorithm.Set
-
-	agreed  instant       // when the limits were last replaced or reset
-	booked  instant       // when the latest lease opens; none opens before
-	written instant       // the time of the latest write
-	skew    time.Duration // how far the store's clock has stepped back
-
-	kept  instant // the store keeps the ledger until then, at least
-	claim claim
-
-	dirty bool
+// rules are resolved limits, with their spelling in the store.
+type rules struct {
+	*algorithm.Rules
+	texts []string
 }
 
-// tell turns a reading of the store's clock into the ledger's time, which
-// never moves back while anything depends on it.
-func (l *ledger) tell(reading time.Time) instant {
-	now := arith.Add(algorithm.InstantOf(reading), l.skew)
-	if now < l.written {
-		l.skew, now, l.dirty = l.skew+l.written-now, l.written, true
+func newRules(resolved limit.List) *rules {
+	r := &rules{Rules: algorithm.NewRules(resolved, false)}
+	for _, l := range resolved {
+		r.texts = append(r.texts, l.String())
 	}
-	if l.skew > 0 && l.restsAt() <= now { // windows can align with Unix time again
+	return r
+}
+
+// noRules stands for limits that are not known yet.
+var noRules = newRules(nil)
+
+func (r *rules) empty() bool { return len(r.Limits) == 0 }
+
+// A ledger is a set of limits as a store holds it. Its instants are by the
+// store's clock plus skew. docs/state-format.md describes the fields.
+type ledger struct {
+	rules *rules
+	set   algorithm.Set
+
+	agreed   instant // when the limits were last replaced or reset
+	pinned   bool    // they were set on purpose, and win over what a newcomer brings
+	open     bool    // the first process to use them chooses their algorithm
+	refilled instant // when they were last reset on purpose
+	held     instant // nothing passes before
+	booked   instant // when the latest lease opens; none opens before
+	line     line
+
+	created instant       // tells a ledger from one that replaced it after a loss
+	written instant       // the time of the latest write
+	skew    time.Duration // how far the store's clock has stepped back
+	kept    instant       // the store keeps the ledger until then, at least
+
+	// keys is in the main ledger, if keys are shared. It has the limits that a
+	// key starts with, and its busy is a time by which every key will be at rest.
+	keys *ledger
+	busy instant
+
+	dirty bool // it differs from the store's
+}
+
+func emptyLedger() ledger { return ledger{rules: noRules, set: algorithm.NewSet(noRules.Rules)} }
+
+func (l *ledger) clone() ledger {
+	copied := *l
+	copied.set = algorithm.Set{}
+	copied.set.CopyFrom(&l.set)
+	if l.keys != nil {
+		keys := l.keys.clone()
+		copied.keys = &keys
+	}
+	return copied
+}
+
+// restsAt says when the limits will be as good as new.
+func (l *ledger) restsAt() instant { return max(l.set.RestsAt(), l.booked, l.busy) }
+
+// mattersUntil says until when losing the ledger would change a decision.
+func (l *ledger) mattersUntil() instant {
+	until := max(l.restsAt(), l.held, l.pinnedUntil())
+	if l.keys != nil {
+		until = max(until, l.keys.mattersUntil())
+	}
+	return until
+}
+
+// keep is how long the store must keep the ledger.
+func (l *ledger) keep(now instant) time.Duration {
+	return arith.Add(max(l.mattersUntil(), l.kept, now)-now, keepRested)
+}
+
+// timeAt turns a reading of the store's clock into the ledger's time, which
+// never moves back while anything depends on it.
+func (l *ledger) timeAt(reading instant) instant {
+	now := arith.Add(reading, l.skew)
+	if behind := l.written - now; behind > storeTimeout {
+		l.skew += behind
+		l.dirty = true
+	}
+	// A smaller gap may only mean that the last writer's reading was fresher.
+	now = max(now, l.written)
+	if l.skew > 0 && l.mattersUntil() <= now {
 		now -= l.skew
-		l.set.Refill()
-		l.booked, l.skew, l.claim, l.dirty = 0, 0, claim{}, true
+		l.dropSkew()
 	}
 	l.written = now
+	if l.created == 0 {
+		l.created = now
+	}
 	return now
 }
 
-func (l *ledger) restsAt() instant { return max(l.set.RestsAt(), l.booked) }
-
-// join settles which limits hold when a process brings t.
-func (l *ledger) join(t terms, now instant) error {
-	if t.StartEmpty {
-		l.keepNews(now)
-	}
-	switch {
-	case l.limits == nil && t.given == nil:
-		return store.Unusable(fmt.Errorf("%v holds no limit, and none was given", t.Store))
-	case l.limits != nil && t.accept(l.limits):
-		return nil
-	case l.restsAt() > now:
-		return &ConflictError{t.Store.String(), l.limits, t.given}
-	}
-	l.revise(t.resolved, now)
-	l.restart(t.StartEmpty, now)
-	return nil
-}
-
-// remind puts back the limits that a process knows, if the store has forgotten
-// them or has them from a process that missed a change.
-func (l *ledger) remind(limits []Limit, agreed, now instant) {
-	if l.limits == nil || l.agreed < agreed {
-		l.revise(limits, now)
-		l.agreed = agreed
+// dropSkew returns a ledger at rest to the store's clock, so that its windows
+// align with Unix time again.
+func (l *ledger) dropSkew() {
+	l.set.Refill()
+	l.booked = 0
+	l.held = 0
+	l.busy = 0
+	l.pinned = false
+	l.line = line{}
+	l.skew = 0
+	l.dirty = true
+	if l.keys != nil {
+		l.keys.dropSkew()
 	}
 }
 
 // revise replaces the limits, which carry on from the old ones.
-func (l *ledger) revise(limits []Limit, now instant) {
-	l.limits = limits
-	l.set.Update(algorithm.NewRules(limits, false), max(now, l.booked))
-	l.agreed, l.dirty = max(now, l.agreed+1), true
+func (l *ledger) revise(r *rules, now instant) {
+	l.rules = r
+	l.set.Update(r.Rules, max(now, l.booked))
+	l.announce(now)
 }
 
-// change is revise at a user's wish, which processes that are idle must hear of too.
-func (l *ledger) change(limits []Limit, now instant) {
-	l.revise(limits, now)
-	l.keepNews(now)
+// announce marks a change after which old leases are not taken back.
+func (l *ledger) announce(now instant) {
+	l.agreed = max(now, l.agreed+1)
+	l.dirty = true
 }
 
-func (l *ledger) keepNews(now instant) { l.kept, l.dirty = now+keepNews, l.limits != nil }
-
+// restart returns the limits to their starting state.
 func (l *ledger) restart(empty bool, now instant) {
 	l.set.Reset(empty, now)
-	l.agreed, l.booked, l.claim, l.dirty = max(now, l.agreed+1), 0, claim{}, true
+	l.booked = 0
+	l.line.claim = claim{}
+	l.announce(now)
 }
 
-func (l ledger) clone() ledger {
-	l.set = *l.set.Clone()
-	return l
+// refill is restart at a user's wish. It lifts a hold, and reaches every key.
+func (l *ledger) refill(empty bool, now instant) {
+	l.outlastOldState()
+	l.restart(empty, now)
+	l.held = 0
+	l.refilled = max(now, l.refilled+1)
+	if keys := l.keys; keys != nil {
+		// Each key learns of the refill when it is next used.
+		keys.busy = 0
+		keys.refill(false, now)
+	}
+}
+
+// outlastOldState comes before a change that frees credit. If the ledger expired
+// sooner than it would have, a process would take it for lost and put back the old one.
+func (l *ledger) outlastOldState() { l.kept = min(max(l.kept, l.mattersUntil()), algorithm.Latest) }
+
+func (l *ledger) hold(until instant) {
+	l.held = max(l.held, min(until, algorithm.Latest))
+	l.dirty = true
+}
+
+// keepNews has the store keep the ledger for processes that are idle, or yet to start.
+func (l *ledger) keepNews(now instant) {
+	l.kept = max(l.kept, now+keepNews)
+	l.dirty = true
+}
+
+func (l *ledger) coversKeys(span time.Duration, now instant) bool {
+	return l.keys != nil && arith.Add(now, span) <= l.keys.busy
+}
+
+// coverKeys notes in the main ledger that a key matters for span more. If keys
+// have no limits yet, that key's become the default.
+func (l *ledger) coverKeys(span time.Duration, r *rules, now instant) {
+	if l.coversKeys(span, now) {
+		return
+	}
+	keys := l.ensureKeys(now)
+	if keys.rules.empty() {
+		// agreed stays at zero, so the limits of any running process win over these.
+		keys.rules = r
+		keys.set = algorithm.NewSet(r.Rules)
+	}
+	// The margin spares most writes of a key a write of the main ledger.
+	margin := max(poll, span/8)
+	keys.busy = min(arith.Add(now, arith.Add(span, margin)), algorithm.Latest)
+	l.dirty = true
+}
+
+// replaces reports whether l was begun because the store had lost known.
+func (l *ledger) replaces(known *ledger) bool {
+	return l.created > known.written && l.created < known.mattersUntil() && l.refilled < l.created
+}
+
+// absorb adds what was spent under a ledger that the store has lost.
+func (l *ledger) absorb(lost *ledger, now instant) {
+	if l.rules.empty() {
+		l.rules = lost.rules
+		l.set = algorithm.NewSet(lost.rules.Rules)
+	}
+	sum := lost.set.Clone()
+	sum.Update(l.rules.Rules, now)
+	for i := range sum.List {
+		rule, state := &sum.List[i], sum.State(i)
+		rule.Advance(state, now)
+		if since := rule.Advance(l.set.State(i), now); since > 0 {
+			state.Used = arith.Add(state.Used, since)
+			state.Charged = state.At
+		}
+	}
+	l.set = *sum
+	l.held = max(l.held, lost.held)
+	l.created = lost.created // so that no other survivor adds the same again
+	l.dirty = true
 }

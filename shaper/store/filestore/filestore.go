@@ -1,16 +1,17 @@
-// Package filestore keeps a shared limit in a plain file, for the processes of
+// Package filestore keeps shared limits in a plain file, for the processes of
 // one host. It needs no daemon, and a process may be killed at any moment: the
-// kernel releases its lock, and a write never touches the current state.
+// kernel releases its lock, and a write never harms the only copy of a record.
 package filestore
 
 import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"runtime"
+	"slices"
+	"sync"
 	"time"
 
 	"github.com/gofrs/flock"
@@ -24,44 +25,117 @@ const lockRetry = 100 * time.Microsecond
 
 // A Store is a [store.Store] in a file. It holds no descriptor between calls,
 // so it follows the name if the file is removed or replaced.
-type Store struct{ path string }
+type Store struct {
+	path string
 
-// New returns the store at path. The first swap creates the file, with mode
+	mu  sync.Mutex
+	log log
+}
+
+// New returns the store at path. The first write creates the file, with mode
 // 0600; an empty file that is already there keeps its owner and mode.
-func New(path string) *Store { return &Store{path} }
+func New(path string) *Store { return &Store{path: path} }
 
-// Load returns the newest whole record and the host's wall clock.
-func (s *Store) Load(ctx context.Context) (store.Snapshot, error) {
-	found, err := s.read()
-	if errors.Is(err, errDamaged) {
-		// Without the lock, a read can overlap the writes of both records.
-		err = s.locked(ctx, func() error {
-			found, err = s.read()
-			return err
-		})
+// Swap carries out the requests under the file's lock. The time is the host's
+// wall clock. The record [store.Main] is kept for ever.
+func (s *Store) Swap(ctx context.Context, requests []store.Request) ([]store.Reply, time.Time, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	replies, now, err := s.swap(ctx, requests)
+	if err != nil {
+		s.log = log{} // it may be ahead of the file
+		return nil, now, s.named(err)
 	}
-	return store.Snapshot{State: found.state, Revision: found.revision, Now: time.Now().Round(0)}, s.named(err)
+	return replies, now, nil
 }
 
-// Swap writes state beside the current record, if that is still at revision.
-// A file keeps its state for ever.
-func (s *Store) Swap(ctx context.Context, revision uint64, state []byte, _ time.Duration) (swapped bool, err error) {
-	err = s.locked(ctx, func() error {
-		found, err := s.read()
-		if err != nil || found.revision != revision {
-			return err
-		}
-		file, err := os.OpenFile(s.path, os.O_WRONLY|os.O_CREATE, 0o600)
-		if err != nil {
-			return err
-		}
-		_, err = file.WriteAt(found.successor(state))
-		err = errors.Join(err, file.Close())
-		swapped = err == nil
-		return err
-	})
-	return swapped, s.named(err)
+func (s *Store) swap(ctx context.Context, requests []store.Request) (replies []store.Reply, now time.Time, err error) {
+	writes := slices.ContainsFunc(requests, func(r store.Request) bool { return r.State != nil })
+	file, err := s.open(writes)
+	if !writes && errors.Is(err, fs.ErrNotExist) {
+		return make([]store.Reply, len(requests)), time.Now().Round(0), nil
+	}
+	if err != nil {
+		return nil, now, err
+	}
+	defer func() { err = errors.Join(err, file.Close()) }()
+
+	lock, err := s.lock(ctx, writes)
+	if err != nil {
+		return nil, now, err
+	}
+	defer func() { err = errors.Join(err, lock.Unlock()) }()
+
+	if err := s.log.read(file, time.Now()); err != nil {
+		return nil, now, err
+	}
+	now = time.Now().Round(0)
+	replies, err = s.log.swap(file, requests, now)
+	return replies, now, err
 }
+
+func (s *Store) open(writes bool) (*os.File, error) {
+	flag := os.O_RDONLY
+	if writes {
+		flag = os.O_RDWR
+	}
+	// Opening a FIFO would block, so look first.
+	switch info, err := os.Stat(s.path); {
+	case errors.Is(err, fs.ErrNotExist) && writes:
+		// With O_CREAT, Linux's fs.protected_regular refuses another user's file
+		// in /tmp. So that flag is for a file that is not there.
+		file, err := os.OpenFile(s.path, flag|os.O_CREATE|os.O_EXCL, 0o600)
+		if errors.Is(err, fs.ErrExist) {
+			file, err = s.openExisting()
+		}
+		if err != nil {
+			return nil, store.Unusable(err)
+		}
+		return file, nil
+	case err != nil:
+		return nil, store.Unusable(err)
+	case !info.Mode().IsRegular():
+		return nil, errForeign
+	}
+	return os.OpenFile(s.path, flag, 0)
+}
+
+// openExisting opens a file that another process has just created, or creates
+// the target of a symbolic link, which O_EXCL does not follow.
+func (s *Store) openExisting() (*os.File, error) {
+	file, err := os.OpenFile(s.path, os.O_RDWR, 0)
+	if errors.Is(err, fs.ErrNotExist) {
+		return os.OpenFile(s.path, os.O_RDWR|os.O_CREATE, 0o600)
+	}
+	return file, err
+}
+
+func (s *Store) lock(ctx context.Context, exclusive bool) (*flock.Flock, error) {
+	path, flag := s.path, os.O_RDONLY
+	if exclusive {
+		flag = os.O_RDWR // NFS needs it for an exclusive lock
+	}
+	if runtime.GOOS == "windows" {
+		// A lock on the file itself would also keep out our own reads and writes.
+		path, flag = path+".lock", flag|os.O_CREATE
+	}
+	lock := flock.New(path, flock.SetFlag(flag))
+	try := lock.TryRLockContext
+	if exclusive {
+		try = lock.TryLockContext
+	}
+	_, err := try(ctx, lockRetry)
+	switch {
+	case err == nil || errors.Is(err, fs.ErrNotExist): // just removed; the next call makes it anew
+		return lock, err
+	case ctx.Err() != nil:
+		return nil, fmt.Errorf("locked by another process (is it stopped?): %w", err)
+	}
+	return nil, store.Unusable(err)
+}
+
+// Durable reports true.
+func (s *Store) Durable() bool { return true }
 
 // Close does nothing, as nothing is held between calls.
 func (s *Store) Close() error { return nil }
@@ -69,48 +143,8 @@ func (s *Store) Close() error { return nil }
 // String returns the file's path.
 func (s *Store) String() string { return s.path }
 
-func (s *Store) read() (content, error) {
-	// Opening a FIFO would block, so look first.
-	info, err := os.Stat(s.path)
-	switch {
-	case errors.Is(err, fs.ErrNotExist):
-		return content{}, nil
-	case err != nil:
-		return content{}, store.Unusable(err)
-	case !info.Mode().IsRegular() || info.Size() > maxFile:
-		return content{}, errForeign
-	}
-	file, err := os.Open(s.path)
-	if err != nil {
-		return content{}, err
-	}
-	data, err := io.ReadAll(io.LimitReader(file, maxFile))
-	if err := errors.Join(err, file.Close()); err != nil {
-		return content{}, err
-	}
-	return parse(data)
-}
-
-func (s *Store) locked(ctx context.Context, do func() error) error {
-	path := s.path
-	if runtime.GOOS == "windows" {
-		path += ".lock" // a lock there would also keep out our own reads and writes
-	}
-	lock := flock.New(path, flock.SetFlag(os.O_RDWR|os.O_CREATE))
-	if _, err := lock.TryLockContext(ctx, lockRetry); err != nil {
-		if ctx.Err() != nil {
-			return fmt.Errorf("locked by another process (is it stopped?): %w", err)
-		}
-		return store.Unusable(err)
-	}
-	return errors.Join(do(), lock.Unlock())
-}
-
 // named puts the file's name in front of err, once.
 func (s *Store) named(err error) error {
-	if err == nil {
-		return nil
-	}
 	if failed, ok := errors.AsType[*fs.PathError](err); ok {
 		lasting := errors.Is(err, store.ErrUnusable) || errors.Is(err, fs.ErrPermission)
 		if err = failed.Err; lasting {

@@ -2,119 +2,109 @@ package filestore
 
 import (
 	"bytes"
-	"errors"
-	"fmt"
+	"encoding/binary"
+	"encoding/hex"
 	"hash/crc32"
+	"net/url"
 	"strconv"
+	"time"
 
 	"github.com/throttle/throttle/shaper/store"
 )
 
-// A file is a title and then records, each beginning on a new line:
+// A record is one version of a named state. In the file it begins a line:
 //
-//	throttle-state FORMAT
-//	CHECKSUM REVISION LENGTH STATE
+//	CHECKSUM /NAME EXPIRES REVISION LENGTH STATE
 //
-// The whole record with the highest revision counts. A new one goes before or
-// after it, never over it, so a write that is cut short changes nothing.
-const (
-	title = "throttle-state "
-
-	// The gap in front of the current record is always smaller than a record.
-	maxFile = 4 * store.MaxState
-)
-
-var (
-	errForeign = store.Unusable(errors.New("not a throttle state file, so it was left alone; name another file"))
-	errDamaged = store.Unusable(errors.New("the state file is damaged; remove it to start afresh"))
-)
-
-// content is what a file holds. The zero value is an empty file.
-type content struct {
-	record
-	start, end int // of the record
-	titleEnd   int
-	size       int
-}
-
+// Format 1 had only the record [store.Main], without /NAME and EXPIRES.
 type record struct {
+	expires  int64 // in Unix milliseconds; 0 for never
 	revision uint64
 	state    []byte
 }
 
-func parse(data []byte) (content, error) {
-	if len(data) == 0 {
-		return content{}, nil
-	}
-	first, _, _ := bytes.Cut(data, []byte("\n"))
-	number, ours := bytes.CutPrefix(first, []byte(title))
-	format, err := strconv.Atoi(string(number))
-	if !ours || err != nil || format < 1 {
-		return content{}, errForeign
-	}
-	if err := store.CheckFormat(format); err != nil {
-		return content{}, err
-	}
+const checksumField = "00000000 "
 
-	found := content{titleEnd: len(first), size: len(data)}
-	for at := found.titleEnd; ; {
-		skip := bytes.IndexByte(data[at:], '\n')
-		if skip < 0 {
+func (r record) expired(now time.Time) bool { return r.expires != 0 && r.expires < now.UnixMilli() }
+
+// size is about how many bytes r takes in the file.
+func (r record) size(name string) int64 {
+	const otherFields = 50
+	return int64(len(name) + len(r.state) + otherFields)
+}
+
+func (r record) appendTo(data []byte, name string) []byte {
+	start := len(data)
+	data = append(data, checksumField+"/"...)
+	data = append(data, url.QueryEscape(name)...)
+	data = strconv.AppendInt(append(data, ' '), r.expires, 10)
+	data = strconv.AppendUint(append(data, ' '), r.revision, 10)
+	data = strconv.AppendInt(append(data, ' '), int64(len(r.state)), 10)
+	data = append(append(data, ' '), r.state...)
+	putChecksum(data[start:], data[start+len(checksumField):])
+	return append(data, '\n')
+}
+
+// putChecksum writes the checksum of body to field, as eight hex digits.
+func putChecksum(field, body []byte) {
+	var sum [4]byte
+	binary.BigEndian.PutUint32(sum[:], crc32.ChecksumIEEE(body))
+	hex.Encode(field, sum[:])
+}
+
+// parseRecord returns the record that data begins with, and its size. That is
+// 0 if the record is not whole.
+func parseRecord(data []byte) (name string, r record, size int) {
+	if len(data) <= len(checksumField) {
+		return "", record{}, 0
+	}
+	f := fields{rest: data[len(checksumField):]}
+	var escaped []byte
+	if f.rest[0] == '/' {
+		escaped = bytes.TrimPrefix(f.next(), []byte("/"))
+		r.expires = int64(f.number())
+	}
+	r.revision = f.number()
+	length := f.number()
+	if f.bad || length > uint64(min(len(f.rest), store.MaxState)) {
+		return "", record{}, 0
+	}
+	r.state = f.rest[:length]
+	size = len(data) - len(f.rest) + len(r.state)
+
+	var sum [8]byte
+	putChecksum(sum[:], data[len(checksumField):size])
+	name, err := url.QueryUnescape(string(escaped))
+	if err != nil || !bytes.HasPrefix(data, sum[:]) {
+		return "", record{}, 0
+	}
+	return name, r, size
+}
+
+// fields reads words that each end in a space.
+type fields struct {
+	rest []byte
+	bad  bool
+}
+
+func (f *fields) next() []byte {
+	for i, c := range f.rest {
+		if c == '\n' {
 			break
 		}
-		at += skip
-		r, size := parseRecord(data[at:])
-		if size > 0 && (found.end == 0 || r.revision > found.revision) {
-			found.record, found.start, found.end = r, at, at+size
+		if c == ' ' {
+			word := f.rest[:i]
+			f.rest = f.rest[i+1:]
+			return word
 		}
-		at += max(size, 1)
 	}
-	if found.end == 0 {
-		return content{}, errDamaged
-	}
-	return found, nil
+	f.bad = true
+	return nil
 }
 
-// parseRecord returns the record that data begins with and its size, which is
-// 0 if it is not whole.
-func parseRecord(data []byte) (r record, size int) {
-	const longestHead = 64
-	var sum uint32
-	var length uint
-	head := data[1:min(len(data), longestHead)]
-	if _, err := fmt.Sscanf(string(head), "%x %d %d", &sum, &r.revision, &length); err != nil || length > store.MaxState {
-		return record{}, 0
-	}
-	start := len(fmt.Sprintf("\n%08x %d %d ", sum, r.revision, length))
-	size = start + int(length)
-	if size > len(data) || crc32.ChecksumIEEE(data[len("\n00000000 "):size]) != sum {
-		return record{}, 0
-	}
-	r.state = data[start:size]
-	return r, size
-}
-
-func (r record) appendTo(data []byte) []byte {
-	body := fmt.Appendf(nil, "%d %d %s", r.revision, len(r.state), r.state)
-	return fmt.Appendf(data, "\n%08x %s", crc32.ChecksumIEEE(body), body)
-}
-
-// successor returns the one write that makes state the file's current state.
-func (c content) successor(state []byte) (data []byte, offset int64) {
-	next := record{c.revision + 1, state}
-	if c.size == 0 {
-		// The blank record stands in if the first real one is cut short.
-		data = fmt.Appendf(nil, "%s%d", title, store.Format)
-		return append(next.appendTo(record{}.appendTo(data)), '\n'), 0
-	}
-	data = next.appendTo(nil)
-	if gap := c.start - c.titleEnd; len(data) <= gap {
-		return padded(data, gap), int64(c.titleEnd)
-	}
-	return append(padded(data, c.size-c.end-1), '\n'), int64(c.end)
-}
-
-// padded blanks out what is left of older records, for whoever looks at the file.
-func padded(data []byte, size int) []byte {
-	return append(data, bytes.Repeat([]byte(" "), max(size-len(data), 0))...)
+// number has 63 bits, so that adding one to a revision cannot wrap.
+func (f *fields) number() uint64 {
+	n, err := strconv.ParseUint(string(f.next()), 10, 63)
+	f.bad = f.bad || err != nil
+	return n
 }

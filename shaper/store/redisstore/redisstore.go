@@ -1,140 +1,160 @@
-// Package redisstore keeps a shared limit in Redis or Valkey, for processes on
-// several hosts. They all go by the server's clock, so theirs need not agree.
+// Package redisstore keeps shared limits in Redis or Valkey, for processes on
+// several hosts: on one server, behind Sentinel, or in a cluster. They all go
+// by one server's clock, so theirs need not agree.
+//
+// Failures are returned as errors, so importing this package turns off
+// go-redis's log on stderr. A program that wants it calls redis.SetLogger.
 package redisstore
 
 import (
 	"context"
-	"crypto/tls"
 	"errors"
-	"fmt"
-	"math/rand/v2"
-	"strconv"
+	"net/url"
+	"slices"
+	"sync"
 	"time"
 
 	"github.com/redis/go-redis/v9"
+	"github.com/redis/go-redis/v9/logging"
 
 	"github.com/throttle/throttle/shaper/store"
 )
 
-// keyPrefix comes before a limit's name in its Redis key.
-const keyPrefix = "throttle:"
+func init() { logging.Disable() }
 
-// The scripts only move bytes: the algorithms run in Go, between the two.
-var (
-	load = redis.NewScript(`
-		local held = redis.call('HMGET', KEYS[1], 'throttle-state', 'revision', 'state')
-		local now = redis.call('TIME')
-		local absent = redis.call('EXISTS', KEYS[1]) == 0
-		return {absent and ARGV[1] or held[1] or '', held[2] or '0', held[3] or '', now[1], now[2]}`)
+// maxBatch is the most records in one run of the script, which holds up the
+// server's other clients for about 2 µs a record.
+const maxBatch = 1024
 
-	swap = redis.NewScript(`
-		if redis.call('EXISTS', KEYS[1]) == 0 then
-			if ARGV[2] ~= '0' then return 0 end
-		else
-			local held = redis.call('HMGET', KEYS[1], 'throttle-state', 'revision')
-			if held[1] ~= ARGV[1] or held[2] ~= ARGV[2] then return 0 end
-		end
-		redis.call('HSET', KEYS[1], 'throttle-state', ARGV[1], 'revision', ARGV[3], 'state', ARGV[4])
-		redis.call('PEXPIRE', KEYS[1], ARGV[5])
-		return 1`)
-)
-
-// ErrPassword matches the error of a server that does not accept our password.
-var ErrPassword = store.Unusable(errors.New("the password is missing or wrong"))
-
-var errForeign = store.Unusable(errors.New("the key holds something that is not throttle's state, so it was left alone; choose another ?name="))
-
-// A Store is a [store.Store] in one Redis key.
+// A Store is a [store.Store] in Redis, with one Redis key for each record.
 type Store struct {
-	client *redis.Client
-	key    []string
-	label  string
+	address address
+	mainKey string
+	prefix  string // of the other records' keys
+
+	mu     sync.Mutex
+	client redis.UniversalClient
+	closed bool
 }
 
 // Open returns the store at redis://[USER:PASSWORD@]HOST:PORT/DB?name=NAME, or
 // at rediss://... over TLS. If the URL has no password, password is used.
+//
+// HOST may be any node of a cluster. With &master_name=MASTER it is a
+// Sentinel. Each &addr=HOST:PORT names one more node or Sentinel.
+//
 // Open only checks the URL; connections are made when they are needed.
-func Open(url, password string) (*Store, error) {
-	options, name, label, err := parseURL(url)
+func Open(rawURL, password string) (*Store, error) {
+	address, err := parseURL(rawURL, password)
 	if err != nil {
 		return nil, err
 	}
-	if options.Password == "" {
-		options.Password = password
-	}
-	return &Store{redis.NewClient(options), []string{keyPrefix + name}, label}, nil
+	return &Store{
+		address: address,
+		mainKey: "throttle:" + address.name,
+		prefix:  "throttle-key:" + url.QueryEscape(address.name) + ":",
+		client:  address.connect(),
+	}, nil
 }
 
-// Load returns the key's content and the server's clock, in one round trip.
-func (s *Store) Load(ctx context.Context) (store.Snapshot, error) {
-	reply, err := load.Run(ctx, s.client, s.key, store.Format).StringSlice()
-	if err != nil {
-		return store.Snapshot{}, s.named(err)
+// keyOf escapes the name. Without a colon it cannot reach another store's keys,
+// and without braces it cannot choose a cluster's shard.
+func (s *Store) keyOf(name string) string {
+	if name == store.Main {
+		return s.mainKey
 	}
-	snapshot, err := parseReply(reply)
-	return snapshot, s.named(err)
+	return s.prefix + url.QueryEscape(name)
 }
 
-func parseReply(reply []string) (store.Snapshot, error) {
-	if len(reply) != 5 {
-		return store.Snapshot{}, errForeign
+// Swap carries out the requests. The time is that of the server with the main key.
+func (s *Store) Swap(ctx context.Context, requests []store.Request) ([]store.Reply, time.Time, error) {
+	replies := make([]store.Reply, 0, len(requests))
+	var now time.Time
+	for batch := range slices.Chunk(requests, maxBatch) {
+		calls, err := s.run(ctx, batch)
+		if err != nil {
+			return nil, now, s.named(err)
+		}
+		for _, c := range calls {
+			if replies, err = c.appendReplies(replies); err != nil {
+				return nil, now, s.named(err)
+			}
+		}
+		now = calls[0].time()
 	}
-	format, err := strconv.Atoi(reply[0])
-	if err != nil || format < 1 {
-		return store.Snapshot{}, errForeign
-	}
-	if err := store.CheckFormat(format); err != nil {
-		return store.Snapshot{}, err
-	}
-	revision, errRevision := strconv.ParseUint(reply[1], 10, 64)
-	seconds, errSeconds := strconv.ParseInt(reply[3], 10, 64)
-	micros, errMicros := strconv.ParseInt(reply[4], 10, 64)
-	if errors.Join(errRevision, errSeconds, errMicros) != nil {
-		return store.Snapshot{}, errForeign
-	}
-	return store.Snapshot{State: []byte(reply[2]), Revision: revision, Now: time.Unix(seconds, micros*1000)}, nil
+	return replies, now, nil
 }
 
-// Swap stores state if the key is still at revision, and lets it expire after keep.
-func (s *Store) Swap(ctx context.Context, revision uint64, state []byte, keep time.Duration) (bool, error) {
-	// A counter would start over whenever the key expires or the server
-	// restarts, and an old revision could then pass for a new one.
-	next := rand.Uint64() | 1
-	swapped, err := swap.Run(ctx, s.client, s.key, store.Format, revision, next, state, keep.Milliseconds()+1).Bool()
-	return swapped, s.named(err)
-}
-
-// Close closes the connections.
-func (s *Store) Close() error { return s.client.Close() }
-
-// String returns the URL without its password or options.
-func (s *Store) String() string { return s.label }
-
-// named puts the store's name in front of err, and marks what will not pass.
-func (s *Store) named(err error) error {
-	switch {
-	case err == nil:
-		return nil
-	case redis.HasErrorPrefix(err, "WRONGTYPE"):
-		err = errForeign
-	case redis.IsAuthError(err):
-		err = ErrPassword
-	case refusedForGood(err), errors.As(err, new(*tls.CertificateVerificationError)):
-		err = store.Unusable(err)
+// run makes the calls for a batch. The first names the main key.
+func (s *Store) run(ctx context.Context, batch []store.Request) ([]*call, error) {
+	s.mu.Lock()
+	client := s.client
+	s.mu.Unlock()
+	if cluster, ok := client.(*redis.ClusterClient); ok {
+		return s.runOnCluster(ctx, cluster, batch)
 	}
-	return fmt.Errorf("%s: %w", s.label, err)
+	c := s.newCall([]string{s.mainKey}, batch)
+	c.result = script.Run(ctx, client, c.keys, c.args...)
+	if isFromCluster(c.result.Err()) && s.switchToCluster() {
+		return s.run(ctx, batch)
+	}
+	return []*call{c}, c.result.Err()
 }
 
-// refusedForGood reports whether the server answered with an error that is not
-// one of those it gives while it starts, fails over or is overloaded.
-func refusedForGood(err error) bool {
-	if _, answered := errors.AsType[redis.Error](err); !answered {
+// runOnCluster makes a call for each record, as a script's keys must share a
+// slot. A pipeline sends them to all the shards at once.
+func (s *Store) runOnCluster(ctx context.Context, cluster *redis.ClusterClient, batch []store.Request) ([]*call, error) {
+	var calls []*call
+	if batch[0].Name != store.Main {
+		calls = append(calls, s.newCall([]string{s.mainKey}, nil)) // for the time
+	}
+	for i := range batch {
+		calls = append(calls, s.newCall(nil, batch[i:i+1]))
+	}
+	// A shard that has not seen the script gets its text in the second round.
+	for _, eval := range []func(context.Context, redis.Scripter, []string, ...any) *redis.Cmd{script.EvalSha, script.Eval} {
+		pipeline := cluster.Pipeline()
+		for _, c := range calls {
+			if c.result == nil || lacksScript(c.result.Err()) {
+				c.result = eval(ctx, pipeline, c.keys, c.args...)
+			}
+		}
+		if _, err := pipeline.Exec(ctx); err != nil && !lacksScript(err) {
+			cluster.ReloadState(ctx) // a shard may have failed over
+			return nil, err
+		}
+	}
+	return calls, nil
+}
+
+// switchToCluster replaces the client of a server that has turned out to be a
+// cluster's node, and reports whether there is now a cluster's client.
+func (s *Store) switchToCluster() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.closed || s.address.cluster == nil {
 		return false
 	}
-	for _, passing := range []string{"LOADING", "BUSY", "READONLY", "MASTERDOWN", "CLUSTERDOWN", "TRYAGAIN", "NOREPLICAS", "MISCONF", "OOM", "max number of clients"} {
-		if redis.HasErrorPrefix(err, passing) {
-			return false
-		}
+	if single, ok := s.client.(*redis.Client); ok {
+		_ = single.Close() // its calls have been refused
+		s.client = redis.NewClusterClient(s.address.cluster)
 	}
 	return true
 }
+
+// Durable reports false: a server may restart empty, or be flushed.
+func (s *Store) Durable() bool { return false }
+
+// Close closes the connections.
+func (s *Store) Close() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.closed = true
+	if err := s.client.Close(); !errors.Is(err, redis.ErrClosed) {
+		return err
+	}
+	return nil
+}
+
+// String returns the URL without its password or options.
+func (s *Store) String() string { return s.address.label }

@@ -1,43 +1,63 @@
 package storetest
 
 import (
+	"fmt"
 	"net"
+	"os"
 	"os/exec"
+	"path/filepath"
 	"strconv"
+	"strings"
 	"testing"
 	"time"
+
+	"github.com/redis/go-redis/v9"
 )
 
-// A Redis is a real redis-server on loopback, which saves nothing to disk and
-// ends with the test.
+// A Redis is a real server on loopback, which saves nothing to disk and ends
+// with the test.
 type Redis struct {
 	Addr string
 
 	t       testing.TB
+	program string
 	args    []string
 	process *exec.Cmd
 }
 
-// StartRedis starts a server with these extra arguments. It skips the test if
-// redis-server is not installed.
+// StartRedis starts redis-server with these extra arguments. It skips the test
+// if that is not installed.
 func StartRedis(t testing.TB, args ...string) *Redis {
 	t.Helper()
-	if _, err := exec.LookPath("redis-server"); err != nil {
-		t.Skip("needs redis-server on PATH")
+	return start(t, "redis-server", "", args...)
+}
+
+// StartValkey is StartRedis for valkey-server.
+func StartValkey(t testing.TB) *Redis {
+	t.Helper()
+	return start(t, "valkey-server", "")
+}
+
+func start(t testing.TB, program, config string, args ...string) *Redis {
+	t.Helper()
+	if _, err := exec.LookPath(program); err != nil {
+		t.Skipf("needs %s on PATH", program)
 	}
-	free, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
-	if err != nil {
-		t.Fatal(err)
-	}
-	addr := free.Addr().(*net.TCPAddr)
-	if err := free.Close(); err != nil {
-		t.Fatal(err)
-	}
-	r := &Redis{Addr: addr.String(), t: t}
-	r.args = append([]string{"--bind", "127.0.0.1", "--port", strconv.Itoa(addr.Port), "--save", "", "--dir", t.TempDir()}, args...)
+	dir, port := t.TempDir(), freePort(t)
+	path := filepath.Join(dir, "server.conf")
+	check(t, os.WriteFile(path, []byte(config), 0o600))
+	r := &Redis{Addr: "127.0.0.1:" + port, t: t, program: program}
+	r.args = append([]string{path, "--bind", "127.0.0.1", "--port", port, "--save", "", "--dir", dir}, args...)
 	t.Cleanup(r.Kill)
 	r.Start()
 	return r
+}
+
+func freePort(t testing.TB) string {
+	free, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
+	check(t, err)
+	check(t, free.Close())
+	return strconv.Itoa(free.Addr().(*net.TCPAddr).Port)
 }
 
 // URL returns the address of the limit with this name.
@@ -46,21 +66,13 @@ func (r *Redis) URL(name string) string { return "redis://" + r.Addr + "/0?name=
 // Start starts the server again after Kill, empty and on the same port.
 func (r *Redis) Start() {
 	r.t.Helper()
-	process := exec.Command("redis-server", r.args...)
-	if err := process.Start(); err != nil {
-		r.t.Fatal(err)
-	}
+	process := exec.Command(r.program, r.args...)
+	check(r.t, process.Start())
 	r.process = process
-	for deadline := time.Now().Add(time.Minute); ; time.Sleep(5 * time.Millisecond) {
+	await(r.t, r.program+" to start", func() bool {
 		conn, err := net.Dial("tcp", r.Addr)
-		if err == nil {
-			_ = conn.Close()
-			return
-		}
-		if time.Now().After(deadline) {
-			r.t.Fatalf("redis-server did not start: %v", err)
-		}
-	}
+		return err == nil && conn.Close() == nil
+	})
 }
 
 // Kill ends the server as kill -9 does.
@@ -69,5 +81,79 @@ func (r *Redis) Kill() {
 		_ = r.process.Process.Kill()
 		_ = r.process.Wait() // it reports the kill
 		r.process = nil
+	}
+}
+
+// Do runs a command and returns its reply as text, or fails the test.
+func (r *Redis) Do(command ...any) string {
+	r.t.Helper()
+	client := redis.NewClient(&redis.Options{Addr: r.Addr})
+	defer client.Close()
+	reply, err := client.Do(r.t.Context(), command...).Result()
+	check(r.t, err)
+	return fmt.Sprint(reply)
+}
+
+func (r *Redis) port() string { return strings.TrimPrefix(r.Addr, "127.0.0.1:") }
+
+// StartCluster starts a cluster of three shards, with no replicas. It needs Redis 7.
+func StartCluster(t testing.TB) []*Redis {
+	t.Helper()
+	const shards, slots = 3, 16384
+	if version, err := exec.Command("redis-server", "--version").Output(); err == nil && strings.Contains(string(version), "v=6.") {
+		t.Skip("needs Redis 7, to choose the port of the cluster's bus")
+	}
+	var nodes []*Redis
+	for i := range shards {
+		bus := freePort(t)
+		node := StartRedis(t, "--cluster-enabled", "yes", "--cluster-port", bus)
+		node.Do("CLUSTER", "ADDSLOTSRANGE", i*slots/shards, (i+1)*slots/shards-1)
+		for _, other := range nodes {
+			other.Do("CLUSTER", "MEET", "127.0.0.1", node.port(), bus)
+		}
+		nodes = append(nodes, node)
+	}
+	for _, node := range nodes {
+		await(t, "the cluster to form", func() bool { return strings.Contains(node.Do("CLUSTER", "INFO"), "cluster_state:ok") })
+	}
+	return nodes
+}
+
+// A Sentinel watches a master that has one replica.
+type Sentinel struct {
+	Master, Replica *Redis
+	sentinel        *Redis
+}
+
+// StartSentinel starts the three servers. Killing the master begins a failover.
+func StartSentinel(t testing.TB) *Sentinel {
+	t.Helper()
+	s := &Sentinel{Master: StartRedis(t, "--repl-diskless-sync-delay", "0")}
+	s.Replica = StartRedis(t, "--replicaof", "127.0.0.1", s.Master.port())
+	await(t, "the replica", func() bool { return strings.Contains(s.Replica.Do("INFO", "replication"), "master_link_status:up") })
+	config := fmt.Sprintf("sentinel monitor main 127.0.0.1 %s 1\nsentinel down-after-milliseconds main 500\nsentinel failover-timeout main 2000\n", s.Master.port())
+	s.sentinel = start(t, "redis-server", config, "--sentinel")
+	await(t, "the Sentinel to know the replica", func() bool {
+		return strings.Contains(s.sentinel.Do("SENTINEL", "REPLICAS", "main"), "master-link-status:ok")
+	})
+	return s
+}
+
+// URL returns the address of the limit with this name.
+func (s *Sentinel) URL(name string) string { return s.sentinel.URL(name) + "&master_name=main" }
+
+func await(t testing.TB, what string, done func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(time.Minute); !done(); time.Sleep(10 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatalf("waited a minute for %s", what)
+		}
+	}
+}
+
+func check(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
 	}
 }

@@ -13,130 +13,188 @@ import (
 	"github.com/throttle/throttle/shaper/store"
 )
 
-// Run is the conformance suite. Each call of create makes a new, empty place
-// for a state, and returns a function that opens it as another process would.
+// Run is the conformance suite. Each call of create makes a new, empty store,
+// and returns a function that opens it as another process would.
 func Run(t *testing.T, create func(*testing.T) (open func() store.Store)) {
-	for name, check := range map[string]func(*testing.T, func() store.Store){
+	for name, test := range map[string]func(*testing.T, func() store.Store){
 		"starts empty":                     startsEmpty,
 		"keeps any bytes":                  keepsAnyBytes,
+		"keeps names apart":                keepsNamesApart,
 		"refuses a stale revision":         refusesStaleRevision,
+		"judges each request by itself":    judgesEachRequest,
+		"forgets a key":                    forgetsAKey,
 		"loses no update under contention": losesNoUpdate,
 		"gives up when cancelled":          givesUpWhenCancelled,
 	} {
 		t.Run(name, func(t *testing.T) {
 			open := create(t)
-			check(t, func() store.Store {
+			test(t, func() store.Store {
 				s := open()
-				t.Cleanup(func() {
-					if err := s.Close(); err != nil {
-						t.Error(err)
-					}
-				})
+				t.Cleanup(func() { check(t, s.Close()) })
 				return s
 			})
 		})
 	}
 }
 
-// Load returns what s holds, or fails the test.
-func Load(t testing.TB, s store.Store) store.Snapshot {
+// Swap makes one request, or fails the test.
+func Swap(t testing.TB, s store.Store, request store.Request) store.Reply {
 	t.Helper()
-	snapshot, err := s.Load(t.Context())
-	if err != nil {
-		t.Fatal(err)
-	}
-	return snapshot
+	replies, _, err := s.Swap(t.Context(), []store.Request{request})
+	check(t, err)
+	return replies[0]
 }
 
-// Put replaces what s holds, to be kept for an hour, or fails the test.
-func Put(t testing.TB, s store.Store, state []byte) {
+// Get returns a record, or fails the test.
+func Get(t testing.TB, s store.Store, name string) store.Reply {
 	t.Helper()
-	if swapped, err := s.Swap(t.Context(), Load(t, s).Revision, state, time.Hour); !swapped || err != nil {
-		t.Fatalf("Swap = %v, %v", swapped, err)
+	return Swap(t, s, store.Request{Name: name})
+}
+
+// Put replaces a record, to be kept for an hour, or fails the test.
+func Put(t testing.TB, s store.Store, name string, state []byte) {
+	t.Helper()
+	if !Swap(t, s, store.Request{Name: name, Revision: Get(t, s, name).Revision, State: state, Keep: time.Hour}).Written {
+		t.Fatalf("%q was not written", name)
 	}
 }
+
+// bothKinds names the main record and a key's, which a store may keep differently.
+var bothKinds = []string{store.Main, "key"}
 
 func startsEmpty(t *testing.T, open func() store.Store) {
 	before := time.Now().Truncate(time.Microsecond)
-	got := Load(t, open())
-	if len(got.State) != 0 || got.Revision != 0 {
-		t.Errorf("a new store holds %q at revision %d", got.State, got.Revision)
+	replies, now, err := open().Swap(t.Context(), []store.Request{{Name: store.Main}, {Name: "key", Revision: 7}})
+	check(t, err)
+	for _, got := range replies {
+		if len(got.State) != 0 || got.Revision != 0 || got.Written {
+			t.Errorf("a new store holds %+v", got)
+		}
 	}
-	if after := time.Now(); got.Now.Before(before) || got.Now.After(after) {
-		t.Errorf("the time is %v, want between %v and %v", got.Now, before, after)
+	if after := time.Now(); now.Before(before) || now.After(after) {
+		t.Errorf("the time is %v, want between %v and %v", now, before, after)
 	}
 }
 
 func keepsAnyBytes(t *testing.T, open func() store.Store) {
 	writer, reader := open(), open()
 	largest := bytes.Repeat([]byte("x"), store.MaxState)
-	for _, state := range [][]byte{[]byte("a"), []byte(" \x00\xff\r\n\n "), largest[9:], largest, {}, []byte("b")} {
-		Put(t, writer, state)
-		if got := Load(t, reader).State; !bytes.Equal(got, state) {
-			t.Errorf("loaded %.20q (%d bytes), want %.20q (%d bytes)", got, len(got), state, len(state))
+	for _, name := range bothKinds {
+		for _, state := range [][]byte{[]byte("a"), []byte(" \x00\xff\r\n\n "), largest, {}, []byte("b")} {
+			Put(t, writer, name, state)
+			if got := Get(t, reader, name).State; !bytes.Equal(got, state) {
+				t.Errorf("read %.20q (%d bytes), want %.20q (%d bytes)", got, len(got), state, len(state))
+			}
+		}
+	}
+}
+
+func keepsNamesApart(t *testing.T, open func() store.Store) {
+	names := []string{store.Main, "/", "..", "../x", "a b", "a+b", "a%20b", "a\nb", "\x00\xff", "{a}", "*", ":", "throttle:"}
+	writer, reader := open(), open()
+	for _, name := range names {
+		Put(t, writer, name, []byte("of "+name))
+	}
+	for _, name := range names {
+		if got := Get(t, reader, name).State; string(got) != "of "+name {
+			t.Errorf("%q holds %q", name, got)
 		}
 	}
 }
 
 func refusesStaleRevision(t *testing.T, open func() store.Store) {
 	slow, quick := open(), open()
-	for range 3 {
-		stale := Load(t, slow).Revision
-		Put(t, quick, []byte("same")) // equal bytes are still another revision
-		if swapped, err := slow.Swap(t.Context(), stale, []byte("stale"), time.Hour); swapped || err != nil {
-			t.Errorf("Swap at a stale revision = %v, %v", swapped, err)
+	for _, name := range bothKinds {
+		for range 3 {
+			stale := Get(t, slow, name).Revision
+			Put(t, quick, name, []byte("same")) // equal bytes are still another revision
+			got := Swap(t, slow, store.Request{Name: name, Revision: stale, State: []byte("stale"), Keep: time.Hour})
+			if got.Written || got.Revision == stale || string(got.State) != "same" {
+				t.Errorf("a write at a stale revision got %+v", got)
+			}
 		}
-		if got := Load(t, slow).State; string(got) != "same" {
-			t.Errorf("loaded %q after a refused swap", got)
+	}
+}
+
+func judgesEachRequest(t *testing.T, open func() store.Store) {
+	const many = 1500
+	s := open()
+	Put(t, open(), "700", []byte("theirs"))
+	var requests []store.Request
+	for i := range many {
+		requests = append(requests, store.Request{Name: strconv.Itoa(i), State: []byte("ours"), Keep: time.Hour})
+	}
+	replies, _, err := s.Swap(t.Context(), requests)
+	check(t, err)
+	for i, got := range replies {
+		if got.Written == (i == 700) {
+			t.Errorf("request %d got %+v", i, got)
 		}
+		requests[i] = store.Request{Name: requests[i].Name, Revision: got.Revision}
+	}
+	replies, _, err = open().Swap(t.Context(), requests)
+	check(t, err)
+	for i, got := range replies {
+		if got.Revision != requests[i].Revision || got.Written || got.State != nil {
+			t.Errorf("reading %d at its revision got %+v", i, got)
+		}
+	}
+}
+
+func forgetsAKey(t *testing.T, open func() store.Store) {
+	s := open()
+	first := Swap(t, s, store.Request{Name: "key", State: []byte("brief"), Keep: time.Millisecond})
+	await(t, "the key to expire", func() bool { return Get(t, s, "key").Revision == 0 })
+	if !Swap(t, s, store.Request{Name: "key", Revision: first.Revision, State: []byte("back"), Keep: time.Hour}).Written {
+		t.Error("an absent record refused a write")
 	}
 }
 
 func losesNoUpdate(t *testing.T, open func() store.Store) {
 	const writers, each = 8, 40
-	Put(t, open(), []byte("0"))
+	Put(t, open(), "count", []byte("0"))
 	var group sync.WaitGroup
 	for range writers {
 		s := open()
 		group.Go(func() {
-			for done := 0; done < each; {
-				swapped, err := increment(t.Context(), s)
-				if err != nil {
-					t.Error(err)
-					return
-				}
-				if swapped {
-					done++
-				}
+			if err := increment(t.Context(), s, each); err != nil {
+				t.Error(err)
 			}
 		})
 	}
 	group.Wait()
-	if got := string(Load(t, open()).State); got != strconv.Itoa(writers*each) {
+	if got := string(Get(t, open(), "count").State); got != strconv.Itoa(writers*each) {
 		t.Errorf("counted to %s, want %d", got, writers*each)
 	}
 }
 
-func increment(ctx context.Context, s store.Store) (bool, error) {
-	seen, err := s.Load(ctx)
-	if err != nil {
-		return false, err
+func increment(ctx context.Context, s store.Store, times int) error {
+	request := store.Request{Name: "count", Keep: time.Hour}
+	for count := 0; times > 0; {
+		replies, _, err := s.Swap(ctx, []store.Request{request})
+		if err != nil {
+			return err
+		}
+		if replies[0].Written {
+			count++
+			times--
+		} else if count, err = strconv.Atoi(string(replies[0].State)); err != nil {
+			return err
+		}
+		request.Revision = replies[0].Revision
+		request.State = []byte(strconv.Itoa(count + 1))
 	}
-	n, err := strconv.Atoi(string(seen.State))
-	if err != nil {
-		return false, err
-	}
-	return s.Swap(ctx, seen.Revision, []byte(strconv.Itoa(n+1)), time.Hour)
+	return nil
 }
 
 func givesUpWhenCancelled(t *testing.T, open func() store.Store) {
 	s := open()
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
-	if swapped, err := s.Swap(ctx, 0, []byte("late"), time.Hour); swapped || err == nil {
-		t.Errorf("Swap after cancelling = %v, %v", swapped, err)
+	if _, _, err := s.Swap(ctx, []store.Request{{State: []byte("late"), Keep: time.Hour}}); err == nil {
+		t.Error("a cancelled write succeeded")
 	}
-	if got := Load(t, s).State; len(got) != 0 {
-		t.Errorf("a cancelled swap stored %q", got)
+	if got := Get(t, s, store.Main).State; len(got) != 0 {
+		t.Errorf("a cancelled write stored %q", got)
 	}
 }

@@ -1,0 +1,29 @@
+// Package lease shares limits between processes, through a [store.Store].
+//
+// The store holds a ledger for each set of limits: one for the limits on all
+// units, and one for each key. A process runs the ordinary algorithms on its
+// copy of a ledger, and writes the result back if nobody else has meanwhile.
+// It charges a few milliseconds of credit at once, as a lease, and spends that
+// without the store.
+//
+// From the top down:
+//
+//	client.go, keys.go   the Client, which sends the work of all its sets in batches
+//	set.go, demand.go    a Set, which spends its lease and asks for the next
+//	batch.go, task.go    the exchange with the store, and the work on one ledger
+//	ledger.go, join.go   a ledger, and whose limits it holds
+//	lease.go, line.go    how much is lent, when, and to whom first
+//	codec.go             a ledger as JSON
+//
+// The last three rows are plain state that is handed the time.
+package lease
+
+import (
+	"github.com/throttle/throttle/shaper/internal/algorithm"
+	"github.com/throttle/throttle/shaper/internal/limit"
+)
+
+type (
+	instant = algorithm.Instant
+	cost    = limit.Cost
+)

@@ -1,0 +1,234 @@
+package lease
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/throttle/throttle/shaper/internal/arith"
+	"github.com/throttle/throttle/shaper/internal/limit"
+	"github.com/throttle/throttle/shaper/store"
+)
+
+// pinTime is how long limits that were set on purpose must rest before a
+// newcomer's may replace them. It spans the pauses of a job that is still running.
+const pinTime = time.Minute
+
+// ErrNoLimit matches the error of a process that brings no limit to a store that has none.
+var ErrNoLimit = errors.New("holds no limit, and none was given")
+
+// A ConflictError says that a store is in use under other limits. It matches
+// [store.ErrUnusable].
+type ConflictError struct {
+	Store         string
+	Key           string // if the limits are one key's
+	EveryKey      bool   // if they are those that each key gets
+	Held, Brought []limit.Limit
+}
+
+func (e *ConflictError) Error() string {
+	scope := ""
+	switch {
+	case e.EveryKey:
+		scope = " for each key"
+	case e.Key != "":
+		scope = fmt.Sprintf(" for the key %q", e.Key)
+	}
+	return fmt.Sprintf("%s is in use with the limit %s%s, not %s", e.Store, limit.List(e.Held), scope, limit.List(e.Brought))
+}
+
+func (e *ConflictError) Unwrap() error { return store.ErrUnusable }
+
+// A Proposal is the limits that a process brings to a store.
+type Proposal struct {
+	given   limit.List // with none, it takes the store's
+	rules   *rules
+	resolve func(limit.List) (limit.List, error)
+}
+
+// Propose checks the limits as the user gave them. resolve fills in this
+// process's defaults, which apply only where the store has no algorithm.
+func Propose(given limit.List, resolve func(limit.List) (limit.List, error)) (*Proposal, error) {
+	resolved, err := resolve(given)
+	if err != nil {
+		return nil, err
+	}
+	return &Proposal{given, newRules(resolved), resolve}, nil
+}
+
+func isNamed(l limit.Limit) bool { return limit.Named(l) != 0 }
+
+func (p *Proposal) namesAlgorithm() bool { return slices.ContainsFunc(p.given, isNamed) }
+
+// rateOf strips a limit of how it is enforced and spelled.
+func rateOf(l limit.Limit) limit.Limit {
+	return limit.Limit{Count: l.Count, Period: l.Period, Measure: l.Measure}
+}
+
+// matches reports whether held are the limits of p, in any order.
+func (p *Proposal) matches(held *rules) bool {
+	if held == p.rules {
+		return true
+	}
+	unmatched := slices.Clone(held.Limits)
+	// Those that name an algorithm choose first, as the others take any.
+	for _, named := range []bool{true, false} {
+		for i, l := range p.rules.Limits {
+			if isNamed(p.given[i]) != named {
+				continue
+			}
+			match := slices.IndexFunc(unmatched, func(h limit.Limit) bool {
+				h.Bits = l.Bits
+				return h == l || !named && rateOf(h) == rateOf(l)
+			})
+			if match < 0 {
+				return false
+			}
+			unmatched = slices.Delete(unmatched, match, match+1)
+		}
+	}
+	return len(unmatched) == 0 || len(p.given) == 0
+}
+
+// inPlaceOf returns the rules of p for a ledger that is in use. One limit that
+// names no algorithm keeps the one that the running processes have.
+func (p *Proposal) inPlaceOf(held *rules) *rules {
+	if len(held.Limits) != 1 || len(p.given) != 1 || p.namesAlgorithm() {
+		return p.rules
+	}
+	l := p.given[0]
+	l.Algorithm = held.Limits[0].Algorithm
+	resolved, err := p.resolve(limit.List{l})
+	if err != nil {
+		return p.rules // unlimited has no algorithm
+	}
+	return newRules(resolved)
+}
+
+func (l *ledger) pinnedUntil() instant {
+	if !l.pinned {
+		return 0
+	}
+	return arith.Add(max(l.restsAt(), l.agreed, l.held), pinTime)
+}
+
+// join settles which limits hold when a process brings p, and reports whether
+// p was overruled. The error is ErrNoLimit, or a *ConflictError without its place.
+func (l *ledger) join(p *Proposal, startEmpty bool, now instant) (overruled bool, err error) {
+	if l.pinned && l.pinnedUntil() <= now {
+		l.pinned = false
+		l.dirty = true
+	}
+	switch {
+	case l.rules.empty() && p.rules.empty():
+		return false, ErrNoLimit
+	case !l.rules.empty() && p.matches(l.rules):
+		l.chooseAlgorithm(p, now)
+	case l.pinned:
+		l.chooseAlgorithm(p, now)
+		overruled = true
+	case !l.rules.empty() && l.restsAt() > now:
+		return false, &ConflictError{Held: l.rules.Limits, Brought: p.given}
+	default:
+		l.revise(p.rules, now)
+		l.restart(startEmpty, now)
+		l.open = false
+	}
+	return overruled, nil
+}
+
+// chooseAlgorithm gives limits that are still open the defaults of p. Whoever
+// set them could not know whether their users would wait or drop.
+func (l *ledger) chooseAlgorithm(p *Proposal, now instant) {
+	if !l.open || p.namesAlgorithm() {
+		return
+	}
+	var rates limit.List
+	for _, held := range l.rules.Limits {
+		rate := rateOf(held)
+		rate.Bits = held.Bits
+		rates = append(rates, rate)
+	}
+	if resolved, err := p.resolve(rates); err == nil {
+		l.revise(newRules(resolved), now)
+	}
+	l.open = false
+}
+
+// remind puts back the limits that a running process knows, if the store has
+// forgotten them or has them from a process that missed a change.
+func (l *ledger) remind(known *ledger, now instant) {
+	if known.rules.empty() || !l.rules.empty() && l.agreed >= known.agreed {
+		return
+	}
+	l.revise(known.rules, now)
+	l.agreed = known.agreed
+	l.pinned = known.pinned
+}
+
+// pin replaces the limits at a user's wish.
+func (l *ledger) pin(r *rules, now instant) {
+	l.outlastOldState()
+	l.revise(r, now)
+	l.pinned = true
+	l.open = false
+}
+
+// impose is pin for a process that will not use the limits itself.
+func (l *ledger) impose(p *Proposal, now instant) {
+	switch {
+	case !l.rules.empty() && p.matches(l.rules):
+		l.pinned = true
+	case !l.rules.empty() && l.restsAt() > now:
+		l.pin(p.inPlaceOf(l.rules), now)
+	default:
+		l.pin(p.rules, now)
+		l.open = !p.namesAlgorithm()
+	}
+}
+
+// ensureKeys returns the main ledger's part for keys.
+func (l *ledger) ensureKeys(now instant) *ledger {
+	if l.keys == nil {
+		keys := emptyLedger()
+		keys.created = now
+		l.keys = &keys
+	}
+	return l.keys
+}
+
+// catchUp tells a key's ledger of a refill of all keys since it was last used.
+func (l *ledger) catchUp(keys *ledger) {
+	if l.refilled < keys.refilled {
+		fresh := emptyLedger()
+		fresh.created = l.created
+		fresh.written = l.written
+		fresh.skew = l.skew
+		fresh.agreed = l.agreed
+		fresh.refilled = keys.refilled
+		*l = fresh
+	}
+}
+
+// follow gives a key's ledger the limits that a running process has for that
+// key, with what the key has spent, unless others were set on purpose.
+func (l *ledger) follow(p *Proposal, keys *ledger, startEmpty bool, now instant) {
+	switch {
+	case l.rules.empty() || l.restsAt() <= now && l.pinnedUntil() <= now && !p.matches(l.rules):
+		l.revise(p.rules, now)
+		// As with local keys, an empty start is counted from the start of them all.
+		l.set.Reset(startEmpty, min(now, max(keys.created, keys.refilled)))
+		l.pinned = false
+	case l.pinnedUntil() > now:
+		l.chooseAlgorithm(p, now)
+	case !p.matches(l.rules):
+		l.revise(p.rules, now)
+		l.pinned = false
+	}
+}
+
+// exactly proposes limits that are already resolved.
+func exactly(r *rules) *Proposal {
+	return &Proposal{r.Limits, r, func(limits limit.List) (limit.List, error) { return limit.Resolve(limits, false, false) }}
+}

@@ -1,0 +1,144 @@
+package lease
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"encoding/hex"
+
+	"github.com/throttle/throttle/shaper/internal/algorithm"
+	"github.com/throttle/throttle/shaper/internal/limit"
+)
+
+const (
+	// mostCached is how many keys a process remembers, at about 700 bytes each.
+	// The store has them all, so forgetting one costs only a round trip.
+	mostCached = 1 << 17
+	// fewestCached is how many it remembers even if they are at rest.
+	fewestCached = 1 << 14
+
+	// longestKey is the longest that is stored as it is, and not by its hash.
+	longestKey = 200
+)
+
+// A keyCache holds the sets of recent keys. A set that has left it goes on
+// working, and then shares its ledger with its successor as two processes do.
+type keyCache struct {
+	sets    map[string]*Set // by their records' names
+	sweepAt int
+	name    []byte // a buffer, so that finding a set allocates nothing
+
+	joins     *Proposal // the limits for keys, until they have been joined
+	news      int       // how often the main ledger has had news for every key
+	expecting []*Set
+	alone     *Set
+
+	fallback *algorithm.Rules
+}
+
+// appendName appends the name of a key's record.
+func appendName(name []byte, key string) []byte {
+	if len(key) <= longestKey {
+		return append(append(name, "key."...), key...)
+	}
+	sum := sha256.Sum256([]byte(key))
+	return hex.AppendEncode(append(name, "sha256."...), sum[:])
+}
+
+// Key returns the set of a key. own is nil, or the key's limits in place of
+// Config.KeyLimits. It keeps no reference to the bytes of key.
+func (c *Client) Key(key string, own *Proposal) *Set {
+	c.keys.name = appendName(c.keys.name[:0], key)
+	if s := c.keys.sets[string(c.keys.name)]; s != nil && s.proposal == own {
+		return s
+	}
+	if len(c.keys.sets) >= c.keys.sweepAt {
+		c.sweepKeys()
+	}
+	s := c.newSet(string(c.keys.name), own)
+	c.keys.sets[s.name] = s
+	return s
+}
+
+// OnlyKey returns the set of the one key that a process uses. Like the main
+// set, it takes the store's limits if p has none, and refuses to replace others
+// that are in use.
+func (c *Client) OnlyKey(key string, p *Proposal) *Set {
+	s := c.Key(key, p)
+	s.key = key
+	c.keys.alone = s
+	s.alone = true
+	s.queues = true
+	return s
+}
+
+// sweepKeys forgets the keys that are at rest and, if that is not enough, any
+// that are idle. It runs when the cache has doubled, so a key costs a constant time.
+func (c *Client) sweepKeys() {
+	now := c.owner.Now()
+	most := min(cmp.Or(c.config.MaxKeys, mostCached), mostCached)
+	for _, evenIfSpent := range []bool{false, true} {
+		for name, s := range c.keys.sets {
+			if evenIfSpent && len(c.keys.sets) <= most*3/4 {
+				break
+			}
+			if s.isIdle() && (evenIfSpent || !s.matters(now)) {
+				delete(c.keys.sets, name)
+			}
+		}
+	}
+	size := len(c.keys.sets)
+	c.keys.sweepAt = max(min(max(2*size, fewestCached), most), size+size/4+1)
+}
+
+func (s *Set) isIdle() bool {
+	return s.task == nil && !s.lease.hasLeftover() && s.expected == (cost{})
+}
+
+// matters reports whether s knows of anything that is spent.
+func (s *Set) matters(now instant) bool {
+	return s.seen.mattersUntil() > s.ledgerTime(now) || s.fallback != nil && s.fallback.RestsAt() > now
+}
+
+// restoreKeys has every key that is not at rest checked, and put back if the store has lost it.
+func (c *Client) restoreKeys(now instant) {
+	if c.closed {
+		return
+	}
+	for _, s := range c.keys.sets {
+		if s.isIdle() && s.seen.mattersUntil() > s.ledgerTime(now) {
+			s.enqueue()
+			c.start()
+		}
+	}
+}
+
+// KeyLimits returns the limits that a key gets, unless it has its own.
+func (c *Client) KeyLimits() limit.List { return c.keyRules().Limits }
+
+func (c *Client) keyRules() *rules {
+	switch keys := c.main.seen.keys; {
+	case c.keys.joins != nil:
+		return c.keys.joins.rules
+	case keys != nil:
+		return keys.rules
+	}
+	return noRules
+}
+
+// fallbackRules returns what stands in for s while the store is away, or nil.
+func (c *Client) fallbackRules(s *Set) *algorithm.Rules {
+	switch {
+	case s == c.main || s.alone:
+		if c.config.Fallback == nil {
+			return nil
+		}
+		return algorithm.NewRules(c.config.Fallback, false)
+	case c.config.KeyFallback == nil:
+		return nil
+	case len(c.config.KeyFallback) == 0:
+		return s.Rules()
+	case c.keys.fallback == nil:
+		c.keys.fallback = algorithm.NewRules(c.config.KeyFallback, false)
+	}
+	return c.keys.fallback
+}

@@ -1,0 +1,135 @@
+package lease
+
+import (
+	"slices"
+	"time"
+
+	"github.com/throttle/throttle/shaper/internal/algorithm"
+)
+
+// watchInterval is how often an idle process looks whether a store that can lose
+// its records has lost them. It stops once the limits are at rest.
+const watchInterval = time.Second
+
+// upkeep is the visits to the store that no unit asks for. One timer serves them all.
+type upkeep struct {
+	timer   *time.Timer
+	timerAt instant // 0 if the timer is not set
+
+	owing     []*Set  // those with a lease or a stall
+	keysWait  instant // a key that is known to be spent waits until then
+	nextAsked instant // a waiter will visit the store by then anyway
+}
+
+// owe has s looked at by then, to hand back what is left of its lease or report its stall.
+func (c *Client) owe(s *Set, by instant) {
+	if !s.listed {
+		s.listed = true
+		c.owing = append(c.owing, s)
+	}
+	c.upkeepBy(by)
+}
+
+// noteWaiter is told that s will not ask again before its quietUntil.
+func (c *Client) noteWaiter(s *Set, now instant) {
+	if s.queues {
+		c.nextAsked = s.quietUntil
+		return
+	}
+	c.keysWait = max(c.keysWait, s.quietUntil)
+	c.planUpkeep(now)
+}
+
+// nextLook says when the main ledger is to be read, if nothing else reads it first.
+func (c *Client) nextLook(now instant) instant {
+	switch {
+	case now < c.keysWait:
+		return c.mainSeen + poll
+	case c.config.Store.Durable() || !c.main.matters(now):
+		return algorithm.Never
+	}
+	return max(c.mainSeen+watchInterval, c.nextAsked+poll)
+}
+
+func (c *Client) planUpkeep(now instant) {
+	if c.err != nil {
+		c.upkeepBy(now + poll)
+	} else {
+		c.upkeepBy(c.nextLook(now))
+	}
+}
+
+func (c *Client) upkeepBy(at instant) {
+	if c.closed || at == algorithm.Never || c.timerAt != 0 && c.timerAt <= at {
+		return
+	}
+	c.timerAt = at
+	if wait := at - c.owner.Now(); c.timer == nil {
+		c.timer = time.AfterFunc(wait, c.keepUp)
+	} else {
+		c.timer.Reset(wait)
+	}
+}
+
+func (c *Client) stopUpkeep() {
+	if c.timer != nil {
+		c.timer.Stop()
+	}
+}
+
+func (c *Client) keepUp() {
+	c.owner.Lock.Lock()
+	defer c.owner.Lock.Unlock()
+	c.timerAt = 0
+	if c.closed {
+		return
+	}
+	now := c.owner.Now()
+	c.handBackExpired(now)
+	switch {
+	case c.current != nil: // the end of the batch plans anew
+	case c.err != nil || c.nextLook(now) <= now:
+		c.refreshMain()
+	default:
+		c.planUpkeep(now)
+	}
+}
+
+func (c *Client) handBackExpired(now instant) {
+	next := algorithm.Never
+	c.owing = slices.DeleteFunc(c.owing, func(s *Set) bool {
+		stalled, leftover := s.stall != (stall{}), s.lease.hasLeftover()
+		if !stalled && leftover && s.lease.covers(cost{}, now) {
+			next = min(next, s.lease.closes-s.lease.ahead)
+			return false
+		}
+		if s.task == nil && (stalled || leftover) {
+			s.enqueue()
+			c.start()
+		}
+		s.listed = false
+		return true
+	})
+	if next < algorithm.Never {
+		// The leases of many keys go back together.
+		c.upkeepBy(max(next, now+algorithm.StepTime))
+	}
+}
+
+// handBackAll starts to hand back all that the sets hold, and reports whether there is any.
+func (c *Client) handBackAll() bool {
+	sets := append(c.owing, c.main)
+	if c.keys.alone != nil {
+		sets = append(sets, c.keys.alone)
+	}
+	c.owing = nil
+	for _, s := range sets {
+		s.listed = false
+		if s.task == nil && (s.lease.hasLeftover() || s.stall != (stall{}) || s.claim != (claim{}) || s.ticket != 0) {
+			s.enqueue().leaves = s.ticket
+			s.ticket = 0
+			c.start()
+		}
+	}
+	return c.current != nil
+}

@@ -1,0 +1,99 @@
+package shaper
+
+import (
+	"github.com/throttle/throttle/shaper/internal/algorithm"
+	"github.com/throttle/throttle/shaper/internal/lease"
+	"github.com/throttle/throttle/shaper/internal/limit"
+)
+
+// This file joins a Keyed to a store. It then has one shard, so that the keys
+// of all its callers go to the store together.
+
+func (k *Keyed) share(config *Config) (err error) {
+	d, shard := config.defaults(false), &k.shards[0]
+	if k.shared, err = newSharedKeys(config, d, k.seed); err != nil {
+		return err
+	}
+	shard.gate.Lock()
+	defer shard.gate.Unlock()
+	set, err := newSharedSet(&shard.gate, config, nil, d, k.shared, func() {
+		for _, l := range shard.lines {
+			l.wake()
+		}
+	})
+	if err != nil {
+		return err
+	}
+	k.shared.client = set.client
+	return set.join()
+}
+
+// leasedKeyLimits is keyLimits for a key that also has limits in the store.
+type leasedKeyLimits struct {
+	keyLimits
+	leased *lease.Set
+}
+
+func (k leasedKeyLimits) Current() algorithm.Limits {
+	return &algorithm.Pair{First: k.set(), Second: k.leased}
+}
+
+func (k leasedKeyLimits) Snapshot() algorithm.Limits {
+	leased := reread(k.leased)
+	return estimate(k.set(), leased, k.shard.gate.Now())
+}
+
+func (k leasedKeyLimits) Estimate() algorithm.Limits {
+	return estimate(k.set(), k.leased, k.shard.gate.Now())
+}
+
+func (k leasedKeyLimits) Err() error { return k.leased.Err() }
+
+// limitsOf returns what the line l of a key waits for.
+func (k *Keyed) limitsOf(s *keyedShard, key string, hash uint64, l *line) waitable {
+	local := keyLimits{s, hash}
+	if k.shared == nil {
+		return local
+	}
+	leased := k.shared.leased(key, hash)
+	if leased == nil {
+		return local
+	}
+	leased.Wake = l.sleeper.Wake
+	return leasedKeyLimits{local, leased}
+}
+
+// decideShared is [keyedShard.decide] under a store.
+func (k *Keyed) decideShared(key string, hash uint64, n int) Decision {
+	s, c := &k.shards[0], limit.InAll(int64(n))
+	s.gate.Lock()
+	defer s.gate.Unlock()
+	now := s.gate.Now()
+	leased := k.shared.leased(key, hash)
+	if leased == nil || n < 0 {
+		return s.decide(hash, n, now)
+	}
+	if l := s.lines[hash]; l != nil && l.waiters > 0 && !s.gate.closed {
+		l.forecast.start(leasedKeyLimits{keyLimits{s, hash}, leased}.Estimate(), now)
+		defer l.forecast.invalidate()
+		return Decision{RetryAfter: max(1, until(l.forecast.turn(c, now), now))}
+	}
+	if leased.Lacks(c, now) && fitsNow(s.find(hash, now).Set(), c, now) {
+		now = leased.Fetch(c, k.shared.client.CatchUp(now))
+	}
+	if s.gate.closed {
+		return Decision{RetryAfter: Never}
+	}
+	local := s.find(hash, now).Set()
+	s.pair = algorithm.Pair{First: local, Second: leased}
+	due := algorithm.Admit(&s.pair, c, algorithm.NoWait, now, now)
+	room, wait := leased.Balance(c, due > now, now)
+	d := Decision{OK: due <= now, Remaining: limit.Least(limit.Min(room, local.Room(algorithm.NoWait, now, now)))}
+	switch {
+	case due == Never:
+		d.RetryAfter = Never
+	case !d.OK:
+		d.RetryAfter = max(1, wait, until(local.Due(c, algorithm.Wait, now, now), now))
+	}
+	return d
+}
