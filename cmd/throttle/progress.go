@@ -91,7 +91,8 @@ func (o *progressFlags) show(j *job) (stop func()) {
 func reading(s shaper.Stats, measure shaper.Measure) meter.Reading {
 	r := meter.Reading{
 		Units: s.Forwarded.Units, Bytes: s.Forwarded.Bytes, Queued: s.Queued.Units, Dropped: s.Dropped.Units,
-		Done: s.Forwarded.In(measure) + s.Dropped.In(measure),
+		Done:   s.Forwarded.In(measure) + s.Dropped.In(measure),
+		InBits: slices.ContainsFunc(slices.Concat(s.Limits, s.Total), func(l shaper.Limit) bool { return l.Bits }),
 	}
 	if held := s.DroppedBy[shaper.ReasonClosed]; held > 0 { // cut short, which is not progress
 		r.Queued, r.Dropped = r.Queued+held, r.Dropped-held

@@ -133,9 +133,8 @@ func (o *runOptions) Run(args []string) error {
 	j.more = func(t *report.Totals) { t.Commands = commandTotals(r.Counts()) }
 	j.stopped = func() { o.summarize(r.Counts()) }
 	j.start = func() (err error) {
-		journal, err = o.openJournal()
-		if err == nil && o.reports.progress.shown && !o.Given("size") {
-			o.reports.progress.size.Units = runner.CountLines(os.Stdin, o.null, journal)
+		if journal, err = o.openJournal(); err == nil {
+			o.expect(journal)
 		}
 		return err
 	}
@@ -206,6 +205,15 @@ func (o *runOptions) openJournal() (*runner.Journal, error) {
 		return nil, explainRunError(fmt.Errorf("--resume: %w", err))
 	}
 	return journal, nil
+}
+
+// expect tells the meter how many commands there will be, if --size has not.
+func (o *runOptions) expect(journal *runner.Journal) {
+	progress := &o.reports.progress
+	progress.paced = true
+	if progress.shown && !o.Given("size") {
+		progress.size.Units = runner.CountLines(os.Stdin, o.null, journal)
+	}
 }
 
 // runUntilStopped runs r on standard input. The first signal, or the loss of our

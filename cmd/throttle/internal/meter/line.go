@@ -3,6 +3,7 @@ package meter
 import (
 	"cmp"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 	"time"
@@ -58,7 +59,7 @@ func describe(config Config, h *history, last bool) line {
 	}
 
 	count := func(r Reading) int64 { return r.Bytes }
-	byteRate, byteTotal := bytesPer(rate(from, to, count)), humanize.IBytes(uint64(now.Bytes))
+	byteRate, byteTotal := bytesPer(rate(from, to, count), now.InBits), humanize.IBytes(uint64(now.Bytes))
 	if config.Unit == "" {
 		add(rateKind, byteRate)
 		add(totalKind, byteTotal)
@@ -153,7 +154,13 @@ func unitsPer(perSecond float64, unit string) string {
 	return fmt.Sprintf("%s %s/%s", humanize.Comma(int64(n+0.5)), unit, period)
 }
 
-func bytesPer(perSecond float64) string { return humanize.IBytes(uint64(perSecond+0.5)) + "/s" }
+func bytesPer(perSecond float64, inBits bool) string {
+	if !inBits {
+		return humanize.IBytes(uint64(perSecond+0.5)) + "/s"
+	}
+	n, prefix := humanize.ComputeSI(math.Round(8 * perSecond))
+	return fmt.Sprintf("%.1f %sbit/s", n, prefix)
+}
 
 func clock(d time.Duration) string {
 	s := int64(d.Round(time.Second).Seconds())

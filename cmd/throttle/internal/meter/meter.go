@@ -14,6 +14,7 @@ type Reading struct {
 	Done            int64         // how much of Config.Size is dealt with
 	LeastLeft       time.Duration // what the limits will take for the rest; 0 if unknown
 	State           string        // why nothing moves, such as "paused"; usually empty
+	InBits          bool          // the limit was typed in bits, so the rate is shown in them
 }
 
 // Config says what to show, and where.

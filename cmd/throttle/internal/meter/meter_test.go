@@ -101,3 +101,17 @@ func TestOtherOutputScrollsAboveTheMeter(t *testing.T) {
 		}
 	})
 }
+
+func TestARateTypedInBitsIsShownInBits(t *testing.T) {
+	got := run(t, time.Second, func() Config {
+		read := steady(time.Millisecond)
+		return Config{Read: func() Reading {
+			r := read()
+			r.InBits = true
+			return r
+		}}
+	})
+	if want := "throttle: 800.0 kbit/s  98 KiB"; !strings.HasPrefix(got, want) {
+		t.Errorf("got %q, want it to start with %q", got, want)
+	}
+}
