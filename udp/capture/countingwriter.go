@@ -11,7 +11,7 @@ type countingWriter struct {
 }
 
 func (w *countingWriter) write(f *Frame, cost shaper.Cost) error {
-	w.buffered = plus(w.buffered, cost)
+	w.buffered = w.buffered.Plus(cost)
 	err := w.Write(f)
 	if err == nil && len(w.buffer) == 0 { // it was handed over, so the one before is written
 		w.driver.Sent(w.writing)
@@ -24,7 +24,7 @@ func (w *countingWriter) write(f *Frame, cost shaper.Cost) error {
 // flush applies Flush or Close.
 func (w *countingWriter) flush(do func(*Writer) error) error {
 	err := do(w.Writer)
-	if rest := plus(w.writing, w.buffered); err == nil {
+	if rest := w.writing.Plus(w.buffered); err == nil {
 		w.driver.Sent(rest)
 	} else if rest.Units > 0 {
 		w.driver.Lost(rest, shaper.ReasonSend)
@@ -32,8 +32,4 @@ func (w *countingWriter) flush(do func(*Writer) error) error {
 	w.writing = shaper.Cost{}
 	w.buffered = shaper.Cost{}
 	return err
-}
-
-func plus(a, b shaper.Cost) shaper.Cost {
-	return shaper.Cost{Units: a.Units + b.Units, Bytes: a.Bytes + b.Bytes}
 }

@@ -94,7 +94,7 @@ func (f *Filter) arrive(at time.Time, e *entry) {
 	if e.content == contentDatagram {
 		f.driver.HandleAt(at, e)
 	} else if f.queued > 0 {
-		f.driver.Advance(at)
+		f.check(f.driver.Advance(at))
 	}
 	f.deliver(at)
 }

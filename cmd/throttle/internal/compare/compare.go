@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"hash/maphash"
+	"maps"
 	"runtime"
 	"slices"
 	"time"
@@ -24,7 +25,7 @@ var measures = []shaper.Measure{shaper.Units, shaper.Bytes}
 type Unit struct {
 	Cost   shaper.Cost
 	Key    Key
-	Class  int32
+	Class  int32 // which of the keys' own limits it has, from 1; 0 for none
 	Exempt bool
 
 	arrived time.Duration // since 1970
@@ -40,8 +41,9 @@ func KeyOf(text []byte) Key { return Key(maphash.Bytes(seed, text)) }
 
 // A Comparison takes the units of a trace, and then runs each algorithm on them.
 type Comparison struct {
-	configs []shaper.Config // by algorithm
-	limit   shaper.Limit    // the one whose period and measure the figures use
+	config  shaper.Config
+	classes map[string]int32 // the entries of LimitsFor, numbered for Unit.Class
+	limit   shaper.Limit     // the one whose period and measure the figures use
 	keyed   bool
 	trace   spool
 }
@@ -53,7 +55,9 @@ func New(config shaper.Config, keyed bool) (*Comparison, error) {
 	if !ok {
 		return nil, errors.New("with no limit there is nothing to compare: give a rate, such as --rate 10/s")
 	}
-	c := &Comparison{limit: limit, keyed: keyed}
+	if shaper.Limits(slices.Concat(config.Limits, config.Total)).Counts(shaper.Tokens) {
+		return nil, errors.New("compare knows no costs: give a rate in lines, datagrams or bytes")
+	}
 	for _, algorithm := range algorithms {
 		variant, err := withAlgorithm(config, algorithm)
 		if err != nil {
@@ -62,9 +66,18 @@ func New(config shaper.Config, keyed bool) (*Comparison, error) {
 		if _, _, err := variant.Resolve(); err != nil {
 			return nil, err
 		}
-		c.configs = append(c.configs, variant)
 	}
+	c := &Comparison{config: config, limit: limit, keyed: keyed}
+	c.setClasses(config.LimitsFor)
 	return c, nil
+}
+
+func (c *Comparison) setClasses(limitsFor map[string][]shaper.Limit) {
+	c.config.LimitsFor = limitsFor
+	c.classes = map[string]int32{}
+	for name := range limitsFor {
+		c.classes[name] = int32(len(c.classes) + 1)
+	}
 }
 
 // Close frees the stored trace.
@@ -75,7 +88,7 @@ func mainLimit(limits shaper.Limits) (shaper.Limit, bool) {
 	for _, measure := range measures {
 		if i := limits.Shortest(measure); i >= 0 {
 			l := limits[i]
-			return shaper.Limit{Count: l.Count, Period: l.Period, Measure: l.Measure}, true
+			return shaper.Limit{Count: l.Count, Period: l.Period, Measure: l.Measure, Bits: l.Bits}, true
 		}
 	}
 	return shaper.Limit{}, false
@@ -89,11 +102,17 @@ func withAlgorithm(config shaper.Config, algorithm shaper.Algorithm) (_ shaper.C
 	if algorithm != shaper.TokenBucket {
 		config.Burst = shaper.Cost{}
 	}
-	config.Limits, err = limitsFor(algorithm, config.Limits)
+	config.LimitsFor = maps.Clone(config.LimitsFor)
+	for name, limits := range config.LimitsFor {
+		if config.LimitsFor[name], err = adapted(limits, algorithm); err != nil {
+			return config, err
+		}
+	}
+	config.Limits, err = adapted(config.Limits, algorithm)
 	return config, err
 }
 
-func limitsFor(algorithm shaper.Algorithm, limits shaper.Limits) (shaper.Limits, error) {
+func adapted(limits shaper.Limits, algorithm shaper.Algorithm) (shaper.Limits, error) {
 	limits = slices.Clone(limits)
 	for _, measure := range measures {
 		i := limits.Shortest(measure)
@@ -135,9 +154,9 @@ func (c *Comparison) Finish() (*Result, error) {
 		return nil, err
 	}
 	r.offered = offered.finish()
-	for _, config := range c.configs {
+	for _, algorithm := range algorithms {
 		runtime.GC() // or the last algorithm's queue and keys add to this one's peak
-		o, err := c.run(config, r.busiest)
+		o, err := c.run(algorithm, r.busiest)
 		if err != nil {
 			return nil, err
 		}
@@ -147,7 +166,11 @@ func (c *Comparison) Finish() (*Result, error) {
 }
 
 // run offers the whole trace to one algorithm.
-func (c *Comparison) run(config shaper.Config, detail interval) (outcome, error) {
+func (c *Comparison) run(algorithm shaper.Algorithm, detail interval) (outcome, error) {
+	config, err := withAlgorithm(c.config, algorithm)
+	if err != nil {
+		return outcome{}, err
+	}
 	var s *shaper.Shaper[Unit]
 	var waits delays
 	forwarded := newMeter(c.limit, detail)
@@ -164,14 +187,21 @@ func (c *Comparison) run(config shaper.Config, detail interval) (outcome, error)
 		scratch := make([]byte, 0, 8)
 		hooks.Key = func(u Unit) []byte { return binary.LittleEndian.AppendUint64(scratch, uint64(u.Key)) }
 	}
-	s, err := shaper.New(config, hooks)
-	if err != nil {
+	if len(c.classes) > 0 {
+		names := make([]string, len(c.classes)+1)
+		names[0] = "\x00" // no argument can spell it
+		for name, class := range c.classes {
+			names[class] = name
+		}
+		hooks.Class = func(u Unit) string { return names[u.Class] }
+	}
+	if s, err = shaper.New(config, hooks); err != nil {
 		return outcome{}, err
 	}
 	err = c.trace.each(func(u Unit) { s.HandleAt(unixEpoch.Add(u.arrived), u) })
 	_ = s.Drain(context.Background()) // what cannot leave within centuries is dropped by Close
 	_ = s.Close()                     // it has no failure to report
-	return outcome{config.Algorithm, s.Stats(), forwarded.finish(), waits.median(), waits.worst}, err
+	return outcome{algorithm, s.Stats(), forwarded.finish(), waits.median(), waits.worst}, err
 }
 
 var unixEpoch = time.Unix(0, 0)

@@ -50,10 +50,13 @@ func (r *Result) columnNote(c *chart, top int64) string {
 
 // amount spells a figure in the unit in which the limit was typed.
 func (r *Result) amount(n int64) string {
-	if r.limit.Measure == shaper.Bytes {
-		return humanize.Comma(n) + " B"
+	switch {
+	case r.limit.Measure != shaper.Bytes:
+		return humanize.Comma(n)
+	case r.limit.Bits:
+		return humanize.SIWithDigits(8*float64(n), 3, "bit")
 	}
-	return humanize.Comma(n)
+	return humanize.Comma(n) + " B"
 }
 
 // duration leaves out the zeros of "1h0m0s".

@@ -31,7 +31,6 @@ type spool struct {
 const (
 	fieldGap = iota // since the unit before
 	fieldBytes
-	fieldTokens
 	fieldKey
 	fieldClass
 	fieldExempt

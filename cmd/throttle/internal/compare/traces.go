@@ -16,7 +16,9 @@ func (c *Comparison) OfferLog(ctx context.Context, log io.Reader, config linerat
 	return linerate.Scan(ctx, log, config, func(at time.Time, line []byte) {
 		u := Unit{Cost: shaper.Cost{Units: 1, Bytes: int64(len(line))}, Exempt: config.Pass != nil && config.Pass(line)}
 		if config.Key != nil {
-			u.Key = KeyOf(config.Key(line))
+			key := config.Key(line)
+			u.Key = KeyOf(key)
+			u.Class = c.classes[string(key)]
 		}
 		c.Offer(at, u)
 	})
