@@ -24,18 +24,28 @@ func (c *Comparison) OfferLog(ctx context.Context, log io.Reader, config linerat
 	})
 }
 
-// OfferCapture offers the datagrams of a capture, with the keys, exemptions and
-// overhead of the rules.
+// OfferCapture offers the datagrams of a capture, with the keys, networks,
+// exemptions and overhead of the rules.
 func (c *Comparison) OfferCapture(ctx context.Context, file io.Reader, rules udp.Rules) (capture.Summary, error) {
 	r, err := capture.NewReader(file)
 	if err != nil {
 		return capture.Summary{}, err
 	}
+	rules, classOf, err := rules.ExpandNetworks()
+	if err != nil {
+		return capture.Summary{}, err
+	}
+	c.setClasses(rules.LimitsFor)
 	scratch := make([]byte, 0, 256)
 	return capture.Scan(ctx, r, func(at time.Time, d *capture.Datagram) {
 		u := Unit{Cost: rules.Cost(d.Size), Exempt: rules.Pass != nil && rules.Pass(d.Payload)}
 		if rules.Key != nil {
-			u.Key = KeyOf(rules.Key(scratch, d.Datagram))
+			key := rules.Key(scratch, d.Datagram)
+			u.Key = KeyOf(key)
+			u.Class = c.classes[string(key)]
+		}
+		if classOf != nil {
+			u.Class = c.classes[classOf(d.Datagram)]
 		}
 		c.Offer(at, u)
 	})
