@@ -135,7 +135,7 @@ func FuzzDecoder(f *testing.F) {
 		if !bytes.Equal(e.frame.Data, data) {
 			t.Fatal("decoding changed the frame")
 		}
-		if found && (len(e.datagram.Payload) > e.datagram.Size || !bytes.Equal(e.clone().datagram.Payload, e.datagram.Payload)) {
+		if found && (len(e.datagram.Payload) > e.datagram.Size || !bytes.Equal(new(cloner).clone(&e).datagram.Payload, e.datagram.Payload)) {
 			t.Fatalf("got %+v", e.datagram)
 		}
 	})

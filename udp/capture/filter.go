@@ -39,6 +39,7 @@ type Filter struct {
 	arriving *entry        // the one entry that is not a clone
 	turn     uint64        // of arriving
 	shift    time.Duration // how far the limit's clock is ahead of the file's
+	clones   cloner
 	queued   int
 	departed []*entry // clones that wait for their place in the output
 	written  int      // how many of those
@@ -101,7 +102,7 @@ func (f *Filter) arrive(at time.Time, e *entry) {
 
 func (f *Filter) keep(e *entry) *entry {
 	f.queued++
-	return e.clone()
+	return f.clones.clone(e)
 }
 
 // pass takes a datagram that the limits have let through, and puts it on its link.
@@ -120,7 +121,7 @@ func (f *Filter) pass(e *entry) {
 		now := f.driver.Now()
 		f.deliver(now) // makes room
 		if e == f.arriving {
-			e = e.clone()
+			e = f.clones.clone(e)
 		}
 		if !wire.Put(now, link.Flow{From: e.datagram.From, To: e.datagram.To}, e.size(), e) {
 			f.lose(e, shaper.ReasonQueue)
@@ -179,7 +180,7 @@ func (f *Filter) drop(e *entry, why shaper.Reason) {
 		f.check(f.dropped.Write(&e.frame))
 	}
 	if e != f.arriving {
-		e.release()
+		f.clones.release(e)
 	}
 }
 
@@ -203,7 +204,7 @@ func (f *Filter) writeDeparted(turn uint64) {
 			f.write(earlier)
 		}
 		f.write(e)
-		e.release()
+		f.clones.release(e)
 	}
 	if f.written > len(f.departed)/2 {
 		f.departed = slices.Delete(f.departed, 0, f.written)

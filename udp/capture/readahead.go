@@ -19,7 +19,7 @@ const (
 // A readAhead reads and decodes frames on a goroutine of its own. That uses a
 // second core, and lets a walk act, or give up, while a read is blocked.
 type readAhead struct {
-	ring    [ringSize / batchFrames]*[batchFrames]entry // made as needed, as most captures are small
+	ring    [ringSize / batchFrames][]entry // made as needed, as most captures are small
 	batches chan batch
 	stop    chan struct{}
 	retired atomic.Uint64 // how many frames the walk is done with
@@ -62,7 +62,7 @@ func (a *readAhead) readAll() error {
 	var p packet
 	for {
 		if a.read < ringSize && a.read%batchFrames == 0 {
-			a.ring[a.read/batchFrames] = new([batchFrames]entry)
+			a.ring[a.read/batchFrames] = make([]entry, batchFrames)
 		}
 		e := a.entry(a.read)
 		*e = entry{offset: a.reader.in.offset}

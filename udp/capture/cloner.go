@@ -1,17 +1,19 @@
 package capture
 
-import (
-	"sync"
+import "github.com/throttle/throttle/shaper/bytepool"
 
-	"github.com/throttle/throttle/shaper/bytepool"
-)
+// A cloner copies datagrams out of the input's buffers, to wait in a queue or
+// on a link. It uses each entry again once it has been released.
+type cloner struct{ spare []*entry }
 
-var spareEntries = sync.Pool{New: func() any { return new(entry) }}
-
-// clone copies a datagram and all its frames out of the input's buffers, to
-// wait in a queue. Call release on the copy when it has been written.
-func (e *entry) clone() *entry {
-	kept := spareEntries.Get().(*entry)
+// clone copies a datagram with all its frames.
+func (c *cloner) clone(e *entry) (kept *entry) {
+	if last := len(c.spare) - 1; last >= 0 {
+		kept = c.spare[last]
+		c.spare = c.spare[:last]
+	} else {
+		kept = new(entry)
+	}
 	*kept = *e
 	kept.frame.Data = bytepool.Copy(e.frame.Data)
 	kept.frame.options = bytepool.Copy(e.frame.options)
@@ -27,11 +29,13 @@ func (e *entry) clone() *entry {
 	return kept
 }
 
-func (e *entry) release() {
+func (c *cloner) release(e *entry) {
+	const maxSpare = 1024 // after a long queue has emptied, the rest are left to the collector
 	bytepool.Release(e.frame.Data)
 	bytepool.Release(e.frame.options)
-	*e = entry{}
-	spareEntries.Put(e)
+	if len(c.spare) < maxSpare && e.assembly == nil {
+		c.spare = append(c.spare, e)
+	}
 }
 
 // payloadOffset finds the payload in the frame. One that was joined from
