@@ -20,6 +20,10 @@ type rowState struct {
 	table     *selector.Table
 	hasHeader bool // of the current source
 	inQuotes  bool
+
+	source      int // counted from 0
+	sourceStart int64
+	headerSizes map[int]int64 // by source
 }
 
 func (f *unitFramer) cutRows(why event) error {
@@ -49,6 +53,9 @@ func (f *unitFramer) readHeader(why event) error {
 	if !lastChance && why == arrival && lines < headerLines {
 		return nil
 	}
+	if err := checkText(text); err != nil {
+		return err
+	}
 	end, err := f.rows.table.ReadHeader(text[:size])
 	switch {
 	case end > 0:
@@ -68,6 +75,7 @@ func (f *unitFramer) readHeader(why event) error {
 		end = size // of empty rows
 	}
 	header := unit{start: f.unitStart, end: f.unitStart + int64(end), line: f.line + 1, free: true}
+	f.rows.headerSizes[f.rows.source] = header.end - f.rows.sourceStart
 	f.line += countLines(text[:end], f.delimiter)
 	f.unitStart, f.lineStart, f.scanned = header.end, header.end, header.end
 	f.unitLine = f.line
@@ -94,5 +102,15 @@ func (p *Pipe) endSource() error {
 	}
 	err := f.cut(ending)
 	f.rows.hasHeader = false
+	f.rows.source++
+	f.rows.sourceStart = f.in.End
 	return f.catchUp(arrival, err)
+}
+
+// headerSize is zero unless a source is a table whose header has been read.
+func (p *Pipe) headerSize(source int) int64 {
+	if f, ok := p.framer.(*unitFramer); ok && f.rows != nil {
+		return f.rows.headerSizes[source]
+	}
+	return 0
 }

@@ -49,6 +49,8 @@ func TestBadTablesAreRefused(t *testing.T) {
 		out, want string
 	}{
 		{[]string{"id,name\n1,2\n"}, "", `there is no column "user"; the header has "id", "name"`},
+		{[]string{"\xff\xfeu\x00\n\x00"}, "", "UTF-16"},
+		{[]string{"user,n\ra,1\r"}, "", "CR alone"},
 		{[]string{"user,n\na,1\nb,\"2\nc,3\n"}, "user,n\na,1\n", "line 3: a quoted cell starts in this row and is never closed"},
 		{[]string{"user,n\na,\"1\nb,\"2\"\n"}, "user,n\n", "line 2: a quote that opens a cell"},
 		{[]string{"user,n\na,1\n", "User,N\na,2\nb,3\n", "n,user\n4,c\n"}, "user,n\na,1\nUser,N\nb,3\n", "a later file's header"},

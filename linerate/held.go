@@ -1,11 +1,12 @@
 package linerate
 
-// Bounds on the units that wait to be judged or printed. Beyond either, they are
-// judged early. With the input's spare room and the sorter's queue, they keep
-// the process under 160 MB.
+// maxHeldBytes bounds the units that wait to be judged or printed, counting
+// heldOverhead for each. Beyond it they are judged early. With the spare room in
+// the input and in the queues, that keeps the process under 160 MB. The smallest
+// units, with those of one more read, still fit a ring of 2^19.
 const (
 	maxHeldBytes = 48 << 20
-	maxHeldUnits = 380_000 // with the lines of one more read, a ring of 2^19 holds them
+	heldOverhead = 128
 )
 
 // A place is the number of a unit in the input. Places wrap around.
@@ -48,7 +49,7 @@ func (h *heldUnits) has(p place) bool { return p-h.first < h.next-h.first }
 func (h *heldUnits) firstIsReady() bool { return h.len() > 0 && h.at(h.first).ready }
 
 func (h *heldUnits) overflows() bool {
-	return h.len() > maxHeldUnits || h.startOf(h.next)-h.start > maxHeldBytes
+	return h.startOf(h.next)-h.start+heldOverhead*int64(h.len()) > maxHeldBytes
 }
 
 func (h *heldUnits) push(u unit) place {

@@ -12,6 +12,9 @@ type Remainder struct {
 	Rewound bool
 	Source  int
 	Offset  int64
+	// Header is how many bytes at the start of that source are a table's header,
+	// which the rest cannot be read without.
+	Header int64
 	// Repeats says that some units after that place were forwarded or dropped,
 	// because they overtook one that waited.
 	Repeats bool
@@ -39,5 +42,6 @@ func (p *Pipe) rewind(readAll, saved bool) {
 		r.Repeats = p.unsentBytes.Load() < p.in.Start-offset
 	}
 	r.Source, r.Offset, r.Rewound = p.in.Rewind(offset)
+	r.Header = min(p.headerSize(r.Source), r.Offset)
 	p.remainder = r
 }

@@ -1,6 +1,7 @@
 package linerate
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"time"
@@ -49,7 +50,7 @@ func newUnitFramer(p *Pipe, hooks *shaper.Hooks[span]) *unitFramer {
 		hooks.Pass = func(s span) bool { return pass(s.data) }
 	}
 	if p.config.Table != nil {
-		f.rows = &rowState{table: p.config.Table}
+		f.rows = &rowState{table: p.config.Table, headerSizes: map[int]int64{}}
 	}
 	switch {
 	case p.config.Speed > 0:
@@ -144,6 +145,11 @@ func (f *unitFramer) endUnit() (err error) {
 	if u.start == u.end {
 		return nil
 	}
+	if c := &f.config; u.start == 0 && !c.Null && (c.Key != nil || c.Time != nil || c.Cost != nil) {
+		if err := checkText(f.in.Bytes(u.start, u.end)); err != nil {
+			return err
+		}
+	}
 	u.free = f.rows != nil && f.rows.table.IsEmpty(f.in.Bytes(u.start, u.end))
 	if f.config.Cost != nil && !u.free {
 		if u.tokens, err = f.tokensOf(f.in.Bytes(u.start, u.end)); err != nil {
@@ -151,6 +157,17 @@ func (f *unitFramer) endUnit() (err error) {
 		}
 	}
 	return f.stage.add(u)
+}
+
+// checkText refuses the start of an input in which selectors would find the wrong things.
+func checkText(text []byte) error {
+	switch {
+	case bytes.HasPrefix(text, []byte("\xff\xfe")) || bytes.HasPrefix(text, []byte("\xfe\xff")):
+		return errors.New("the input is in UTF-16; convert it with iconv -f UTF-16 -t UTF-8")
+	case !bytes.Contains(text, []byte("\n")) && bytes.Contains(bytes.Trim(text, "\r"), []byte("\r")):
+		return errors.New(`the input's lines end in CR alone; convert them with tr '\r' '\n'`)
+	}
+	return nil
 }
 
 // tokensOf asks no cost of a unit that is blank, exempt, or cut short by a stop.

@@ -25,7 +25,7 @@ func describeStop(t report.Totals, end *pipeEnd, paths []string, savedIn string)
 	}
 	unreadFile := end != nil && end.early && end.Rewound && inputGoesOn(paths[end.Source:], end.Offset)
 	switch {
-	case held == 0 && !unreadFile:
+	case held == 0 && (!unreadFile || end.Source == 0 && end.Offset == 0):
 		return nil
 	case held == 0:
 	case end == nil && savedIn != "":
@@ -59,7 +59,7 @@ func describeStop(t report.Totals, end *pipeEnd, paths []string, savedIn string)
 	if held > 0 && end.Saved {
 		first = "send the saved " + t.Noun + "s, and then "
 	}
-	return append(lines, "hint: to go on, "+first+"run: "+resumeCommand(paths[end.Source:], end.Offset))
+	return append(lines, "hint: to go on, "+first+"run: "+resumeCommand(paths[end.Source:], end.Header, end.Offset))
 }
 
 // inputGoesOn reports whether the inputs hold anything after offset in the first.
@@ -75,13 +75,18 @@ func inputName(path string) string {
 	return report.Printable(path)
 }
 
-// resumeCommand is a pipeline that reads paths, from offset in the first.
-func resumeCommand(paths []string, offset int64) string {
+// resumeCommand is a pipeline that reads paths, from offset in the first,
+// and before that its header of so many bytes.
+func resumeCommand(paths []string, header, offset int64) string {
 	words := make([]string, len(paths))
 	for i, path := range paths {
 		words[i] = pathWord(path)
 	}
-	command := fmt.Sprintf("tail -c +%d %s | throttle ...", offset+1, words[0])
+	command := fmt.Sprintf("tail -c +%d %s", offset+1, words[0])
+	if header > 0 {
+		command = fmt.Sprintf("{ head -c %d %s; %s; }", header, words[0], command)
+	}
+	command += " | throttle ..."
 	if len(paths) > 1 {
 		command += " - " + strings.Join(words[1:], " ")
 	}

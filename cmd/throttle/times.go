@@ -19,6 +19,7 @@ import (
 type timeFlags struct {
 	selector, format string
 	slack            time.Duration
+	parser           *timestamp.Parser // once applied
 }
 
 func (t *timeFlags) flags() cli.Flags {
@@ -62,6 +63,7 @@ func (t *timeFlags) apply(c *linerate.Config, where *selector.Selector) error {
 	if err != nil {
 		return cli.Usagef("--time-format: %w", err)
 	}
+	t.parser = parser
 	c.Time, c.TimeSample = parser.Time, parser.Sample
 	c.TimeSlack = cmp.Or(t.slack, linerate.DefaultTimeSlack)
 	c.OnTimeJump = noticeOnce("time jumps back from %s to %s: the limit carries on from where it was")
@@ -88,7 +90,7 @@ func (t *timeFlags) explain(err error) error {
 		enough := (mixed.Skew + mixed.Skew/4).Truncate(time.Minute) + time.Minute
 		return cli.Failed(err).Hint("give each source its own clock with --key, or allow for the disorder with --time-slack %.0fm", enough.Minutes())
 	case errors.Is(err, linerate.ErrNoTimes):
-		return cli.Failed(fmt.Errorf("--time %s: %w in the first lines", t.selector, err)).Hint(describe)
+		return cli.Failed(fmt.Errorf("--time %s: %w in the first lines", t.selector, err)).Hint("%s", cmp.Or(t.parser.Doubt(), describe))
 	case errors.Is(err, linerate.ErrFewTimes):
 		return cli.Failed(err).Hint("if several lines make one entry, give --record-start; if they have a time, " + describe)
 	case errors.Is(err, timeline.ErrBackwards):

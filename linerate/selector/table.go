@@ -2,7 +2,6 @@ package selector
 
 import (
 	"bytes"
-	"errors"
 	"fmt"
 	"slices"
 	"strconv"
@@ -51,12 +50,6 @@ func NewTable(separatorText string, selectors ...*Selector) (*Table, error) {
 // title. It returns zero if all the rows are empty. Once the Table has a
 // header, that of any further input must be the same.
 func (t *Table) ReadHeader(text []byte) (end int, err error) {
-	if bytes.HasPrefix(text, []byte("\xff\xfe")) || bytes.HasPrefix(text, []byte("\xfe\xff")) {
-		return 0, errors.New("the table is in UTF-16; convert it with iconv -f UTF-16 -t UTF-8")
-	}
-	if line, _, _ := cutLine(trim(text)); bytes.Contains(bytes.TrimRight(line, "\r"), []byte("\r")) && !bytes.Contains(trim(text), []byte("\n")) {
-		return 0, errors.New(`the table's lines end in CR alone; convert them with tr '\r' '\n'`)
-	}
 	h, err := t.findHeader(text)
 	switch {
 	case err != nil:

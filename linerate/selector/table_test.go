@@ -80,8 +80,6 @@ func TestTableEdges(t *testing.T) {
 		{"csv:a", "", "a,b,a\n1,2,3\n", "columns 1 and 3"},
 		{"csv:1", "", "a,b;c\n1,2;3\n", "could separate"},
 		{"csv:a", "", "a,b\n\"1,2\n3,\"x\"\n", "not closed"},
-		{"csv:a", "", "\xff\xfea\x00\n\x00", "UTF-16"},
-		{"csv:a", "", "a,b\r1,2\r", "CR alone"},
 		{"csv:a", "::", "a::b\n", "one ASCII character"},
 	} {
 		keys, err := columnOf(t, tt.spec, tt.separator, tt.text)

@@ -26,8 +26,11 @@ func (p *Parser) read(s *source, unit []byte, r *reading) bool {
 	if !ok {
 		return false
 	}
-	if s.minute.read(text, n, r) || s.readsUnix && r.readUnix(text[:n]) {
+	if s.minute.read(text, n, r) {
 		return true
+	}
+	if s.readsUnix && r.readUnix(text[:n]) {
+		return p.last != 0 || !p.isDayNumber(s, r)
 	}
 	m, ok := firstMatch(s.spellings, text, 0, n)
 	if ok {
@@ -35,6 +38,17 @@ func (p *Parser) read(s *source, unit []byte, r *reading) bool {
 		s.minute.keep(s.spellings[m.spelling].format, text, m.start)
 	}
 	return ok
+}
+
+// isDayNumber reports whether a table's first time could be a date from 2000 to
+// 2099 as a spreadsheet stores it, in days since 1900.
+func (p *Parser) isDayNumber(s *source, r *reading) bool {
+	const year2000, year2100 = 36526e9, 73051e9
+	if !s.where.IsColumn() || r.nanos < year2000 || r.nanos >= year2100 {
+		return false
+	}
+	p.doubt = "the times may be a spreadsheet's day numbers: save them as dates or, if they are seconds, give the format %s"
+	return true
 }
 
 // readNearest is for times that have no fixed place. Of several, it takes the

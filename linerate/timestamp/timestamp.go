@@ -36,6 +36,7 @@ type Parser struct {
 	sources   []*source // the one that has found the most times comes first
 	calendar  calendar
 	last      int64 // the last time found, in Unix nanoseconds
+	doubt     string
 }
 
 // NewParser returns a Parser for the time that starts in the part of a line
@@ -81,6 +82,9 @@ func (p *Parser) Time(unit []byte) (unixNanos int64, ok bool) {
 	}
 	return unixNanos, ok
 }
+
+// Doubt says why the Parser has refused what looked like a time, or is empty.
+func (p *Parser) Doubt() string { return p.doubt }
 
 func (p *Parser) readSources(unit []byte, r *reading) bool {
 	for i, s := range p.sources {

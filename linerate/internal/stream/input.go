@@ -103,6 +103,20 @@ func (in *Input) read(ctx context.Context, space []byte, timeout time.Duration) 
 	return err
 }
 
+// bufferSize goes from a few megabytes straight to what the largest usual window
+// needs. Pages that are never touched cost nothing, but each outgrown buffer
+// would stay in memory for a while.
+func bufferSize(need int64) int64 {
+	const small, large = 3 << 20, 66 << 20
+	if need <= small {
+		return 2 * need
+	}
+	if need <= large/4*3 {
+		return large
+	}
+	return 2 * need
+}
+
 // makeSpace returns room for one read. It moves the window down only when that
 // frees a fair part of what it moves, so a long line is not copied over and over.
 func (in *Input) makeSpace() []byte {
@@ -117,7 +131,7 @@ func (in *Input) makeSpace() []byte {
 	need, have := int64(len(kept))+size, int64(len(in.buf))
 	full := in.End-in.base+size > have
 	if full && need > have/4*3 {
-		in.buf = make([]byte, 2*need)
+		in.buf = make([]byte, bufferSize(need))
 	}
 	if full || in.Start-in.base >= int64(len(kept)) {
 		copy(in.buf, kept)
