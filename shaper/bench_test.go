@@ -1,9 +1,13 @@
 package shaper_test
 
 import (
+	"strconv"
 	"testing"
+	"time"
 
 	"golang.org/x/time/rate"
+
+	"github.com/throttle/throttle/shaper"
 )
 
 func BenchmarkAllow(b *testing.B) {
@@ -20,5 +24,27 @@ func BenchmarkAllow(b *testing.B) {
 				l.Allow()
 			}
 		})
+	}
+}
+
+func BenchmarkKeyedAllow(b *testing.B) {
+	keys := make([]string, 1<<17)
+	for i := range keys {
+		keys[i] = "client-" + strconv.Itoa(i)
+	}
+	for name, limit := range map[string]string{"allowing": "1000000/min,token", "refusing": "5/min,token"} {
+		b.Run(name, func(b *testing.B) {
+			k, random := must(shaper.NewKeyed(limits(limit)[0])), seeded(1)
+			for b.Loop() {
+				k.Allow(keys[random.Uint32()%uint32(len(keys))])
+			}
+		})
+	}
+}
+
+func BenchmarkHandle(b *testing.B) {
+	s := must(shaper.NewTokenBucket(1e9, time.Second, func(int) {}, nil))
+	for b.Loop() {
+		s.Handle(1)
 	}
 }

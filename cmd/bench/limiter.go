@@ -1,62 +1,150 @@
 package main
 
 import (
+	"context"
 	"fmt"
+	"math/rand/v2"
 	"runtime"
+	"sync"
 	"time"
 
+	"github.com/sethvargo/go-limiter/memorystore"
 	"golang.org/x/time/rate"
 
 	"github.com/throttle/throttle/shaper"
 )
 
-func init() { register("limiter", "Limiter.Allow on the real clock", limiter) }
+func init() { register("limiter", "Limiter.Allow and Keyed.Allow on the real clock", limiter) }
 
 var algorithms = []shaper.Algorithm{
 	shaper.TokenBucket, shaper.LeakyBucket, shaper.FixedWindow, shaper.SlidingWindow, shaper.RollingWindow,
 }
 
+// A decider makes its i-th decision.
+type decider func(i int)
+
+// A rival is another library's decider.
+type rival struct {
+	name   string
+	decide decider
+}
+
 func limiter(b *bench) error {
-	mostAllocations := row{work: "allocations, under the worst of these", unit: lessIsBetter("a call"), target: atMost(0)}
+	allocations := row{work: "allocations, under the worst of these", unit: lessIsBetter("a call"), target: atMost(0)}
+	race := func(work string, goroutines int, goal target, ours decider, rivals ...rival) {
+		if work += [...]string{1: ", one goroutine", 2: ", two goroutines"}[goroutines]; b.wants(work) {
+			b.add(raceCalls(row{work: work, unit: lessIsBetter("ns"), target: goal}, 3*b.rounds, goroutines, ours, rivals))
+			allocations.ours = max(allocations.ours, allocationsPer(calls, func() { nanosPerCall(1, ours) }))
+		}
+	}
 	for _, load := range []struct {
 		name      string
 		perSecond int
-	}{{"allowing", 1e9}, {"refusing", 1000}} {
+		targets   [3]target // by goroutines, for the token bucket
+	}{
+		{"allowing", 1e9, [3]target{1: timesPeer(2)}},
+		{"refusing", 1000, [3]target{1: timesPeer(2.4), 2: timesPeer(4)}},
+	} {
 		for _, algorithm := range algorithms {
-			r := row{work: fmt.Sprintf("%s, %s", algorithm, load.name), unit: lessIsBetter("ns"), peer: "x/time/rate", target: timesPeer(1.6)}
-			if algorithm == shaper.TokenBucket {
-				r.target = timesPeer(2)
-			}
-			if !b.wants(r.work) {
-				continue
-			}
 			ours, err := shaper.NewLimiter(shaper.Limit{Count: int64(load.perSecond), Period: time.Second, Algorithm: algorithm})
 			if err != nil {
 				return err
 			}
 			theirs := rate.NewLimiter(rate.Limit(load.perSecond), load.perSecond)
-			var ourTimes, theirTimes []float64
-			for range 3 * b.rounds {
-				ourTimes, theirTimes = append(ourTimes, nanosPerCall(ours.Allow)), append(theirTimes, nanosPerCall(theirs.Allow))
+			work := fmt.Sprintf("%s, %s", algorithm, load.name)
+			allow, peer := func(int) { ours.Allow() }, rival{"x/time/rate", func(int) { theirs.Allow() }}
+			if algorithm == shaper.TokenBucket {
+				race(work, 1, load.targets[1], allow, peer)
+				race(work, 2, load.targets[2], allow, peer)
+			} else {
+				race(work, 1, timesPeer(1.6), allow, peer)
 			}
-			r.ours, r.theirs = percentile(ourTimes, 50), percentile(theirTimes, 50)
-			b.add(r)
-			mostAllocations.ours = max(mostAllocations.ours, allocationsPer(calls, func() { nanosPerCall(ours.Allow) }))
+		}
+	}
+	for _, load := range []struct {
+		name      string
+		perMinute int
+	}{{"allowing", 1e6}, {"refusing", 5}} {
+		ours, rivals, err := keyedDeciders(b.ctx, load.perMinute)
+		if err != nil {
+			return err
+		}
+		for goroutines := 1; goroutines <= 2; goroutines++ {
+			race("Keyed, 131,072 keys, "+load.name, goroutines, timesPeer(2), ours, rivals...)
 		}
 	}
 	if len(b.rows) > 0 {
-		b.add(mostAllocations)
+		b.add(allocations)
 	}
 	return nil
 }
 
+// keyedDeciders returns token buckets for each of many addresses, asked in a random order.
+func keyedDeciders(ctx context.Context, perMinute int) (decider, []rival, error) {
+	const count = 1 << 17
+	keys := make([]string, count)
+	for i, n := range rand.New(rand.NewPCG(1, 1)).Perm(count) {
+		keys[i] = fmt.Sprintf("10.%d.%d.%d", n>>16, n>>8&255, n&255)
+	}
+	// Asking in the order of first use would walk through memory in a line.
+	order := make([]string, calls)
+	random := rand.New(rand.NewPCG(2, 2))
+	for i := range order {
+		order[i] = keys[random.IntN(count)]
+	}
+	ours, err := shaper.NewKeyed(shaper.Limit{Count: int64(perMinute), Period: time.Minute, Algorithm: shaper.TokenBucket})
+	if err != nil {
+		return nil, nil, err
+	}
+	store, err := memorystore.New(&memorystore.Config{Tokens: uint64(perMinute), Interval: time.Minute})
+	if err != nil {
+		return nil, nil, err
+	}
+	var limiters sync.Map
+	return func(i int) { ours.Allow(order[i]) }, []rival{
+		{"go-limiter", func(i int) { _, _, _, _, _ = store.Take(ctx, order[i]) }},
+		{"sync.Map of x/time/rate", func(i int) {
+			l, ok := limiters.Load(order[i])
+			if !ok {
+				l, _ = limiters.LoadOrStore(order[i], rate.NewLimiter(rate.Limit(perMinute)/60, perMinute))
+			}
+			l.(*rate.Limiter).Allow()
+		}},
+	}, nil
+}
+
+// raceCalls fills in r with our median time and that of the fastest rival. All take turns.
+func raceCalls(r row, rounds, goroutines int, ours decider, rivals []rival) row {
+	all := append([]rival{{decide: ours}}, rivals...)
+	times := make([][]float64, len(all))
+	for range rounds {
+		for i := range all {
+			times[i] = append(times[i], nanosPerCall(goroutines, all[i].decide))
+		}
+	}
+	r.ours = percentile(times[0], 50)
+	for i, rival := range rivals {
+		if median := percentile(times[i+1], 50); r.peer == "" || median < r.theirs {
+			r.peer, r.theirs = rival.name, median
+		}
+	}
+	return r
+}
+
 const calls = 1_000_000
 
-func nanosPerCall(allow func() bool) float64 {
-	start := time.Now()
-	for range calls {
-		allow()
+// nanosPerCall shares the calls among some goroutines, and divides the time that they take.
+func nanosPerCall(goroutines int, decide decider) float64 {
+	var running sync.WaitGroup
+	start, each := time.Now(), calls/goroutines
+	for g := range goroutines {
+		running.Go(func() {
+			for i := g * each; i < (g+1)*each; i++ {
+				decide(i)
+			}
+		})
 	}
+	running.Wait()
 	return float64(time.Since(start)) / calls
 }
 

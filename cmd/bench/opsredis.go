@@ -111,7 +111,7 @@ func (r *redisServer) allowRate(name string, perSecond int64) (float64, error) {
 	if err != nil {
 		return 0, err
 	}
-	nanos := nanosPerCall(limiter.Allow)
+	nanos := nanosPerCall(1, func(int) { limiter.Allow() })
 	return 1e9 / nanos, cmp.Or(limiter.Close(), away)
 }
 
