@@ -34,9 +34,9 @@ func BenchmarkKeyedAllow(b *testing.B) {
 	}
 	for name, limit := range map[string]string{"allowing": "1000000/min,token", "refusing": "5/min,token"} {
 		b.Run(name, func(b *testing.B) {
-			k, random := must(shaper.NewKeyed(limits(limit)[0])), seeded(1)
-			for b.Loop() {
-				k.Allow(keys[random.Uint32()%uint32(len(keys))])
+			k := must(shaper.NewKeyed(limits(limit)[0]))
+			for i := 0; b.Loop(); i++ {
+				k.Allow(keys[i&(1<<17-1)])
 			}
 		})
 	}

@@ -64,8 +64,7 @@ func (f *forecast) leave(place *list.Element, passed bool) {
 	}
 }
 
-// waitable is what a line waits for. Its methods are those of a [limitSet], and
-// Current returns the limits to charge.
+// waitable is the part of a [limitSet] that a line needs.
 type waitable interface {
 	Current() algorithm.Limits
 	Snapshot() algorithm.Limits
@@ -140,8 +139,3 @@ func until(due, now instant) time.Duration {
 	}
 	return max(0, due-now)
 }
-
-// wholeSet makes a limitSet waitable.
-type wholeSet struct{ limitSet }
-
-func (s wholeSet) Current() algorithm.Limits { return s.limitSet }

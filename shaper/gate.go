@@ -25,6 +25,8 @@ func (g *gate) Now() instant { return g.clock.now() }
 type limitSet interface {
 	algorithm.Limits
 
+	// Current returns what to charge, with no wrapper in between.
+	Current() algorithm.Limits
 	// Prepare fetches credit for a cost that will not wait, and returns the time
 	// to judge it at.
 	Prepare(c Cost, now instant) instant
@@ -71,6 +73,7 @@ func newLocalSet(list Limits, d defaults, now instant) (*localSet, error) {
 	return s, nil
 }
 
+func (s *localSet) Current() algorithm.Limits           { return &s.Set }
 func (s *localSet) Prepare(_ Cost, now instant) instant { return now }
 func (s *localSet) Rules() *algorithm.Rules             { return s.Set.Rules }
 func (s *localSet) Snapshot() algorithm.Limits          { return s.Clone() }

@@ -46,7 +46,7 @@ type keyedShard struct {
 }
 
 // keyedShards is the number of shards, unless there are too few keys to spread evenly.
-const keyedShards = 32
+const keyedShards = 16
 
 // NewKeyed returns a Keyed that gives each key limit. It takes the options of [NewLimiter].
 func NewKeyed(limit Limit, options ...Option) (*Keyed, error) {
@@ -74,7 +74,7 @@ func NewKeyedFrom(config Config) (*Keyed, error) {
 	}
 	k.shards = make([]keyedShard, shards)
 	for i := range k.shards {
-		k.shards[i].init(k.clock, most)
+		k.shards[i].init(k.clock, most, keepAtRest/shards)
 	}
 	for name, rules := range classes {
 		k.shardOf(name).keys.AddClass(name, rules)
@@ -92,7 +92,7 @@ func NewKeyedFrom(config Config) (*Keyed, error) {
 	return k, nil
 }
 
-func (s *keyedShard) init(c *clock, most int) {
+func (s *keyedShard) init(c *clock, most, keepAtRest int) {
 	s.gate.clock = c
 	s.lines = map[uint64]*line{}
 	s.keys = fairqueue.NewTable[struct{}](most, keepAtRest)
@@ -109,12 +109,12 @@ func (k *Keyed) Allow(key string) Decision { return k.AllowN(key, 1) }
 
 // AllowN is Allow for n at once. It refuses while others Wait for this key.
 func (k *Keyed) AllowN(key string, n int) Decision {
+	now := k.clock.now()
 	hash := maphash.String(k.seed, key)
 	if k.shared != nil {
 		return k.decideShared(key, hash, n)
 	}
 	s := k.shardOf(hash)
-	now := k.clock.now()
 	s.gate.Lock()
 	d := s.decide(hash, n, now)
 	s.gate.Unlock()
@@ -132,13 +132,13 @@ func (s *keyedShard) decide(hash uint64, n int, now instant) (d Decision) {
 			return Decision{RetryAfter: max(1, l.next(keyLimits{s, hash}, c, now))}
 		}
 	}
-	switch due := algorithm.Admit(set, c, algorithm.NoWait, now, now); {
-	case due <= now:
-		d.OK = true
-	case due == Never:
-		d.RetryAfter = Never
-	default:
-		d.RetryAfter = until(set.Due(c, algorithm.Wait, now, now), now)
+	due := Never
+	if !set.Oversize(c) {
+		due = algorithm.Admit(set, c, algorithm.Wait, now, now) // Wait, to learn when
+	}
+	d.OK, d.RetryAfter = due <= now, until(due, now)
+	if !d.OK && n == 1 {
+		return d // so none remains
 	}
 	d.Remaining = limit.Least(set.Room(algorithm.NoWait, now, now))
 	return d

@@ -93,7 +93,7 @@ func (l *Limiter) allow(now instant, n int) bool {
 		now = l.limits.Prepare(c, now)
 	}
 	open := !l.gate.closed && l.line.waiters == 0
-	ok := open && algorithm.Admit(l.limits, c, algorithm.NoWait, now, now) <= now
+	ok := open && algorithm.Admit(l.limits.Current(), c, algorithm.NoWait, now, now) <= now
 	if !ok && open && n == 1 && l.remembers {
 		l.notBefore.Store(int64(l.limits.Due(c, algorithm.Wait, now, now)))
 	}
@@ -114,7 +114,7 @@ func (l *Limiter) Wait(ctx context.Context, n int) error {
 	}
 	l.gate.Lock()
 	defer l.gate.Unlock()
-	return l.line.waitFor(ctx, wholeSet{l.limits}, n)
+	return l.line.waitFor(ctx, l.limits, n)
 }
 
 // Next says how long it is until AllowN(n) would succeed, if nobody else comes
@@ -133,7 +133,7 @@ func (l *Limiter) next(now instant, n int) time.Duration {
 	if n < 0 || l.gate.closed || l.limits.Rules().Oversize(c) {
 		return Never
 	}
-	return l.line.next(wholeSet{l.limits}, c, now)
+	return l.line.next(l.limits, c, now)
 }
 
 // Limits returns the limits in force, with every default written out.

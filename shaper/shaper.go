@@ -126,7 +126,7 @@ func (s *Shaper[T]) openLimits() error {
 func (s *Shaper[T]) limitsChanged() {
 	total := s.limits.Rules()
 	s.keys.SizeQueues(func(own Limits) Cost { return s.config.queueSize(own, total.Limits) })
-	s.keys.Total = s.limits
+	s.keys.Total = s.limits.Current()
 	if len(total.List) == 0 && s.config.Sharing.Store == nil {
 		s.keys.Total = nil
 	}

@@ -64,13 +64,17 @@ func limiter(b *bench) error {
 	for _, load := range []struct {
 		name      string
 		perMinute int
-	}{{"allowing", 1e6}, {"refusing", 5}} {
-		ours, rivals, err := keyedDeciders(b.ctx, load.perMinute)
+		shuffled  bool
+	}{
+		{"in turn, allowing", 1e6, false}, {"in turn, refusing", 5, false},
+		{"at random, allowing", 1e6, true}, {"at random, refusing", 5, true},
+	} {
+		ours, rivals, err := keyedDeciders(b.ctx, load.perMinute, load.shuffled)
 		if err != nil {
 			return err
 		}
 		for goroutines := 1; goroutines <= 2; goroutines++ {
-			race("Keyed, 131,072 keys, "+load.name, goroutines, timesPeer(2), ours, rivals...)
+			race("Keyed, 131,072 keys "+load.name, goroutines, timesPeer(2), ours, rivals...)
 		}
 	}
 	if len(b.rows) > 0 {
@@ -79,18 +83,21 @@ func limiter(b *bench) error {
 	return nil
 }
 
-// keyedDeciders returns token buckets for each of many addresses, asked in a random order.
-func keyedDeciders(ctx context.Context, perMinute int) (decider, []rival, error) {
+// keyedDeciders returns token buckets for each of many addresses. Asked in turn,
+// they are visited in the order of their allocation, which the processor can prefetch.
+func keyedDeciders(ctx context.Context, perMinute int, shuffled bool) (decider, []rival, error) {
 	const count = 1 << 17
 	keys := make([]string, count)
 	for i, n := range rand.New(rand.NewPCG(1, 1)).Perm(count) {
 		keys[i] = fmt.Sprintf("10.%d.%d.%d", n>>16, n>>8&255, n&255)
 	}
-	// Asking in the order of first use would walk through memory in a line.
 	order := make([]string, calls)
 	random := rand.New(rand.NewPCG(2, 2))
 	for i := range order {
-		order[i] = keys[random.IntN(count)]
+		order[i] = keys[i%count]
+		if shuffled {
+			order[i] = keys[random.IntN(count)]
+		}
 	}
 	ours, err := shaper.NewKeyed(shaper.Limit{Count: int64(perMinute), Period: time.Minute, Algorithm: shaper.TokenBucket})
 	if err != nil {

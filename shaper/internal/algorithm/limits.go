@@ -31,6 +31,18 @@ type Limits interface {
 // Admit is the one decision: it charges c if it fits between from and now. It
 // returns when c fits, so a result after now is a refusal.
 func Admit(l Limits, c limit.Cost, m Mode, from, now Instant) Instant {
+	if s, ok := l.(*Set); ok && len(s.List) == 1 && from == now {
+		// The usual case has nothing to keep in step, so it takes one pass.
+		r := &s.List[0]
+		n := c.In(r.Measure)
+		if !r.fits(r.Advance(&s.first, now), n, m) {
+			return r.due(&s.first, n, m, now)
+		}
+		if n > 0 {
+			r.charge(&s.first, n)
+		}
+		return now
+	}
 	for {
 		due := l.Due(c, m, from, now)
 		if due > now {

@@ -94,6 +94,20 @@ func (r *Rule) Level(n int64, m Mode) int64 {
 	return -1
 }
 
+func (r *Rule) fits(load, n int64, m Mode) bool { return load <= r.Level(n, m) || n <= 0 }
+
+// due says when n, which does not fit now, is worth offering again.
+func (r *Rule) due(s *State, n int64, m Mode, now Instant) Instant {
+	switch level := r.Level(n, m); {
+	case level < 0:
+		return Never
+	case m == NoWait:
+		return now + 1 // nobody waits, so spare the arithmetic
+	default:
+		return r.FallsTo(s, level)
+	}
+}
+
 // charge adds n to a state that has been advanced.
 func (r *Rule) charge(s *State, n int64) {
 	if n > r.Capacity {

@@ -71,17 +71,9 @@ func (s *Set) Due(c limit.Cost, m Mode, from, now Instant) Instant {
 	due := from
 	for i := range s.List {
 		r, state := &s.List[i], s.State(i)
-		load := r.Advance(state, r.JudgedAt(from, now))
-		n := c.In(r.Measure)
-		if level := r.Level(n, m); load > level && n > 0 {
-			switch {
-			case level < 0:
-				return Never
-			case m == NoWait:
-				due = now + 1 // nobody waits, so spare the arithmetic
-			default:
-				due = max(due, r.FallsTo(state, level))
-			}
+		load, n := r.Advance(state, r.JudgedAt(from, now)), c.In(r.Measure)
+		if !r.fits(load, n, m) {
+			due = max(due, r.due(state, n, m, now))
 		}
 	}
 	return due

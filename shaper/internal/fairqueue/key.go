@@ -9,11 +9,11 @@ import (
 
 // A Key is one key's limits and queue.
 type Key[T any] struct {
-	hash    uint64
+	class   *class[T]
+	backlog *backlog[T]   // nil unless units wait
 	extra   *extra        // nil for most keys
 	lag     time.Duration // how far its own clock is behind the table's
-	backlog *backlog[T]   // nil unless units wait
-	class   *class[T]
+	hash    uint64        // beside set, so that a lookup brings both into the cache
 	set     algorithm.Set
 }
 
