@@ -3,7 +3,7 @@ package fairqueue
 // An index finds a Key by its hash, by linear probing. For a million keys it
 // takes a third of a map's memory, and a lookup touches one slot and one Key.
 type index[T any] struct {
-	slots  []slot // a power of two, at most half full
+	slots  []slot // a power of two, at most two thirds full
 	chunks []*[chunkSize]Key[T]
 	len    int
 	warmed int64 // keeps the compiler from dropping the loads in prefetch
@@ -47,7 +47,7 @@ func (x *index[T]) add(hash uint64) *Key[T] {
 	}
 	x.len++
 	// While the table is small, room to spare saves most second probes.
-	if min(8*x.len, max(2*x.len, 1<<13)) > len(x.slots) {
+	if min(8*x.len, max(3*x.len/2, 1<<12)) > len(x.slots) {
 		x.grow()
 	}
 	k := x.key(uint32(x.len))

@@ -19,6 +19,7 @@ type Table[T any] struct {
 	index            index[T]
 	// rests ranks each key by the earliest that it may be at rest.
 	rests heap.Heap[*Key[T]]
+	turn  int // the number of the key that findRested last tried first
 
 	standard class[T]             // of the keys that have no limits of their own
 	classes  map[uint64]*class[T] // by the hash of their name
@@ -125,6 +126,14 @@ func (t *Table[T]) allocate(hash uint64, now Instant) *Key[T] {
 
 // findRested returns a key that is as good as new, if there is one.
 func (t *Table[T]) findRested(now Instant) *Key[T] {
+	// Where most keys rest, the next in turn will do, and the heap is spared.
+	t.turn++
+	if t.turn > t.index.len {
+		t.turn = 1
+	}
+	if k := t.index.key(uint32(t.turn)); k.backlog == nil && t.Own(k).RestsAt() <= now {
+		return k
+	}
 	for t.rests.Len() > 0 && Instant(t.rests.Top().Rank) <= now {
 		k := t.rests.Top().Value
 		if k.Waiting() {

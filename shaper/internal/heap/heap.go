@@ -47,7 +47,7 @@ func (h *Heap[V]) Push(rank int64, value V) {
 	e := h.entries
 	for i := len(e) - 1; i > 0; {
 		parent := (i - 1) / arity
-		if !h.less(&e[i], &e[parent]) {
+		if e[i].Rank > e[parent].Rank || !h.less(&e[i], &e[parent]) {
 			break
 		}
 		e[i], e[parent] = e[parent], e[i]
@@ -75,10 +75,11 @@ func (h *Heap[V]) Rerank(rank int64) {
 func (h *Heap[V]) siftDown() {
 	e := h.entries
 	for i, first := 0, 1; first < len(e); first = i*arity + 1 {
-		least := first
+		least, rank := first, e[first].Rank
 		for child := first + 1; child < min(first+arity, len(e)); child++ {
-			if h.less(&e[child], &e[least]) {
-				least = child
+			// This is less, written out: the call would not be inlined.
+			if r := e[child].Rank; r < rank || r == rank && h.Before != nil && h.Before(&e[child].Value, &e[least].Value) {
+				least, rank = child, r
 			}
 		}
 		if !h.less(&e[least], &e[i]) {
