@@ -111,9 +111,10 @@ func (s *sharedSet) Prepare(c Cost, _ instant) instant {
 	return s.leased.Fetch(c, now)
 }
 
-func (s *sharedSet) Rules() *algorithm.Rules { return s.rules }
-func (s *sharedSet) Err() error              { return s.client.Err() }
-func (s *sharedSet) Close()                  { s.client.Close() }
+func (s *sharedSet) Current() algorithm.Limits { return s }
+func (s *sharedSet) Rules() *algorithm.Rules   { return s.rules }
+func (s *sharedSet) Err() error                { return s.client.Err() }
+func (s *sharedSet) Close()                    { s.client.Close() }
 
 func (s *sharedSet) Snapshot() algorithm.Limits {
 	if !s.inUse {
