@@ -92,17 +92,17 @@ func (d *Driver[T]) HandleBatchAt(times []int64, units []T) { d.handleBatch(unit
 func (d *Driver[T]) Sent(cost Cost) {
 	d.gate.Lock()
 	defer d.gate.Unlock()
+	d.openWindow()
 	d.counts.sent = d.counts.sent.Plus(cost)
-	d.windowOpened()
 }
 
 // Lost counts as dropped what was given to Forward but did not reach the output.
 func (d *Driver[T]) Lost(cost Cost, why Reason) {
 	d.gate.Lock()
 	defer d.gate.Unlock()
+	d.openWindow()
 	d.counts.lost = d.counts.lost.Plus(cost)
 	d.counts.byReason[why] += cost.Units
-	d.windowOpened()
 }
 
 // windowRoom is how many more units may pass before some are Sent or Lost.
@@ -113,8 +113,10 @@ func (s *Shaper[T]) windowRoom() int64 {
 	return max(0, int64(s.driver.Window)-s.counts.unconfirmed())
 }
 
-func (d *Driver[T]) windowOpened() {
-	if d.driver.Window > 0 {
+// openWindow wakes what a full window has held back. That time is not made good.
+func (d *Driver[T]) openWindow() {
+	if d.windowRoom() == 0 {
+		d.queue.Postpone(d.now())
 		d.line.sleeper.Wake()
 	}
 }

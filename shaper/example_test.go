@@ -3,7 +3,10 @@ package shaper_test
 import (
 	"context"
 	"fmt"
+	"io"
 	"log"
+	"os"
+	"strings"
 	"time"
 
 	"github.com/throttle/throttle/shaper"
@@ -80,6 +83,18 @@ func ExampleLimiter() {
 	now := time.Now()
 	fmt.Println(l.AllowAt(now, 2), l.AllowAt(now, 1), l.NextAt(now, 1))
 	// Output: true false 6s
+}
+
+func ExampleNewWriter() {
+	limiter, err := shaper.NewLimiter(shaper.Limit{Count: 500, Period: time.Second, Measure: shaper.Bytes})
+	if err != nil {
+		log.Fatal(err)
+	}
+	slow := shaper.NewWriter(context.Background(), os.Stdout, limiter)
+	if _, err := io.Copy(slow, strings.NewReader("a byte every 2 ms\n")); err != nil {
+		log.Fatal(err)
+	}
+	// Output: a byte every 2 ms
 }
 
 func ExampleParseLimit() {

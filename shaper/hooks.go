@@ -7,6 +7,7 @@ import (
 	"reflect"
 	"unsafe"
 
+	"github.com/throttle/throttle/shaper/bytepool"
 	"github.com/throttle/throttle/shaper/internal/fairqueue"
 )
 
@@ -96,7 +97,7 @@ func (h *Hooks[T]) setDefaults() {
 			return unit
 		}
 		if h.Size == nil {
-			h.Size = func(unit T) int64 { return int64(len(*asBytes(&unit))) }
+			h.Size = func(unit T) int64 { return bytepool.Size(len(*asBytes(&unit))) }
 		}
 	}
 }

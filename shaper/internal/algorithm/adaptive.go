@@ -1,6 +1,7 @@
 package algorithm
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/throttle/throttle/shaper/internal/arith"
@@ -9,9 +10,9 @@ import (
 
 // Rates in this file are in units a second.
 const (
-	// A success adds this share of the pace at which refusals began, so that
-	// about 20 successes undo a halving and one try in 20 is refused.
-	increaseShare = 1.0 / 40
+	// A success adds this share of the guessed limit, so that
+	// 16 successes undo a halving and about one try in 20 is refused.
+	increaseShare = 1.0 / 32
 	// maxIncrease keeps a fast pace from climbing far past the hidden limit
 	// before the first refusal comes back.
 	maxIncrease = 0.5
@@ -27,10 +28,14 @@ const (
 // multiplicative decrease as in TCP: a refusal halves it, and each success adds
 // a little. It spaces units evenly, and restricts nothing until the first refusal.
 type Pace struct {
-	rate      float64 // 0 while it restricts nothing
-	ceiling   float64 // the rate of the user's limits, where it stops restricting
-	peak      float64 // the pace at which refusals began
-	succeeded bool    // since the last cut
+	rate    float64 // 0 while it restricts nothing
+	ceiling float64 // the rate of the user's limits, where it stops restricting
+
+	// A cycle runs from one first refusal to the next. What it achieved is the
+	// best guess at the hidden limit, and is 0 until one has ended.
+	cycleStart Instant
+	successes  int
+	achieved   float64
 
 	now, last, cut Instant // the latest decision, unit and halving
 }
@@ -45,25 +50,29 @@ func (p *Pace) SlowDown(limits limit.List, started, now Instant) {
 	if i := limits.Shortest(limit.Units); i >= 0 {
 		p.ceiling = float64(limits[i].Count) / limits[i].Period.Seconds()
 	}
-	if p.rate == 0 {
-		p.rate, p.peak = p.ceiling, p.ceiling
+	if p.successes > 0 && now > p.cycleStart {
+		p.achieved = float64(p.successes) / (now - p.cycleStart).Seconds()
 	}
-	if p.succeeded {
-		// One lucky success in a row of refusals must not flatten the climb.
-		p.peak = max(p.rate, p.peak/2)
+	if p.successes > 0 || p.cycleStart == 0 {
+		p.cycleStart, p.successes = now, 0
 	}
-	p.rate = max(min(p.rate, p.ceiling)/2, min(minRate, p.ceiling/2))
-	p.succeeded = false
+	halved := min(cmp.Or(p.rate, p.ceiling), p.ceiling) / 2
+	p.rate = max(halved, min(minRate, p.ceiling/2))
 	p.cut, p.last = now, now
 }
 
 // SpeedUp raises the pace after a success.
 func (p *Pace) SpeedUp() {
+	p.successes++
 	if p.rate == 0 {
 		return
 	}
-	p.succeeded = true
-	p.rate += min(maxIncrease, max(p.peak, p.rate)*increaseShare)
+	// A server refuses until its window moves on, which halves the pace again
+	// and again. Once it relents, there is no need to climb from so far down.
+	if p.successes == 1 {
+		p.rate = max(p.rate, p.achieved/2)
+	}
+	p.rate += min(maxIncrease, max(cmp.Or(p.achieved, p.ceiling), p.rate)*increaseShare)
 	if p.rate >= p.ceiling {
 		p.rate = 0
 	}

@@ -148,6 +148,9 @@ func (q *Queue[T]) WakeAll(now Instant) {
 	}
 }
 
+// Postpone keeps the time before now from being caught up.
+func (q *Queue[T]) Postpone(now Instant) { q.schedule.wakeAt = max(q.schedule.wakeAt, now) }
+
 // SetClock tells k that its own clock shows at, while the queue's shows now.
 // Logs from several hosts have a clock for each.
 func (q *Queue[T]) SetClock(k *Key[T], at, now Instant) {

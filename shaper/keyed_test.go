@@ -1,0 +1,140 @@
+package shaper_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"runtime"
+	"strconv"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/throttle/throttle/shaper"
+)
+
+func keyed(text string, options ...shaper.Option) *shaper.Keyed {
+	return must(shaper.NewKeyed(limits(text)[0], options...))
+}
+
+// heapGrowth is how much more memory is in use after build, whose result it keeps alive.
+func heapGrowth[T any](build func() T) int64 {
+	var before, after runtime.MemStats
+	runtime.GC()
+	runtime.ReadMemStats(&before)
+	kept := build()
+	runtime.GC()
+	runtime.ReadMemStats(&after)
+	runtime.KeepAlive(kept)
+	return int64(after.HeapAlloc) - int64(before.HeapAlloc)
+}
+
+func TestKeyedDecidesAsALimiterForEachKey(t *testing.T) {
+	for seed, a := range algorithms {
+		synctest.Test(t, func(t *testing.T) {
+			// So small a table forgets and reuses its keys all the time.
+			const keys = 40
+			text, random := "5/s,"+a, seeded(seed)
+			k := must(shaper.NewKeyedFrom(shaper.Config{Limits: limits(text), MaxKeys: keys}))
+			models := map[string]*shaper.Limiter{}
+			for step := range 5000 {
+				key := strconv.Itoa(step/1000*1000 + random.IntN(keys))
+				if step%1000 == 0 {
+					time.Sleep(3 * time.Second)
+				}
+				if models[key] == nil {
+					models[key] = limiter(text)
+				}
+				n, model := 1+random.IntN(6), models[key]
+				want := shaper.Decision{OK: model.AllowN(n), Remaining: model.Remaining()}
+				if !want.OK {
+					want.RetryAfter = model.Next(n)
+				}
+				if got := k.AllowN(key, n); got != want {
+					t.Fatalf("%s, step %d, n %d: got %+v, want %+v", a, step, n, got, want)
+				}
+				time.Sleep(time.Duration(random.IntN(20)) * ms)
+			}
+		})
+	}
+}
+
+func TestKeyedForgetsRestedKeys(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		goroutines := runtime.NumGoroutine()
+		grown := heapGrowth(func() *shaper.Keyed {
+			k := keyed("5/s")
+			for i := range 100_000 {
+				if k.Allow(strconv.Itoa(i)); i%1000 == 0 {
+					time.Sleep(time.Second)
+				}
+			}
+			return k
+		})
+		if grown > 2<<20 || runtime.NumGoroutine() > goroutines {
+			t.Errorf("holds %d bytes and %d goroutines", grown, runtime.NumGoroutine()-goroutines)
+		}
+	})
+}
+
+func TestKeyedGivesSomeKeysTheirOwnLimit(t *testing.T) {
+	k := must(shaper.NewKeyedFrom(shaper.Config{
+		Limits: limits("1/h"), MaxKeys: 1,
+		LimitsFor: map[string][]shaper.Limit{"gold": limits("3/h"), "staff": nil},
+	}))
+	passed := map[string]int{}
+	for _, key := range []string{"first", "gold", "staff", "late", "later"} {
+		for range 10 {
+			if k.Allow(key).OK {
+				passed[key]++
+			}
+		}
+	}
+	shows(t, "in a full table", passed, "map[first:1 gold:3 late:1 staff:10]")
+}
+
+func TestKeyedWaitHoldsUpOnlyItsKey(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		k, start := keyed("10/s,leaky"), time.Now()
+		var waiters sync.WaitGroup
+		passed := make([]time.Duration, 4)
+		for i, key := range []string{"a", "a", "b", "a"} {
+			waiters.Go(func() {
+				equal(t, "error", k.Wait(t.Context(), key, 1), nil)
+				passed[i] = time.Since(start)
+			})
+			synctest.Wait()
+		}
+		equal(t, "behind the waiters", k.Allow("a"), shaper.Decision{RetryAfter: 300 * ms})
+		ctx, cancel := context.WithTimeout(t.Context(), 250*ms)
+		defer cancel()
+		equal(t, "too late", errors.Is(k.Wait(ctx, "a", 1), context.DeadlineExceeded), true)
+		equal(t, "at once", time.Since(start), 0)
+		waiters.Wait()
+		shows(t, "times", passed, "[0s 100ms 0s 200ms]")
+
+		time.AfterFunc(ms, func() { _ = k.Close() })
+		equal(t, "closed", k.Wait(t.Context(), "a", 1), shaper.ErrClosed)
+		equal(t, "closed", k.Allow("new"), shaper.Decision{RetryAfter: shaper.Never})
+	})
+}
+
+func TestKeyedIsExactUnderConcurrency(t *testing.T) {
+	k := keyed("5/day")
+	var passed atomic.Int64
+	var callers sync.WaitGroup
+	for range 4 {
+		callers.Go(func() {
+			for i := range 20_000 {
+				if k.Allow(fmt.Sprint(i % 5000)).OK {
+					passed.Add(1)
+				}
+			}
+		})
+	}
+	callers.Wait()
+	equal(t, "passed", passed.Load(), 5*5000)
+	equal(t, "allocations", testing.AllocsPerRun(100, func() { k.Allow("1") }), 0)
+}

@@ -1,0 +1,115 @@
+package shaper_test
+
+import (
+	"bytes"
+	"context"
+	"io"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/throttle/throttle/shaper"
+)
+
+// A meter is a destination that notes how much arrives in each tenth of a second.
+type meter struct {
+	start  time.Time
+	stall  time.Duration // of the first write
+	mu     sync.Mutex
+	data   []byte
+	tenths map[time.Duration]int
+}
+
+func newMeter() *meter { return &meter{start: time.Now(), tenths: map[time.Duration]int{}} }
+
+func (m *meter) Write(p []byte) (int, error) {
+	if m.stall > 0 {
+		time.Sleep(m.stall)
+		m.stall = 0
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.data = append(m.data, p...)
+	m.tenths[time.Since(m.start).Truncate(100*ms)] += len(p)
+	return len(p), nil
+}
+
+func (m *meter) busiest() (most int) {
+	for _, n := range m.tenths {
+		most = max(most, n)
+	}
+	return most
+}
+
+var copiers = map[string]func(context.Context, io.Writer, []byte, *shaper.Limiter) (int64, error){
+	"writer": func(ctx context.Context, dst io.Writer, data []byte, l *shaper.Limiter) (int64, error) {
+		n, err := shaper.NewWriter(ctx, dst, l).Write(data)
+		return int64(n), err
+	},
+	"reader": func(ctx context.Context, dst io.Writer, data []byte, l *shaper.Limiter) (int64, error) {
+		return io.Copy(dst, shaper.NewReader(ctx, bytes.NewReader(data), l))
+	},
+}
+
+func TestStreamsFlowEvenly(t *testing.T) {
+	data := bytes.Repeat([]byte("0123456"), 1e6)[:5e6]
+	for name, copier := range copiers {
+		for _, c := range []struct {
+			limit   string
+			takes   time.Duration
+			busiest int
+		}{
+			{"1MB/s", 4999 * ms, 100_000},
+			{"60MB/min", 4999 * ms, 100_000},
+			{"1MB/s,burst=500kB", 4500 * ms, 599_000},
+			{"unlimited", 0, 5e6},
+		} {
+			synctest.Test(t, func(t *testing.T) {
+				m := newMeter()
+				n, err := copier(t.Context(), m, data, limiter(c.limit))
+				if n != 5e6 || err != nil || !bytes.Equal(m.data, data) {
+					t.Errorf("%s at %s: copied %d, %v", name, c.limit, n, err)
+				}
+				equal(t, name+" at "+c.limit+" takes", time.Since(m.start), c.takes)
+				equal(t, name+" at "+c.limit+", busiest", m.busiest(), c.busiest)
+			})
+		}
+	}
+}
+
+func TestStreamsShareALimiter(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l, m := limiter("1MB/s"), newMeter()
+		var streams sync.WaitGroup
+		for _, copier := range copiers {
+			streams.Go(func() {
+				must(copier(t.Context(), m, make([]byte, 1e6), l))
+				equal(t, "each takes", time.Since(m.start).Round(100*ms), 2*time.Second)
+			})
+		}
+		streams.Wait()
+		equal(t, "busiest", m.busiest(), 100_000)
+	})
+}
+
+func TestAStalledWriteEarnsNoSecondBurst(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		m := newMeter()
+		m.stall = 10 * time.Second
+		must(copiers["writer"](t.Context(), m, make([]byte, 3e6), limiter("1MB/s,token")))
+		equal(t, "busiest", m.busiest(), 1_000_000+9_000+99_000)
+	})
+}
+
+func TestACancelledStreamSaysHowFarItGot(t *testing.T) {
+	for name, copier := range copiers {
+		synctest.Test(t, func(t *testing.T) {
+			m := newMeter()
+			n, err := copier(cancelAfter(t, 2500*ms), m, make([]byte, 100), limiter("1B/s"))
+			if err != context.Canceled || n != int64(len(m.data)) || n < 3 || n > 4 { //nolint:errorlint // it must be the context's own
+				t.Errorf("%s: %d, %v; %d arrived", name, n, err, len(m.data))
+			}
+		})
+	}
+}
