@@ -96,5 +96,8 @@ func (o *udpOptions) replyRules(requests udp.Rules) (udp.Rules, error) {
 	} else if len(r.Total) > 0 {
 		r.Key = func([]byte, udp.Datagram) []byte { return nil } // a total needs keys, and one will do
 	}
+	if err := r.Check(); err != nil {
+		return r, cli.Usage(err)
+	}
 	return r, checkLimits(r.Config)
 }

@@ -68,9 +68,6 @@ func (l *linkFlags) resolve() (udp.Link, error) {
 	if l.choosesSeed() {
 		l.link.Seed = uint64(rand.Uint32()) // short enough to type
 	}
-	if err := l.link.Check(); err != nil {
-		return l.link, cli.Usage(err)
-	}
 	return l.link, nil
 }
 

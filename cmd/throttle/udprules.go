@@ -84,6 +84,9 @@ func (o *datagramFlags) datagramRules() (rules udp.Rules, payloadKey *trial, err
 	if err := o.selectors.checkSeparator(); err != nil {
 		return rules, nil, err
 	}
+	if err := rules.Check(); err != nil {
+		return rules, nil, cli.Usage(err)
+	}
 	return rules, payloadKey, checkLimits(o.limits.config)
 }
 

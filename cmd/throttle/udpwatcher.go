@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strings"
 	"sync"
+	"syscall"
 	"time"
 
 	"github.com/throttle/throttle/cmd/throttle/internal/cli"
@@ -59,6 +60,7 @@ func (w *relayWatcher) drop(at time.Time, way udp.Direction, d udp.Datagram, why
 func (w *relayWatcher) trouble(err error) {
 	switch {
 	case errors.Is(err, udp.ErrSend) && w.quiet:
+	case errors.Is(err, syscall.EPIPE): // stdout's reader has left, which ends us without a word
 	case errors.Is(err, udp.ErrSessionsFull), errors.Is(err, udp.ErrNoPorts):
 		report.Notice("%v (see --max-sessions and --idle)", err)
 	default:

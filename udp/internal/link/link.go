@@ -8,6 +8,7 @@ import (
 	"errors"
 	"math/rand/v2"
 	"net/netip"
+	"sync"
 	"time"
 	"unsafe"
 
@@ -41,6 +42,8 @@ const (
 	// maxDelay is far above any real link's, and keeps sums from overflowing.
 	maxDelay = 24 * time.Hour
 
+	// slotMemory is a pointer in the heap, and the allocator's rounding of an entry.
+	slotMemory = 32
 	// flowMemory is about what an entry in a map of flows takes, spare room included.
 	flowMemory = 160
 )
@@ -68,6 +71,7 @@ type Link[T any] struct {
 
 	inFlight byDue[T]
 	latest   map[Flow]position // of each flow's last unit in flight; only with jitter
+	spares   sync.Pool         // of *entry[T], so that a steady stream makes no garbage
 	puts     uint64
 	memory   int64
 }
@@ -82,6 +86,7 @@ func New[T any](config Config, isReply bool) *Link[T] {
 		config:  config,
 		losses:  rand.New(rand.NewPCG(config.Seed, stream)),
 		jitters: rand.New(rand.NewPCG(config.Seed, stream+1)),
+		spares:  sync.Pool{New: func() any { return new(entry[T]) }},
 		latest:  map[Flow]position{},
 	}
 }
@@ -92,26 +97,24 @@ func (l *Link[T]) Lose() bool { return l.config.Loss > 0 && l.losses.Float64() <
 // Put adds a unit that enters the link at now and refers to so much memory. It
 // reports false if the link is full.
 func (l *Link[T]) Put(now time.Time, flow Flow, memory int64, unit T) bool {
-	e := entry[T]{unit: unit, flow: flow}
-	// Twice the entry, as a slice that grows has up to as much to spare.
-	e.memory = memory + 2*int64(unsafe.Sizeof(e))
+	memory += int64(unsafe.Sizeof(entry[T]{})) + slotMemory
 	if l.config.Jitter > 0 {
-		e.memory += flowMemory
+		memory += flowMemory
 	}
-	if l.memory+e.memory > MaxMemory {
+	if l.memory+memory > MaxMemory {
 		return false
 	}
-	l.memory += e.memory
+	l.memory += memory
 	l.puts++
-	e.position = position{due: now.Add(l.delay()), sequence: l.puts}
+	e := l.spares.Get().(*entry[T])
+	*e = entry[T]{position: position{due: now.Add(l.delay()), sequence: l.puts}, flow: flow, memory: memory, unit: unit}
 	if l.config.Jitter > 0 {
 		if ahead, ok := l.latest[flow]; ok && ahead.due.After(e.due) {
 			e.due = ahead.due
 		}
 		l.latest[flow] = e.position
 	}
-	l.inFlight = append(l.inFlight, e)
-	heap.Fix(&l.inFlight, len(l.inFlight)-1) // heap.Push would allocate
+	heap.Push(&l.inFlight, e)
 	return true
 }
 
@@ -136,13 +139,15 @@ func (l *Link[T]) Peek() T { return l.inFlight[0].unit }
 
 // Take removes the first unit, due or not. There must be one.
 func (l *Link[T]) Take() T {
-	e := l.inFlight[0]
-	heap.Pop(&l.inFlight)
+	e := heap.Pop(&l.inFlight).(*entry[T])
 	l.memory -= e.memory
 	if l.config.Jitter > 0 && l.latest[e.flow].sequence == e.sequence {
 		delete(l.latest, e.flow)
 	}
-	return e.unit
+	unit := e.unit
+	*e = entry[T]{}
+	l.spares.Put(e)
+	return unit
 }
 
 // Len returns the number of units in flight.
@@ -165,22 +170,22 @@ type entry[T any] struct {
 }
 
 // byDue is a [heap.Interface].
-type byDue[T any] []entry[T]
+type byDue[T any] []*entry[T]
 
 func (h *byDue[T]) Len() int      { return len(*h) }
 func (h *byDue[T]) Swap(i, j int) { (*h)[i], (*h)[j] = (*h)[j], (*h)[i] }
-func (h *byDue[T]) Push(e any)    { *h = append(*h, e.(entry[T])) }
+func (h *byDue[T]) Push(e any)    { *h = append(*h, e.(*entry[T])) }
 
 func (h *byDue[T]) Less(i, j int) bool {
-	a, b := &(*h)[i], &(*h)[j]
+	a, b := (*h)[i], (*h)[j]
 	order := a.due.Compare(b.due)
 	return order < 0 || order == 0 && a.sequence < b.sequence
 }
 
-// Pop returns nothing, because returning an entry would allocate.
 func (h *byDue[T]) Pop() any {
 	last := len(*h) - 1
-	clear((*h)[last:])
+	e := (*h)[last]
+	(*h)[last] = nil
 	*h = (*h)[:last]
-	return nil
+	return e
 }

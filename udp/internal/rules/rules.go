@@ -5,6 +5,7 @@ package rules
 import (
 	"errors"
 	"net/netip"
+	"slices"
 
 	"github.com/throttle/throttle/shaper"
 	"github.com/throttle/throttle/udp/internal/link"
@@ -48,9 +49,20 @@ func (r *Rules) Cost(size int) shaper.Cost {
 	return shaper.Cost{Units: 1, Bytes: int64(size + r.Overhead)}
 }
 
-func (r *Rules) check() error {
+// Check says what is wrong with the rules as rules for datagrams, if anything is.
+func (r *Rules) Check() error {
 	if r.Overhead < 0 || r.Overhead > MaxOverhead {
 		return errors.New("the overhead must be from 0 to 65535 bytes")
+	}
+	all := slices.Concat(r.Limits, r.Total, r.Sharing.Fallback)
+	for _, limits := range r.LimitsFor {
+		all = append(all, limits...)
+	}
+	for _, limits := range r.Networks {
+		all = append(all, limits...)
+	}
+	if shaper.Limits(all).Counts(shaper.Tokens) || r.Queue.Tokens > 0 {
+		return errors.New("a datagram has no tokens: limit the count, as in 100/s, or the bytes, as in 1MB/s")
 	}
 	return r.Link.Check()
 }
@@ -63,7 +75,7 @@ const scratchSize = 192
 // which gives a unit's datagram and the size of its payload. That may be more than
 // is at hand, as in a capture. Hand the Driver units from one goroutine at a time.
 func NewDriver[T any](r Rules, describe func(T) (d Datagram, size int), hooks shaper.Hooks[T], options shaper.DriverOptions[T]) (*shaper.Driver[T], error) {
-	if err := r.check(); err != nil {
+	if err := r.Check(); err != nil {
 		return nil, err
 	}
 	r, classOf, err := r.ExpandNetworks()
