@@ -217,6 +217,34 @@ func TestNoFrameIsLostOrChanged(t *testing.T) {
 	}
 }
 
+func TestFramesStayIntactWhileTheRingIsReused(t *testing.T) {
+	const frames = 2 * ringSize
+	file, packet := pcapOf(LinkRaw), ipPacket(client4, server4, "1234")
+	for i := range frames {
+		big.PutUint32(packet[len(packet)-4:], uint32(i))
+		file = appendWords(file, 1, uint32(i)*10_000, uint32(len(packet)), uint32(len(packet)))
+		file = append(file, packet...)
+	}
+	limited := limitedTo(t, "50000/s")
+	limited.Queue.Units = 100
+	got := filter(t, limited, file)
+	seen := make([]bool, frames)
+	for _, part := range [][]Frame{got.forwarded, got.dropped} {
+		previous := -1
+		for _, f := range part {
+			n := int(big.Uint32(f.Data[len(f.Data)-4:]))
+			if n <= previous || seen[n] {
+				t.Fatalf("frame %d comes after %d, or twice", n, previous)
+			}
+			previous = n
+			seen[n] = true
+		}
+	}
+	if slices.Contains(seen, false) || got.Forwarded.Units != int64(len(got.forwarded)) || len(got.forwarded) > frames/2+101 {
+		t.Errorf("%d forwarded and %d dropped of %d; %+v", len(got.forwarded), len(got.dropped), frames, got.Stats)
+	}
+}
+
 // The relay is a pipeline on the real clock, as package udp's tests show.
 func TestFilterDecidesAsTheRelayDoes(t *testing.T) {
 	for _, algorithm := range []string{"token", "leaky", "fixed", "sliding", "rolling"} {

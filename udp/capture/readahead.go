@@ -11,9 +11,10 @@ const (
 	batchFrames  = 1024
 	batchesAhead = 4
 
-	// ringSize holds the frames of a walk, the batches in the channel, and the
-	// one at each end of it. So a slot is never reused before its frame has retired.
-	ringSize = maxHeldFrames + (batchesAhead+2)*batchFrames
+	// ringSize holds the frames of a walk, those that its visitor may still use,
+	// the batches in the channel, and the one at each end of it. So the reader can
+	// never reach a slot that is in use.
+	ringSize = maxHeldFrames + (checkpointsKept+batchesAhead+2)*batchFrames
 )
 
 // A readAhead reads and decodes frames on a goroutine of its own. That uses a

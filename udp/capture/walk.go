@@ -18,6 +18,10 @@ const (
 	maxHeldBytes  = 16 << 20
 	maxHeldFrames = 1 << 14
 
+	// checkpointsKept is how many checkpoints a retired entry outlives, so that a
+	// visitor can go on working on it in the background.
+	checkpointsKept = 4
+
 	// idleAfter is how long the input must be silent to count as paused.
 	idleAfter = 200 * time.Millisecond
 )
@@ -63,7 +67,7 @@ type visitor interface {
 	// back in the file's, they run on from where they were.
 	arrive(at time.Time, e *entry)
 	// retire takes each frame in file order, once it and the datagram that it is
-	// part of have arrived. The entry is reused afterwards.
+	// part of have arrived. The entry is reused after checkpointsKept checkpoints.
 	retire(e *entry)
 	// idle says that the input has paused. It returns true to have the frames
 	// that are held for sorting arrive now.
@@ -107,14 +111,16 @@ func walk(ctx context.Context, r *Reader, v visitor, options walkOptions) (Summa
 }
 
 func (w *walker) addAll(ctx context.Context) error {
-	for {
+	var retired [checkpointsKept]uint64 // before each of the latest checkpoints
+	for i := 0; ; i++ {
+		retired[i%checkpointsKept] = w.retired
 		b := w.nextBatch(ctx)
+		w.input.retired.Store(retired[(i+1)%checkpointsKept])
 		for w.added < b.frames {
 			if err := w.add(w.input.entry(w.added)); err != nil {
 				return err
 			}
 		}
-		w.input.retired.Store(w.retired)
 		if errors.Is(b.err, io.EOF) {
 			return nil
 		} else if b.err != nil {
