@@ -71,7 +71,7 @@ type stderrWriter struct{}
 func (stderrWriter) Write(data []byte) (int, error) {
 	stderr.Lock()
 	defer stderr.Unlock()
-	return stderr.Writer.Write(data)
+	return stderr.Write(data)
 }
 
 // PrintLine prints a line on stderr as it stands. After a signal, it gives up on a stalled stderr.
