@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
+	"hash/maphash"
 	"slices"
 	"strconv"
 	"sync"
@@ -44,8 +45,9 @@ type summarizer struct {
 	ended   bool
 
 	mu     sync.Mutex
-	index  map[string]int // in counts
-	counts []keyCount     // in the order of their first drops
+	seed   maphash.Seed
+	counts map[uint64]int64 // by the hash of the key, which is how the limits know it too
+	keys   []string         // in the order of their first drops
 	bytes  int
 	timer  *time.Timer
 
@@ -53,16 +55,11 @@ type summarizer struct {
 	logTime, due int64
 }
 
-type keyCount struct {
-	key   string
-	count int64
-}
-
 func newSummarizer(p *Pipe) *summarizer {
 	if p.config.Summary == NoSummary {
 		return nil
 	}
-	return &summarizer{Pipe: p, index: map[string]int{}}
+	return &summarizer{Pipe: p, seed: maphash.MakeSeed(), counts: map[uint64]int64{}}
 }
 
 // watch extends the callbacks of a stage that writes from inside them.
@@ -118,18 +115,16 @@ func (m *summarizer) count(s span, why shaper.Reason) (full bool) {
 	if m.config.Key != nil {
 		key = m.config.Key(s.data)
 	}
+	hash := maphash.Bytes(m.seed, key)
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if i, ok := m.index[string(key)]; ok {
-		m.counts[i].count++
+	if m.counts[hash]++; len(m.counts) == len(m.keys) {
 		return false
 	}
-	if len(m.counts) == 0 {
+	if len(m.keys) == 0 {
 		m.startPeriod()
 	}
-	c := keyCount{string(key), 1}
-	m.index[c.key] = len(m.counts)
-	m.counts = append(m.counts, c)
+	m.keys = append(m.keys, string(key))
 	m.bytes += len(key) + summaryOverhead
 	return m.bytes > maxSummaryBytes && why != shaper.ReasonClosed // a stop must not wait for the output
 }
@@ -176,9 +171,9 @@ func (m *summarizer) write() {
 		return // only the input's last unit can lack its delimiter
 	}
 	m.mu.Lock()
-	counts := m.counts
-	m.counts, m.bytes, m.due = nil, 0, 0
-	clear(m.index)
+	keys, counts := m.keys, m.counts
+	m.keys, m.counts = nil, map[uint64]int64{}
+	m.bytes, m.due = 0, 0
 	if m.timer != nil {
 		m.timer.Stop()
 		m.timer = nil
@@ -186,12 +181,12 @@ func (m *summarizer) write() {
 	m.mu.Unlock()
 
 	var line []byte
-	for _, c := range counts {
+	for _, key := range keys {
 		line = line[:0]
 		if m.midUnit {
 			line, m.midUnit = append(line, m.delimiter), false
 		}
-		line = append(m.appendCount(line, c), m.delimiter)
+		line = append(m.appendCount(line, key, counts[maphash.String(m.seed, key)]), m.delimiter)
 		m.insert(line)
 	}
 	m.flush()
@@ -208,19 +203,19 @@ func (m *summarizer) end() {
 	m.write()
 }
 
-func (m *summarizer) appendCount(line []byte, c keyCount) []byte {
+func (m *summarizer) appendCount(line []byte, key string, count int64) []byte {
 	if m.config.Summary == JSONSummary {
-		key, _ := json.Marshal(escapeInvalid(c.key)) // a string never fails
-		return fmt.Appendf(line, `{"throttle":"dropped","key":%s,"count":%d}`, key, c.count)
+		quoted, _ := json.Marshal(escapeInvalid(key)) // a string never fails
+		return fmt.Appendf(line, `{"throttle":"dropped","key":%s,"count":%d}`, quoted, count)
 	}
-	line = fmt.Appendf(line, "throttle: dropped %d %s", c.count, m.config.noun())
-	if c.count != 1 {
+	line = fmt.Appendf(line, "throttle: dropped %d %s", count, m.config.noun())
+	if count != 1 {
 		line = append(line, 's')
 	}
 	if m.config.Key == nil {
 		return line
 	}
-	return strconv.AppendQuote(append(line, " of key "...), c.key)
+	return strconv.AppendQuote(append(line, " of key "...), key)
 }
 
 // escapeInvalid spells bytes that are not UTF-8 as \xNN. JSON has no way to

@@ -1,6 +1,9 @@
 package selector
 
-import "strings"
+import (
+	"bytes"
+	"strings"
+)
 
 // Join returns a Selector whose key is made of the keys of one or more parts,
 // as [AppendPart] joins them. A part that a unit lacks is empty, and the key is
@@ -24,6 +27,9 @@ func Join(parts ...*Selector) *Selector {
 func AppendPart(key []byte, i int, part []byte) []byte {
 	if i > 0 {
 		key = append(key, ',')
+	}
+	if bytes.IndexByte(part, ',') < 0 && bytes.IndexByte(part, '\\') < 0 {
+		return append(key, part...)
 	}
 	copied := 0
 	for j, c := range part {

@@ -14,6 +14,8 @@ var selections = []struct{ spec, separator, line, want string }{
 	{"field:3", " ", "a  b c ", "c"},
 	{"Field: 2", "", "ключ 値\u00a0x y", "値\u00a0x"},
 	{"field:3", "", "a b ", none},
+	{"field:6", "", " 1234567 é  - [a b] c\td e f g h i j k l m", "c"},
+	{"field:7", "", "12345678 2 3 4 5 6\n7 8 9 10 11 12", none},
 	{"field:1", "", "", none},
 	{"field:2", "", "a b\n\tat c", "b"},
 	{"field:3", "", "a b \n\tat c", none},
