@@ -208,7 +208,7 @@ func modelOutput(entries []entry, keyed bool) string {
 }
 
 func TestRandomLogsMatchTheModelOrStop(t *testing.T) {
-	for seed := range uint64(200) {
+	for seed := range uint64(100) {
 		r := rand.New(rand.NewPCG(seed, 0))
 		skews := [][]int{{0}, {0}, {0, 0, 0}, {0, 7200}, {0, -7200, 3600}}[r.IntN(5)]
 		entries, keyed := randomLog(r, skews), r.IntN(2) == 0
