@@ -1,11 +1,16 @@
 // Package shaper holds units (lines, bytes, datagrams, calls) to a rate.
 //
-// A [Limit] is a count over a period and one of five algorithms. Two types
-// apply limits. A [Limiter] answers "may I?" or blocks until the answer is
-// yes. A [Shaper] is handed the units themselves and passes each to a forward
-// or a drop callback; it adds keys, queues, drop policies and counts.
+// A [Limit] is a count over a period and one of five algorithms. To apply one:
 //
-// Both keep four promises:
+//   - A [Limiter] answers "may I?", or blocks until the answer is yes.
+//   - A [Keyed] does the same for each client, host or other key.
+//   - [NewReader] and [NewWriter] hold a stream of bytes to a Limiter.
+//   - A [Shaper] is handed the units themselves, and passes each to a forward or
+//     a drop callback. It adds queues, drop policies, fair shares and counts.
+//
+// Any of them can share its limits with other processes; see [Sharing].
+//
+// All keep four promises:
 //
 //   - The ceiling holds. In any interval T a bucket lets out at most
 //     burst + rate × T. A late wake-up may catch up 10 ms, no more.

@@ -151,10 +151,25 @@ func (c *Config) keyRules(d defaults, seed maphash.Seed) (*algorithm.Rules, map[
 	}
 	settings := c.algorithmOnly()
 	classes := make(map[uint64]*algorithm.Rules, len(c.LimitsFor))
+	// Thousands of keys are on a handful of plans. Sharing their rules keeps those in the cache.
+	type plan struct {
+		limits Limits
+		rules  *algorithm.Rules
+	}
+	byFirstLimit := map[Limit]plan{}
 	for name, list := range c.LimitsFor {
-		if classes[maphash.String(seed, name)], err = rules(settings.Fill(list)); err != nil {
-			return nil, nil, fmt.Errorf("for %q: %w", name, err)
+		if len(list) == 0 {
+			list = Limits{Unlimited()}
 		}
+		p := byFirstLimit[list[0]]
+		if !slices.Equal(p.limits, list) {
+			p.limits = list
+			if p.rules, err = rules(settings.Fill(list)); err != nil {
+				return nil, nil, fmt.Errorf("for %q: %w", name, err)
+			}
+			byFirstLimit[list[0]] = p
+		}
+		classes[maphash.String(seed, name)] = p.rules
 	}
 	return standard, classes, nil
 }
