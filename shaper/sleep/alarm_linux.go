@@ -37,10 +37,14 @@ func (a *alarm) close() {
 	}
 }
 
-// OnThread sleeps for d in the kernel, where nothing can wake it but a signal.
-// At a thousand sleeps a second, that costs far less than waking the runtime's
-// threads for each. It may return early.
+// OnThread sleeps for d, a millisecond or so, in the kernel. At a thousand
+// sleeps a second, that costs far less than waking the runtime's threads for each.
+//
+// The call is raw, so that the runtime takes the goroutine for a busy one, and
+// does not hand its processor to another thread each time. It can still be preempted.
 func OnThread(d time.Duration) {
-	span := syscall.NsecToTimespec(int64(d))
-	_ = syscall.Nanosleep(&span, nil)
+	left := syscall.NsecToTimespec(int64(d))
+	for errno := syscall.EINTR; errno == syscall.EINTR; {
+		_, _, errno = syscall.RawSyscall(syscall.SYS_NANOSLEEP, uintptr(unsafe.Pointer(&left)), uintptr(unsafe.Pointer(&left)), 0)
+	}
 }
