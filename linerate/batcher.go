@@ -27,39 +27,43 @@ func newBatcher(p *Pipe, hooks *shaper.Hooks[span]) *batcher {
 		p.unread.classes.attach(hooks)
 	}
 	c := &p.config
-	b := &batcher{Pipe: p}
+	b := &batcher{Pipe: p, batch: make([]span, 0, batchSize)}
 	b.reorders = (c.Key != nil || c.Pass != nil) && (!c.Drop || c.Shaping.Waits())
 	b.queues = b.reorders || c.queues()
 	return b
 }
 
 func (b *batcher) add(u unit) error {
-	s := b.span(u.start, u.end)
-	s.tokens = u.tokens
+	data, units := b.in.Bytes(u.start, u.end), int32(1)
 	switch {
-	case b.fitsNoDatagram(s.data): // dropped here, it costs no credit
+	case b.fitsNoDatagram(data): // dropped here, it costs no credit
 		b.handOver()
-		b.shaper.Discard(s, ReasonTooLong)
+		b.shaper.Discard(span{data: data, offset: u.start, tokens: u.tokens, units: 1}, ReasonTooLong)
 		b.in.Start = u.end
 		return nil
 	case b.config.Unit == Bytes:
-		s.units = int32(len(s.data))
+		units = int32(len(data))
 	case u.free:
-		s.units = 0
+		units = 0
 		// Behind a queue, a free unit has to take its turn.
 		if (!b.queues || u.start == 0) && !b.stopped.Load() {
 			b.handOver()
-			b.shaper.Bypass(s)
+			b.shaper.Bypass(span{data: data, offset: u.start})
 			b.in.Start = u.end
 			return nil
 		}
-	case b.reorders && s.data[len(s.data)-1] != b.delimiter:
+	case b.reorders && data[len(data)-1] != b.delimiter:
 		// It must leave last, or the next unit would run on from it.
 		b.handOver()
 		_ = b.shaper.Drain(context.Background()) // a stop empties the queue
 	}
-	s.class = class(len(b.batch))
-	if b.batch = append(b.batch, s); len(b.batch) == batchSize {
+	// Filled in place: building a span and then copying it is much slower.
+	place := len(b.batch)
+	b.batch = b.batch[:place+1]
+	s := &b.batch[place]
+	s.data = data
+	s.offset, s.tokens, s.units, s.class = u.start, u.tokens, units, class(place)
+	if len(b.batch) == batchSize {
 		b.handOver()
 	}
 	return nil

@@ -28,6 +28,11 @@ type allowance struct {
 	interval time.Duration // between two units, at the rate
 }
 
+// duration is how long some units take at the rate, up to unreadTime.
+func (a allowance) duration(units int64) time.Duration {
+	return time.Duration(min(float64(units)*float64(a.interval), float64(unreadTime)))
+}
+
 // allowanceOf takes the strictest of the count limits. Each allows what it lets
 // out at once, or unreadTime of its rate if that is more.
 func allowanceOf(limits []shaper.Limit) allowance {
@@ -191,14 +196,27 @@ func (g *unreadGate) awaitRoom(c class) bool {
 	for !g.cutOff {
 		before := g.units
 		g.look()
-		if room, a := g.room(c); room > 0 {
+		room, a := g.room(c)
+		if room > 0 {
 			return time.Since(start) < stallTime || g.chargeBacklog(before-g.units, start, room, a)
 		}
-		if !g.out.AwaitReader(time.Since(start), g.units == 1) {
+		if !g.pause(a, time.Since(start)) {
 			break
 		}
 	}
 	return false
+}
+
+// pause waits until the next look at the pipe. It looks several times in the
+// span that a stands for, so that a slow reader never runs dry, and less often
+// as a stall goes on. Waiting for the pipe to empty costs nothing at all.
+func (g *unreadGate) pause(a allowance, waited time.Duration) bool {
+	const shortest, longest = 20 * time.Microsecond, time.Second
+	d := max(shortest, a.duration(a.units)/8, min(waited/4, unreadTime+waited/64, longest))
+	if g.units == 1 || waited >= longest {
+		return g.out.AwaitEmpty(d)
+	}
+	return g.out.Sleep(d)
 }
 
 // chargeBacklog makes the units that a stalled reader has just taken count as
@@ -209,8 +227,7 @@ func (g *unreadGate) chargeBacklog(all int64, since time.Time, ofKey int64, a al
 	if g.config.Key == nil {
 		return true
 	}
-	rest := min(float64(ofKey-1)*float64(a.interval), float64(unreadTime))
-	return g.out.Sleep(time.Duration(rest))
+	return g.out.Sleep(a.duration(ofKey - 1))
 }
 
 // afterFlush waits for the reader to take a unit that must be alone in the

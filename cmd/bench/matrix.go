@@ -47,7 +47,7 @@ func matrix(b *bench) error {
 		heading = append(heading, algorithm.String())
 	}
 	lines, lagging := [][]string{heading}, 0
-	for _, t := range slices.Concat(pipeTrials(b), runTrials(b), datagramTrials(b)) {
+	for _, t := range slices.Concat(pipeTrials(b), outputTrials(b), runTrials(b), datagramTrials(b)) {
 		if !b.wants(t.mode + ", " + t.input) {
 			continue
 		}

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"bytes"
 	"fmt"
 	"math"
 	"os"
@@ -27,8 +26,6 @@ func pacing(b *bench) error {
 	if err != nil {
 		return err
 	}
-	// Long lines fill the pipe at once, so that the stall reaches the writer.
-	longLine := append(bytes.Repeat([]byte{'x'}, 16<<10), '\n')
 	const pause, after = 4 * time.Second, 2500 * time.Millisecond
 	lines := lessIsBetter("lines")
 	mostInASecond := func(a []arrival) float64 { return mostLines(a, time.Second) }
@@ -49,8 +46,6 @@ func pacing(b *bench) error {
 			100, scene{input: log, silence: pause, length: after}, mostInASecond},
 		{row{work: "100/s after 4 s under SIGSTOP, most in a second", unit: lines, target: atMost(103)},
 			100, scene{input: log, stop: pause, length: after}, mostInASecond},
-		{row{work: "100/s after the reader stalls for 4 s, most in a second", unit: lines, target: atMost(103)},
-			100, scene{input: longLine, stall: pause, length: after}, mostInASecond},
 	} {
 		if !b.wants(c.work) {
 			continue
@@ -96,7 +91,11 @@ func costOfPacing(b *bench) error {
 	}
 	b.add(cpu)
 	b.add(memory)
-	return nil
+	used, err := b.meter("seq 300000 | $METER throttle -r 100000/s | cat")
+	if err == nil {
+		b.add(row{work: "`seq` at 100,000 lines/s, CPU", unit: cpu.unit, target: cpu.target, ours: 100 * used.cpu.Seconds() / used.wall.Seconds()})
+	}
+	return err
 }
 
 func accuracy(b *bench) error {

@@ -41,6 +41,15 @@ func throughput(b *bench) error {
 			return err
 		}
 	}
+	for _, c := range []struct{ work, input, flags string }{
+		{"a full queue of 1-byte lines", "yes", "-r 1/h --drop --max-delay 500ms"},
+		{"a full queue of lines that each have a key", "seq 1000000000", "-r 1/h --key line --total 1000/s"},
+	} {
+		script := fmt.Sprintf("%s | $METER timeout 2 throttle %s | cat; true", c.input, c.flags)
+		if err := b.memory(c.work+", peak memory", atMost(160), script); err != nil {
+			return err
+		}
+	}
 	return b.memory("a 2 GB line, peak memory", atMost(32), "head -c 2000000000 /dev/zero | $METER throttle -r 100/s | cat")
 }
 

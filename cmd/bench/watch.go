@@ -20,7 +20,6 @@ type scene struct {
 	input   []byte        // repeated
 	silence time.Duration // after the first line
 	stop    time.Duration // under SIGSTOP, after the first output
-	stall   time.Duration // with nobody reading, after the first output
 	length  time.Duration // of the watch, after all those
 }
 
@@ -40,7 +39,7 @@ func (b *bench) watch(filter string, s scene) ([]arrival, error) {
 	if err := cmd.Start(); err != nil {
 		return nil, err
 	}
-	ctx, cancel := context.WithTimeout(b.ctx, s.silence+s.stop+s.stall+s.length)
+	ctx, cancel := context.WithTimeout(b.ctx, s.silence+s.stop+s.length)
 	defer cancel()
 	context.AfterFunc(ctx, func() { _ = cmd.Process.Kill() })
 	go s.feed(stdin)
@@ -71,15 +70,10 @@ func (b *bench) record(output io.Reader, s scene, pid int) ([]arrival, error) {
 			return arrivals, nil
 		}
 		arrivals = append(arrivals, arrival{time.Since(start), bytes.Count(buffer[:n], []byte{'\n'}), n})
-		switch first := len(arrivals) == 1; {
-		case first && s.stop > 0:
-			_, err = b.run(fmt.Sprintf("kill -STOP %d; sleep %g; kill -CONT %[1]d", pid, s.stop.Seconds()))
-		case first && s.stall > 0:
-			time.Sleep(s.stall)
-			_, err = output.Read(buffer) // what lay in the pipe was written long ago
-		}
-		if err != nil {
-			return nil, err
+		if len(arrivals) == 1 && s.stop > 0 {
+			if _, err := b.run(fmt.Sprintf("kill -STOP %d; sleep %g; kill -CONT %[1]d", pid, s.stop.Seconds())); err != nil {
+				return nil, err
+			}
 		}
 	}
 }

@@ -33,7 +33,7 @@ func newOutputFile(context.Context, *descriptor, func(error)) (*outputFile, erro
 	return nil, errors.ErrUnsupported
 }
 
-func (*outputFile) finish([]byte) (int, error)            { return 0, errors.ErrUnsupported }
-func (*outputFile) sleep(time.Duration) error             { return errors.ErrUnsupported }
-func (*outputFile) unread() int                           { return 0 }
-func (*outputFile) awaitReader(time.Duration, bool) error { return errors.ErrUnsupported }
+func (*outputFile) finish([]byte) (int, error)     { return 0, errors.ErrUnsupported }
+func (*outputFile) sleep(time.Duration) error      { return errors.ErrUnsupported }
+func (*outputFile) unread() int                    { return 0 }
+func (*outputFile) awaitEmpty(time.Duration) error { return errors.ErrUnsupported }

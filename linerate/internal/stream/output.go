@@ -106,14 +106,14 @@ func (o *Output) Written() int64 { return o.written }
 // Taken is how many of them the reader has taken. It may be too low, until the reader has all.
 func (o *Output) Taken() int64 { return o.written - int64(o.file.unread()) }
 
-// Sleep waits for d. It reports false if the output is interrupted.
-func (o *Output) Sleep(d time.Duration) bool { return o.file.sleep(d) == nil }
+// Sleep waits for d. It reports false if the output fails or is interrupted.
+func (o *Output) Sleep(d time.Duration) bool { return o.goesOn(o.file.sleep(d)) }
 
-// AwaitReader returns when it is worth asking Taken again, given how long the
-// caller has waited so far, and whether for all that is unread.
-// It reports false if the output fails or is interrupted.
-func (o *Output) AwaitReader(waited time.Duration, forAll bool) bool {
-	err := o.file.awaitReader(waited, forAll)
+// AwaitEmpty waits until the reader has taken everything or, where the system
+// cannot tell of that, for d. It reports what Sleep does.
+func (o *Output) AwaitEmpty(d time.Duration) bool { return o.goesOn(o.file.awaitEmpty(d)) }
+
+func (o *Output) goesOn(err error) bool {
 	o.Abort(err)
 	return err == nil
 }

@@ -133,16 +133,14 @@ func (f *outputFile) finish(data []byte) (int, error) {
 	return f.Write(data)
 }
 
-// awaitReader sleeps for an eighth of the wait so far, since no event tells a
-// writer that a pipe with room in it has been read. A long wait costs nothing
-// if the pipe can shrink to one page, for it is then writable only once it is empty.
-func (f *outputFile) awaitReader(waited time.Duration, forAll bool) error {
-	const shortest, longest, stalled = 20 * time.Microsecond, 500 * time.Millisecond, time.Second
-	if size := pipeSize(f.fd); (forAll || waited >= stalled) && f.unread() <= writableRoom && resizePipe(f.fd, 1) {
+// awaitEmpty sleeps until the pipe is empty, if it can shrink to one page: such a
+// pipe is writable only then. Otherwise no event tells of a read, and it sleeps for d.
+func (f *outputFile) awaitEmpty(d time.Duration) error {
+	if size := pipeSize(f.fd); f.unread() <= writableRoom && resizePipe(f.fd, 1) {
 		defer resizePipe(f.fd, size)
 		return f.wait(unix.POLLOUT, Forever)
 	}
-	return f.sleep(min(max(waited/8, shortest), longest))
+	return f.sleep(d)
 }
 
 func (f *outputFile) sleep(d time.Duration) error { return f.wait(0, d) }
