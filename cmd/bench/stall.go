@@ -48,6 +48,9 @@ func stall(b *bench) error {
 					r.theirs, errs[2*i+1] = b.busiestSecond(fmt.Sprintf(script, "pv -q -l -L", "") + reader.script)
 				})
 			}
+			if rate >= 1000 { // each of these keeps a core busy
+				runs.Wait()
+			}
 		}
 		runs.Wait()
 		if err := errors.Join(errs...); err != nil {

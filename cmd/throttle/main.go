@@ -4,7 +4,6 @@ package main
 import (
 	"errors"
 	"os"
-	"runtime/debug"
 	"syscall"
 
 	"github.com/throttle/throttle/cmd/throttle/internal/cli"
@@ -23,14 +22,8 @@ var program = cli.Program{
 	Version: version,
 }
 
-// gcPercent lets garbage grow to half of what is in use, and not to all of it,
-// so that a full queue of 64 MiB keeps the process under 160 MB.
-const gcPercent = 50
-
 func main() {
-	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(gcPercent)
-	}
+	collectEarly()
 	if len(os.Args) == 1 {
 		exit(cli.Usagef("no limit given").Hint("try: seq 10 | throttle --rate 5/s; throttle --help says more"))
 	}
