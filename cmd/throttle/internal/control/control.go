@@ -119,8 +119,8 @@ func (s *Server) Serve(answer func(Request) Reply) {
 func exchange(ctx context.Context, conn net.Conn, answer func(Request) Reply) {
 	defer func() { _ = conn.Close() }()
 	_ = conn.SetDeadline(time.Now().Add(timeout))
-	// Closing sends silent clients away, but lets a reply finish: `set` may be
-	// the very thing that let the process end.
+	// Close interrupts the wait for a request, but not the reply: it may be this
+	// `set` that let the process finish.
 	defer context.AfterFunc(ctx, func() { _ = conn.SetReadDeadline(time.Now()) })()
 
 	var request Request

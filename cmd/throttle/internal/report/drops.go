@@ -80,8 +80,10 @@ func (n *DropNotices) report() {
 	var sum int64
 	fresh := map[shaper.Reason]int64{}
 	for reason, count := range dropCounts(t) {
-		if news := count - n.reported[reason]; news > 0 && reason != shaper.ReasonClosed {
-			sum, fresh[reason], n.reported[reason] = sum+news, news, count
+		if unreported := count - n.reported[reason]; unreported > 0 && reason != shaper.ReasonClosed {
+			sum += unreported
+			fresh[reason] = unreported
+			n.reported[reason] = count
 		}
 	}
 	if sum == 0 {

@@ -32,7 +32,8 @@ type topKeys struct {
 }
 
 func (t *topKeys) wantsNext() bool {
-	// Multiples of the golden ratio keep in step with no pattern in the input.
+	// Taking every 256th drop could always hit the same key of a repeating input.
+	// Multiplying by 2^64 over the golden ratio spreads the sample evenly instead.
 	n := t.offered.Add(1)
 	return n <= exactDrops || n*0x9e3779b97f4a7c15 < math.MaxUint64/sampleEvery
 }
@@ -54,7 +55,8 @@ func (t *topKeys) add(key []byte) {
 		}
 		t.counts[string(key)] = new(weight)
 	default:
-		// Misra and Gries: taking as much from every key leaves the frequent ones.
+		// The table is full. Subtracting the same from every count frees the places
+		// of rare keys and keeps the frequent ones (Misra and Gries, 1982).
 		t.inexact = true
 		maps.DeleteFunc(t.counts, func(_ string, count *int64) bool {
 			*count -= weight
@@ -67,7 +69,9 @@ func (t *topKeys) add(key []byte) {
 func (t *topKeys) take() string {
 	t.mu.Lock()
 	counts, exact := t.counts, !t.inexact && t.added < exactDrops
-	t.counts, t.added, t.inexact = nil, 0, false
+	t.counts = nil
+	t.added = 0
+	t.inexact = false
 	t.offered.Store(0)
 	t.mu.Unlock()
 

@@ -99,7 +99,9 @@ func UnlessStuck(ctx context.Context, finishing *atomic.Bool, step func() error)
 		case err := <-done:
 			return err
 		case <-insisted:
-			insisted, finishing, wait = nil, nil, lastGrace
+			insisted = nil
+			finishing = nil
+			wait = lastGrace
 		case <-time.After(wait):
 			if finishing == nil || !finishing.Load() {
 				return context.Cause(ctx)
