@@ -48,7 +48,7 @@ type udpOptions struct {
 }
 
 func (o *udpOptions) Flags() cli.Flags {
-	return slices.Concat(o.datagramFlags.flags(), o.sharing.flags(), o.reports.flags().Without("size"), cli.Flags{
+	return slices.Concat(o.flags(), o.sharing.flags(), o.reports.flags().Without("size"), cli.Flags{
 		{Name: "listen", Arg: "ADDR", Group: cli.Addresses, Set: cli.Text(&o.listen),
 			Help: "where clients send: PORT (on 127.0.0.1), HOST:PORT, or :PORT for every interface"},
 		{Name: "to", Arg: "ADDR", Group: cli.Addresses, Set: cli.Text(&o.to),

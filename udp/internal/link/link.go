@@ -36,8 +36,9 @@ const (
 	// ReasonLoss is given for a datagram that the link loses.
 	ReasonLoss shaper.Reason = "loss"
 
-	// MaxMemory bounds what is in flight. It is the queues' default bound.
-	MaxMemory = 64 << 20
+	// MaxMemory bounds what is in flight. It is below the queues' bound, so that
+	// a relay with both directions full stays under 160 MB.
+	MaxMemory = 48 << 20
 
 	// maxDelay is far above any real link's, and keeps sums from overflowing.
 	maxDelay = 24 * time.Hour
@@ -94,16 +95,24 @@ func New[T any](config Config, isReply bool) *Link[T] {
 // Lose reports whether the next datagram is lost. Call it once for each.
 func (l *Link[T]) Lose() bool { return l.config.Loss > 0 && l.losses.Float64() < l.config.Loss }
 
-// Put adds a unit that enters the link at now and refers to so much memory. It
-// reports false if the link is full.
-func (l *Link[T]) Put(now time.Time, flow Flow, memory int64, unit T) bool {
-	memory += int64(unsafe.Sizeof(entry[T]{})) + slotMemory
+// HasRoom reports whether a unit that refers to so much memory would fit.
+func (l *Link[T]) HasRoom(memory int64) bool { return l.memory+memory+l.entryMemory() <= MaxMemory }
+
+func (l *Link[T]) entryMemory() int64 {
+	memory := int64(unsafe.Sizeof(entry[T]{})) + slotMemory
 	if l.config.Jitter > 0 {
 		memory += flowMemory
 	}
-	if l.memory+memory > MaxMemory {
+	return memory
+}
+
+// Put adds a unit that enters the link at now and refers to so much memory. It
+// reports false if the link is full.
+func (l *Link[T]) Put(now time.Time, flow Flow, memory int64, unit T) bool {
+	if !l.HasRoom(memory) {
 		return false
 	}
+	memory += l.entryMemory()
 	l.memory += memory
 	l.puts++
 	e := l.spares.Get().(*entry[T])

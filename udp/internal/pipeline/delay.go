@@ -78,8 +78,9 @@ func (l *delayLine) put(units []Unit) {
 	now := l.now()
 	before, wasBusy := l.link.Next()
 	for _, u := range units {
-		u = u.keep()
-		if !l.link.Put(now, link.Flow{From: u.From, To: u.To}, bytepool.Size(len(u.Payload)), u) {
+		if memory := bytepool.Size(len(u.Payload)); l.link.HasRoom(memory) {
+			l.link.Put(now, link.Flow{From: u.From, To: u.To}, memory, u.keep())
+		} else {
 			l.rejected = append(l.rejected, u)
 		}
 	}
