@@ -40,7 +40,7 @@ type Config struct {
 	Idle time.Duration
 	// MaxSessions is how many may be open; one more ends the one that has been
 	// idle longest. It is lowered to what the descriptor limit allows, and
-	// for a minute when the host runs out of ports.
+	// for up to a minute when the host runs out of ports.
 	MaxSessions int
 
 	// Resolver looks up names, and is asked about To again every ResolveEvery.

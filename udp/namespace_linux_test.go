@@ -9,6 +9,8 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+
+	"github.com/throttle/throttle/shaper"
 )
 
 // inOwnNetwork reports whether this process has a network namespace of its own.
@@ -66,13 +68,43 @@ func TestReplyFromALinkLocalAddressReachesAGlobalClient(t *testing.T) {
 	equal(t, "the reply's source", client.expect("answer").Addr(), linkLocal)
 }
 
+func leave100Ports(t *testing.T) {
+	if err := os.WriteFile("/proc/sys/net/ipv4/ip_local_port_range", []byte("40000 40099"), 0); err != nil {
+		t.Skipf("cannot narrow the range of ports: %v", err)
+	}
+}
+
+func TestFullCapReturnsWhenOthersGiveThePortsBack(t *testing.T) {
+	if !inOwnNetwork(t) {
+		return
+	}
+	leave100Ports(t)
+	server := newPeer(t, "127.0.0.1:1000")
+	config := between(server)
+	config.Listen.Port = 1001
+	relay := start(t, config)
+	full := relay.Stats().Sessions.Max
+	var others []*peer
+	for range 100 {
+		others = append(others, newPeer(t, anyPort))
+	}
+	others[0].send(relay.Addr(), "no port for this")
+	await(t, relay, func(s Stats) bool { return s.Requests.DroppedBy[shaper.ReasonSend] == 1 })
+	for _, other := range others[2:] {
+		other.Close()
+	}
+	await(t, relay, func(s Stats) bool {
+		others[0].send(relay.Addr(), "one")
+		others[1].send(relay.Addr(), "two")
+		return s.Sessions.Max == full && s.Sessions.Open == 2
+	})
+}
+
 func TestRunningOutOfPortsLowersTheCapAndLeavesSome(t *testing.T) {
 	if !inOwnNetwork(t) {
 		return
 	}
-	if err := os.WriteFile("/proc/sys/net/ipv4/ip_local_port_range", []byte("40000 40099"), 0); err != nil {
-		t.Skipf("cannot narrow the range of ports: %v", err)
-	}
+	leave100Ports(t)
 	server, quiet := newPeer(t, "127.0.0.1:1000"), newPeer(t, "127.0.0.1:1001")
 	notices := make(chan error, 10)
 	config := between(server)
@@ -80,14 +112,14 @@ func TestRunningOutOfPortsLowersTheCapAndLeavesSome(t *testing.T) {
 	config.Notice = func(err error) { notices <- err }
 	relay := start(t, config)
 	session := exchange(quiet, relay.Addr(), server, "first")
-	for i := range 150 {
+	for i := range 100 {
 		exchange(newPeer(t, fmt.Sprintf("127.0.0.1:%d", 2000+i)), relay.Addr(), server, "newcomer")
 		equal(t, "the quiet client's session", exchange(quiet, relay.Addr(), server, "again"), session)
 	}
 	if len(notices) != 1 || !errors.Is(<-notices, ErrNoPorts) {
 		t.Error("want one notice, that ports ran out")
 	}
-	equal(t, "sessions", relay.Stats().Sessions, Sessions{Open: 50, Max: 50, Opened: 151, Evicted: 101})
+	equal(t, "sessions", relay.Stats().Sessions, Sessions{Open: 50, Max: 50, Opened: 101, Evicted: 51})
 	for range 50 {
 		newPeer(t, anyPort) // another program
 	}

@@ -16,7 +16,7 @@ type SenderConfig struct {
 	To Addr
 	// NoOffload turns off GSO, with which Linux sends many datagrams as one buffer.
 	NoOffload bool
-	// Notice, unless nil, hears on other goroutines that the server has moved or
+	// Notice, unless nil, hears on any goroutine that the server has moved or
 	// no longer resolves, or that its refusals begin ([ErrRefused]) or end.
 	Notice func(error)
 }

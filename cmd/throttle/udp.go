@@ -113,6 +113,7 @@ func (o *udpOptions) Run(operands []string) error {
 		defer report.QueueNotices()()
 		defer watcher.closeFiles()
 		defer keyTrial.end()
+		defer o.noteOverflows(relay)
 		defer relay.Close()
 		return o.serve(ctx, relay)
 	}
@@ -132,6 +133,15 @@ func (o *udpOptions) addRelayTotals(t *report.Totals, stats udp.Stats) {
 	t.SessionsOpened = &stats.Sessions.Opened
 	t.SessionsEvicted = &stats.Sessions.Evicted
 	t.Refusals = &stats.Refusals
+}
+
+// noteOverflows tells of the losses that no notice of drops has covered.
+func (o *udpOptions) noteOverflows(relay *udp.Relay) {
+	stats := relay.Stats()
+	if lost := stats.Requests.KernelOverflows + stats.Replies.KernelOverflows; lost > 0 && !o.reports.quiet {
+		report.Notice("the kernel dropped at least %s before they could be read; see that sysctl net.core.rmem_max allows 4 MiB",
+			report.Plural(lost, "datagram"))
+	}
 }
 
 // serve runs the relay until ctx ends, or the reader of its output leaves.

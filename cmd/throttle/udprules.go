@@ -24,7 +24,13 @@ type datagramFlags struct {
 }
 
 func (o *datagramFlags) flags() cli.Flags {
-	return slices.Concat(o.selectors.flags().Edit("key", addAddressKeys), o.limits.flags(), o.link.flags(), cli.Flags{overheadFlag(&o.overhead)})
+	return slices.Concat(o.selectors.flags().Edit("key", describeDatagramKeys), o.limits.flags(), o.link.flags(), cli.Flags{overheadFlag(&o.overhead)})
+}
+
+func describeDatagramKeys(key *cli.Flag) {
+	addAddressKeys(key)
+	key.Help = "limit each key on its own: ip, flow or prefix:V4BITS,V6BITS, or from the payload " +
+		"field:N, json:PATH, logfmt:NAME, regex:RE, host, pattern or line; several make one key"
 }
 
 func addAddressKeys(key *cli.Flag) {

@@ -16,8 +16,12 @@ import (
 var ErrNoPorts = errors.New("this host has no ephemeral port left")
 
 const (
-	// shortageTime is how long a lowered cap stands before the full one is tried again.
-	shortageTime = time.Minute
+	// A lowered cap stands for shortagePerSession times its size, within these
+	// bounds, before the full one is tried again. A small cap means that others
+	// took the ports, and it would cost clients their replies once they are back.
+	shortagePerSession = 10 * time.Millisecond
+	shortestShortage   = time.Second
+	longestShortage    = time.Minute
 
 	// When few ports are free, the kernel's search for one takes a millisecond or
 	// more. Searches then get one part in searchShare of the time, and the rest is
@@ -28,10 +32,11 @@ const (
 	longestSearch = 5 * time.Millisecond
 )
 
-// A portShortage lasts from a search for a port that fails until shortageTime later.
+// A portShortage begins with a search for a port that fails.
 type portShortage struct {
 	until      time.Duration // zero if there is none
 	nextSearch time.Duration // no search starts before this
+	nextNotice time.Duration // nor any notice
 }
 
 // dial opens a socket for s, unless too much time has lately gone on searching for ports.
@@ -82,14 +87,17 @@ func (t *Table) makeRoomAfter(err error) bool {
 // halveCapacity gives up half of our ports. Other programs then find some, and
 // so do our own searches, which are quick again.
 func (t *Table) halveCapacity() {
-	t.ports.until = t.now() + shortageTime
+	p, now := &t.ports, t.now()
 	capacity := max(len(t.byAge)/2, 1)
 	for len(t.byAge) >= capacity {
 		t.evict()
 	}
-	if t.capacity.Swap(int64(capacity)) != int64(capacity) {
+	t.capacity.Store(int64(capacity))
+	p.until = now + min(max(time.Duration(capacity)*shortagePerSession, shortestShortage), longestShortage)
+	if now >= p.nextNotice {
+		p.nextNotice = now + longestShortage
 		t.hasWarned = true
-		t.config.Notice(fmt.Errorf("%w: keeping at most %d sessions for the next minute", ErrNoPorts, capacity))
+		t.config.Notice(fmt.Errorf("%w: lowering the cap on sessions to %d for now", ErrNoPorts, capacity))
 	}
 }
 

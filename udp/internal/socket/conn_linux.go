@@ -116,7 +116,10 @@ func (c *Conn) connect(addr netip.AddrPort) error {
 
 // tune asks for what makes a socket faster. It works without any of it.
 func (c *Conn) tune(offload bool) {
-	_ = c.setOption(unix.SOL_SOCKET, unix.SO_RCVBUF, receiveBuffer)
+	// With CAP_NET_ADMIN a listener gets its buffer whatever net.core.rmem_max is.
+	if c.dialed || c.setOption(unix.SOL_SOCKET, unix.SO_RCVBUFFORCE, receiveBuffer) != nil {
+		_ = c.setOption(unix.SOL_SOCKET, unix.SO_RCVBUF, receiveBuffer)
+	}
 	// GRO (Linux 5.0) is the test for GSO (4.18), which older kernels ignore
 	// without an error, sending a train as one datagram.
 	if offload && c.setOption(unix.IPPROTO_UDP, unix.UDP_GRO, 1) == nil {
