@@ -2,12 +2,13 @@ package linerate
 
 import (
 	"errors"
+	"time"
 
 	"github.com/throttle/throttle/linerate/selector"
 )
 
-// The header is looked for once so many lines have come, or the input pauses or
-// ends. It must be among the first maxHeaderLines.
+// The header is looked for once so many lines have come, or a moment has passed,
+// or the input ends. It must be among the first maxHeaderLines.
 const (
 	headerLines    = 50
 	maxHeaderLines = 1000
@@ -20,6 +21,7 @@ type rowState struct {
 	table     *selector.Table
 	hasHeader bool // of the current source
 	inQuotes  bool
+	firstRead time.Time // of the current source
 
 	source      int // counted from 0
 	sourceStart int64
@@ -50,13 +52,16 @@ func (f *unitFramer) readHeader(why event) error {
 	if why == ending && lines < maxHeaderLines {
 		size = len(text)
 	}
-	if !lastChance && why == arrival && lines < headerLines {
+	if f.rows.firstRead.IsZero() {
+		f.rows.firstRead = time.Now()
+	}
+	if !lastChance && why == arrival && lines < headerLines && time.Since(f.rows.firstRead) < quiet {
 		return nil
 	}
 	if err := checkText(text); err != nil {
 		return err
 	}
-	end, err := f.rows.table.ReadHeader(text[:size])
+	end, err := f.findHeader(text[:size])
 	switch {
 	case end > 0:
 	case f.stopped.Load():
@@ -82,6 +87,16 @@ func (f *unitFramer) readHeader(why event) error {
 	return f.stage.add(header)
 }
 
+// findHeader looks at the first few lines before it looks at many, which takes longer.
+func (f *unitFramer) findHeader(text []byte) (end int, err error) {
+	if few, lines := firstLines(text, headerLines, f.delimiter); lines == headerLines {
+		if end, _ = f.rows.table.ReadHeader(text[:few]); end > 0 {
+			return end, nil
+		}
+	}
+	return f.rows.table.ReadHeader(text)
+}
+
 // endRowLine is endLine's part for a table: a row ends with a line that leaves no quote open.
 func (f *unitFramer) endRowLine(line []byte) (err error) {
 	f.rows.inQuotes, err = f.rows.table.EndsInQuotes(line, f.rows.inQuotes)
@@ -102,6 +117,7 @@ func (p *Pipe) endSource() error {
 	}
 	err := f.cut(ending)
 	f.rows.hasHeader = false
+	f.rows.firstRead = time.Time{}
 	f.rows.source++
 	f.rows.sourceStart = f.in.End
 	return f.catchUp(arrival, err)

@@ -43,6 +43,13 @@ func TestTheHeaderAndEmptyRowsAreFree(t *testing.T) {
 	})
 }
 
+func TestASlowTableStartsSoon(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		rows := strings.SplitAfter("user,n\n"+strings.Repeat("ann,1\n", 20), "\n")
+		equal(t, "first write", shape(t, byColumn("100/s", true), withGaps(90*ms, rows...)).writes[0].at, 270*ms)
+	})
+}
+
 func TestBadTablesAreRefused(t *testing.T) {
 	for _, c := range []struct {
 		sources   []string

@@ -2,9 +2,11 @@ package linerate
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"hash/maphash"
+	"maps"
 	"slices"
 	"strconv"
 	"sync"
@@ -37,6 +39,7 @@ const (
 // the first. The methods that a stage calls for each unit do nothing if it is nil.
 type summarizer struct {
 	*Pipe
+	ownPeriod time.Duration // the shortest among keys' own limits, for where there are no others
 
 	// output is held while writing, since the timer has a goroutine of its own.
 	// It is taken before mu.
@@ -59,7 +62,8 @@ func newSummarizer(p *Pipe) *summarizer {
 	if p.config.Summary == NoSummary {
 		return nil
 	}
-	return &summarizer{Pipe: p, seed: maphash.MakeSeed(), counts: map[uint64]int64{}}
+	own := slices.Concat(slices.Collect(maps.Values(p.config.Shaping.LimitsFor))...)
+	return &summarizer{Pipe: p, ownPeriod: shortestPeriod(own), seed: maphash.MakeSeed(), counts: map[uint64]int64{}}
 }
 
 // watch extends the callbacks of a stage that writes from inside them.
@@ -132,13 +136,7 @@ func (m *summarizer) count(s span, why shaper.Reason) (full bool) {
 // startPeriod uses the shortest period of the limits in force, but at least a
 // second, so that summaries cannot become a flood themselves.
 func (m *summarizer) startPeriod() {
-	period := time.Duration(0)
-	for _, l := range slices.Concat(m.Stats().Limits, m.config.Shaping.Total) {
-		if !l.IsUnlimited() && (period == 0 || l.Period < period) {
-			period = l.Period
-		}
-	}
-	period = max(period, time.Second)
+	period := max(time.Second, cmp.Or(shortestPeriod(slices.Concat(m.Stats().Limits, m.config.Shaping.Total)), m.ownPeriod))
 	m.due = m.logTime + int64(period)
 	var timer *time.Timer
 	timer = time.AfterFunc(period, func() {
@@ -152,6 +150,16 @@ func (m *summarizer) startPeriod() {
 		}
 	})
 	m.timer = timer
+}
+
+// shortestPeriod is zero if nothing is limited.
+func shortestPeriod(limits []shaper.Limit) (period time.Duration) {
+	for _, l := range limits {
+		if !l.IsUnlimited() && (period == 0 || l.Period < period) {
+			period = l.Period
+		}
+	}
+	return period
 }
 
 // advance moves the log's clock on. The caller has locked the output.

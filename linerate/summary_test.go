@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/throttle/throttle/linerate"
-	"github.com/throttle/throttle/shaper"
 )
 
 func TestSummaryComesEachPeriodEvenInSilence(t *testing.T) {
@@ -40,13 +39,12 @@ func TestKeysStayTextInASummary(t *testing.T) {
 }
 
 func TestSummariesAddUpToEachKeysDrops(t *testing.T) {
-	// The long keys overflow the summary's memory.
-	padding := strings.Repeat("x", 9000)
-	input := logOf(6000, func(i int) string { return fmt.Sprintf("%d%s %d", i/3, padding, i) })
-	for name, queue := range map[string]shaper.Cost{"no queue": {}, "a queue": {Units: 1}} {
+	for name, c := range map[string]struct{ queue, keySize int64 }{"no queue": {0, 1}, "a queue, and more keys than fit": {1, 8500}} {
+		padding := strings.Repeat("x", int(c.keySize))
+		input := logOf(6000, func(i int) string { return fmt.Sprintf("%d%s %d", i/3, padding, i) })
 		synctest.Test(t, func(t *testing.T) {
 			config := linerate.Config{Shaping: at("1/s"), Drop: true, Key: firstField, Summary: linerate.JSONSummary}
-			config.Shaping.Queue = queue
+			config.Shaping.Queue.Units = c.queue
 			var dropped strings.Builder
 			config.Dropped = &dropped
 			got, want := map[string]int{}, map[string]int{}

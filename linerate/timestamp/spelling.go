@@ -80,8 +80,10 @@ func matchBetween(spellings []spelling, text []byte, from, to int) (match, bool)
 			continue
 		}
 		for j, s := range spellings {
-			m := match{start: i, spelling: j}
-			if !(s.short && continuesDate(text, i)) && m.read(s.format, text[i:]) {
+			if s.short && continuesDate(text, i) {
+				continue
+			}
+			if m := (match{start: i, spelling: j}); m.read(s.format, text[i:]) {
 				return m, true
 			}
 		}

@@ -74,7 +74,7 @@ func NewTableParser(table *selector.Table, layout string) (*Parser, error) {
 // has none in the years 1970 to 2261.
 func (p *Parser) Time(unit []byte) (unixNanos int64, ok bool) {
 	var r reading
-	if !p.readSources(unit, &r) && !(p.automatic && p.readElsewhere(unit, &r)) {
+	if !p.readSources(unit, &r) && (!p.automatic || !p.readElsewhere(unit, &r)) {
 		return 0, false
 	}
 	if unixNanos, ok = p.calendar.resolve(&r); ok {
