@@ -23,34 +23,38 @@ func (e *DeadlineError) Error() string {
 
 func (e *DeadlineError) Unwrap() error { return context.DeadlineExceeded }
 
-// A forecast plays a line through in advance, to tell when a newcomer's turn will come.
+// forecastLife is how long a forecast is used before it is worked out again,
+// in case another process has changed a shared limit.
+const forecastLife = 250 * time.Millisecond
+
+// A forecast plays a line through in advance, to tell when a newcomer's turn
+// will come without going through all the waiters for each.
 type forecast struct {
-	waiting list.List        // the Cost of each waiter, in order
-	after   algorithm.Limits // the limits once they have all passed; nil if not worked out
-	last    instant          // when the last of them passes
+	waiting       list.List        // the Cost of each waiter, in order
+	after         algorithm.Limits // the limits once they have all passed; nil if not worked out
+	started, last instant          // when it was worked out, and when the last waiter passes
 }
 
 func (f *forecast) invalidate() { f.after = nil }
 
 // start works the forecast out from a copy of the limits as they are now.
 func (f *forecast) start(snapshot algorithm.Limits, now instant) {
-	f.after, f.last = snapshot, now
+	f.after = snapshot
+	f.started, f.last = now, now
 	for e := f.waiting.Front(); e != nil; e = e.Next() {
 		f.pass(e.Value.(Cost), now)
 	}
 }
 
-// turn says when c would pass, behind those who wait.
-func (f *forecast) turn(c Cost, now instant) instant {
-	return algorithm.Forecast(f.after, c, max(f.last, now))
-}
-
 func (f *forecast) pass(c Cost, now instant) {
-	f.last = f.turn(c, now)
+	f.last = algorithm.Forecast(f.after, c, max(f.last, now))
 	f.after.Charge(c)
 }
 
 func (f *forecast) join(c Cost, now instant) *list.Element {
+	if f.waiting.Len() == 0 {
+		f.invalidate() // others may have passed since it was worked out
+	}
 	if f.after != nil {
 		f.pass(c, now)
 	}
@@ -59,7 +63,7 @@ func (f *forecast) join(c Cost, now instant) *list.Element {
 
 func (f *forecast) leave(place *list.Element, passed bool) {
 	f.waiting.Remove(place)
-	if !passed || f.waiting.Len() == 0 {
+	if !passed {
 		f.invalidate()
 	}
 }
@@ -106,17 +110,10 @@ func (l *line) checkDeadline(ctx context.Context, limits waitable, c Cost) error
 	if !ok || ctx.Err() != nil || l.gate.closed || limits.Err() != nil {
 		return nil
 	}
-	f, now := &l.forecast, l.gate.Now()
-	if f.after == nil || f.waiting.Len() == 0 {
-		f.start(limits.Estimate(), now)
+	now := l.gate.Now()
+	if l.waiters == 0 && algorithm.Forecast(limits.Estimate(), c, now)-now <= time.Until(deadline) {
+		return nil // which spares the usual wait a trip to the store
 	}
-	if f.turn(c, now)-now <= time.Until(deadline) {
-		if f.waiting.Len() == 0 {
-			f.invalidate() // c may pass at once, behind the forecast's back
-		}
-		return nil
-	}
-	// The estimate may be out of date, so ask again before refusing.
 	if wait := l.next(limits, c, now); wait > time.Until(deadline) && limits.Err() == nil {
 		return &DeadlineError{wait}
 	}
@@ -125,11 +122,15 @@ func (l *line) checkDeadline(ctx context.Context, limits waitable, c Cost) error
 
 // next says how long it is from now until c would pass, behind those who wait.
 func (l *line) next(limits waitable, c Cost, now instant) time.Duration {
-	snapshot := limits.Snapshot()
 	f := &l.forecast
-	f.start(snapshot, now)
-	defer f.invalidate() // turn has moved it on, for a cost that does not join
-	return until(f.turn(c, now), now)
+	if f.waiting.Len() == 0 {
+		return until(algorithm.Forecast(limits.Snapshot(), c, now), now)
+	}
+	if f.after == nil || now-f.started > forecastLife {
+		f.start(limits.Snapshot(), now)
+	}
+	at := max(f.last, now)
+	return until(f.after.Due(c, algorithm.Wait, at, at), now)
 }
 
 // until is the wait from now to due.

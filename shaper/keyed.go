@@ -42,6 +42,7 @@ type keyedShard struct {
 	keys  *fairqueue.Table[struct{}]
 	lines map[uint64]*line // for the keys that have been waited on
 	pair  algorithm.Pair   // spares a shared decision an allocation
+	spare *line            // saves a Wait that passes at once from making one
 	_     [64]byte         // keeps the locks in separate cache lines
 }
 
@@ -162,8 +163,7 @@ func (k *Keyed) Wait(ctx context.Context, key string, n int) error {
 	defer s.gate.Unlock()
 	l := s.lines[hash]
 	if l == nil {
-		l = newLine(&s.gate)
-		s.lines[hash] = l
+		l = s.addLine(hash)
 	}
 	err := l.waitFor(ctx, k.limitsOf(s, key, hash, l), n)
 	// A line that has slept stays with its key, to make good a late wake-up.
@@ -173,9 +173,20 @@ func (k *Keyed) Wait(ctx context.Context, key string, n int) error {
 	return err
 }
 
+func (s *keyedShard) addLine(hash uint64) *line {
+	l := s.spare
+	if l == nil {
+		l = newLine(&s.gate)
+	}
+	s.lines[hash], s.spare = l, nil
+	return l
+}
+
 func (s *keyedShard) dropLine(hash uint64) {
 	if l := s.lines[hash]; l != nil && l.waiters == 0 {
 		delete(s.lines, hash)
+		l.due, l.left = 0, 0
+		s.spare = l
 	}
 }
 

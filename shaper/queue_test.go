@@ -17,7 +17,7 @@ func onBothClocks(t *testing.T, config shaper.Config, story func(t *testing.T, r
 		story(t, newRig(config, changes...), time.Sleep)
 		config.CallerClock = true
 		r := newRig(config, changes...)
-		story(t, r, func(d time.Duration) { r.Advance(r.Now().Add(d)) })
+		story(t, r, func(d time.Duration) { must(0, r.Advance(r.Now().Add(d))) })
 	})
 }
 

@@ -74,9 +74,7 @@ func (k *Keyed) decideShared(key string, hash uint64, n int) Decision {
 		return s.decide(hash, n, now)
 	}
 	if l := s.lines[hash]; l != nil && l.waiters > 0 && !s.gate.closed {
-		l.forecast.start(leasedKeyLimits{keyLimits{s, hash}, leased}.Estimate(), now)
-		defer l.forecast.invalidate()
-		return Decision{RetryAfter: max(1, until(l.forecast.turn(c, now), now))}
+		return Decision{RetryAfter: max(1, l.next(leasedKeyLimits{keyLimits{s, hash}, leased}, c, now))}
 	}
 	if leased.Lacks(c, now) && fitsNow(s.find(hash, now).Set(), c, now) {
 		now = leased.Fetch(c, k.shared.client.CatchUp(now))

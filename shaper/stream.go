@@ -101,7 +101,13 @@ func (l *Limiter) stepSize(ctx context.Context, most int) (int, error) {
 	// Ask a copy: moving the limits on to now would forfeit a late wake-up.
 	now := l.gate.Now()
 	copied := algorithm.Pair{First: l.streamPace.Clone(), Second: l.limits.Estimate()}
-	return int(min(int64(most), limit.Least(copied.Room(algorithm.WaitInSteps, now, now)))), ctx.Err()
+	return stepOf(&copied, most, now, now), ctx.Err()
+}
+
+// stepOf is as many of most bytes as fit, and at least one.
+func stepOf(limits algorithm.Limits, most int, from, now instant) int {
+	room := limit.Least(limits.Room(algorithm.WaitInSteps, from, now))
+	return int(min(int64(most), max(1, room)))
 }
 
 // takeStep waits until some of most bytes fit, and charges as many as do.
@@ -113,9 +119,8 @@ func (l *Limiter) takeStep(ctx context.Context, most int) (step int, at instant,
 	defer l.gate.Unlock()
 	limits := l.streamLimits()
 	err = l.line.wait(ctx, func(from, now instant) instant {
-		n := min(int64(most), limit.Least(limits.Room(algorithm.WaitInSteps, from, now)))
-		step = int(n)
-		return algorithm.Admit(limits, limit.InAll(n), algorithm.WaitInSteps, from, now)
+		step = stepOf(limits, most, from, now)
+		return algorithm.Admit(limits, limit.InAll(int64(step)), algorithm.WaitInSteps, from, now)
 	})
 	return step, l.line.left, err
 }

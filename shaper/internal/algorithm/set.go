@@ -147,7 +147,7 @@ func (s *Set) CopyFrom(other *Set) {
 		*s = NewSet(other.Rules)
 	}
 	for i := range s.List {
-		*s.State(i) = other.State(i).clone()
+		s.State(i).copyFrom(other.State(i))
 	}
 }
 

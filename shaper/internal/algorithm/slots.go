@@ -68,9 +68,6 @@ func unpack(packed []byte) (gap Instant, count int64, rest []byte) {
 }
 
 func (c *slots) clone() *slots {
-	if c == nil {
-		return nil
-	}
 	copied := *c
 	copied.packed = slices.Clone(c.packed)
 	return &copied

@@ -54,7 +54,9 @@ type meter interface {
 	FallsTo(s *State, level int64) Instant
 }
 
-func (s State) clone() State {
-	s.closed = s.closed.clone()
-	return s
+func (s *State) copyFrom(other *State) {
+	*s = *other
+	if s.closed != nil {
+		s.closed = s.closed.clone()
+	}
 }

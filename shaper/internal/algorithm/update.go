@@ -19,7 +19,7 @@ func (s *Set) Update(rules *Rules, now Instant) {
 			}
 		}
 		if nearest >= 0 {
-			*next.State(i) = r.inherit(&s.List[nearest], s.State(nearest).clone(), now)
+			*next.State(i) = r.inherit(&s.List[nearest], s.State(nearest), now)
 		}
 	}
 	*s = next
@@ -39,7 +39,8 @@ func (r *Rule) prefers(a, b *Rule) bool {
 func distance[N int64 | time.Duration](a, b N) N { return max(a, b) - min(a, b) }
 
 // inherit returns the state that r takes over from the rule it replaces.
-func (r *Rule) inherit(old *Rule, s State, now Instant) State {
+func (r *Rule) inherit(old *Rule, state *State, now Instant) (s State) {
+	s.copyFrom(state)
 	load := old.Advance(&s, now)
 	switch {
 	case r.isBucket() && old.isBucket():
