@@ -32,7 +32,14 @@ func (s *Shaper[T]) share(onAll Limits) (err error) {
 			return err
 		}
 	}
-	set, err := newSharedSet(&s.gate, &s.config, onAll, s.defaults(), s.sharedKeys, s.storeChanged)
+	config := s.config
+	config.Sharing.Accept = func(limits []Limit) error {
+		if accept := s.config.Sharing.Accept; accept != nil {
+			return cmp.Or(accept(limits), s.hooks.canMeasure(limits))
+		}
+		return s.hooks.canMeasure(limits)
+	}
+	set, err := newSharedSet(&s.gate, &config, onAll, s.defaults(), s.sharedKeys, s.storeChanged)
 	if err != nil {
 		return err
 	}

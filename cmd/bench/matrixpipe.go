@@ -47,6 +47,12 @@ func pipeModes(storePath string) []pipeMode {
 		{"shared", neverReached, "--shared ./" + filepath.Base(storePath), func(string) linerate.Config {
 			return linerate.Config{Shaping: shaper.Config{Sharing: shaper.Sharing{Store: filestore.New(storePath)}}}
 		}},
+		{"shared keys, wait", neverReached, "--key KEY --shared ./" + filepath.Base(storePath), func(key string) linerate.Config {
+			return linerate.Config{Key: keyBy(key), Shaping: shaper.Config{Sharing: shaper.Sharing{Store: filestore.New(storePath)}}}
+		}},
+		{"shared keys, drop", "5/h", "--drop --key KEY --shared ./" + filepath.Base(storePath), func(key string) linerate.Config {
+			return linerate.Config{Drop: true, Key: keyBy(key), Shaping: shaper.Config{Sharing: shaper.Sharing{Store: filestore.New(storePath)}}}
+		}},
 	}
 }
 

@@ -27,9 +27,9 @@ const Main = ""
 // A Store holds named records. It is safe for concurrent use.
 type Store interface {
 	// Swap carries out the requests, each atomically and all in one round trip
-	// if it can. No two may name the same record. It returns a reply for each,
-	// and the time by the store's clock. After an error, any of the writes may
-	// have happened.
+	// if it can. No two may name the same record, and one for [Main] comes first.
+	// It returns a reply for each, and the time by the store's clock. After an
+	// error, any of the writes may have happened.
 	Swap(ctx context.Context, requests []Request) ([]Reply, time.Time, error)
 
 	// Durable reports whether records outlast a restart of the store. If not,

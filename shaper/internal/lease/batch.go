@@ -45,9 +45,14 @@ type batch struct {
 	busyFor   time.Duration // how long the keys that were written matter
 	refusal   error         // to be returned when the writes are done
 	roundTrip time.Duration // the quickest
-	sent      []*task
-	requests  []store.Request
-	text      []byte // of the requests' states
+	buffers
+}
+
+// buffers hold one round's requests, and pass from batch to batch.
+type buffers struct {
+	sent     []*task
+	requests []store.Request
+	text     []byte // of the requests' states
 }
 
 func (b *batch) run(ctx context.Context) error {

@@ -21,6 +21,9 @@ const (
 	shortestTerm = 5 * time.Millisecond
 	longestTerm  = time.Second
 
+	// mostSpare bounds the tasks that are kept for reuse.
+	mostSpare = 1024
+
 	// closeGrace bounds how long Close tries to hand back credit.
 	closeGrace = 500 * time.Millisecond
 )
@@ -66,7 +69,9 @@ type Client struct {
 	queue   []*task
 	next    chan struct{} // closed when the queue has been to the store
 	current chan struct{} // likewise for the batch under way; nil if there is none
-	refresh bool          // the next batch reads the main ledger
+	buffers buffers
+	spare   []*task // for reuse, which spares busy keys a third of their garbage
+	refresh bool    // the next batch reads the main ledger
 
 	clock     storeClock
 	offset    time.Duration // the store's clock, less the owner's
@@ -145,6 +150,16 @@ func (c *Client) start() {
 	}()
 }
 
+func (c *Client) spareTask() *task {
+	n := len(c.spare)
+	if n == 0 {
+		return new(task)
+	}
+	t := c.spare[n-1]
+	c.spare = c.spare[:n-1]
+	return t
+}
+
 // refreshMain has the main ledger read, and returns what to wait on for that.
 func (c *Client) refreshMain() <-chan struct{} {
 	c.refresh = true
@@ -157,6 +172,7 @@ func (c *Client) takeQueue() (b *batch, done chan struct{}) {
 	failed := c.err != nil
 	b = &batch{config: &c.config, clock: c.clock, cold: failed || c.stale(now), afterFailure: failed, probe: failed}
 	b.keys = make([]*task, 0, len(c.queue))
+	b.buffers = c.buffers
 	for _, t := range c.queue {
 		t.set.prepare(t)
 		if t.set == c.main {
@@ -194,6 +210,7 @@ func (c *Client) exchange(b *batch) (err error) {
 func (c *Client) finish(b *batch, err error, done chan struct{}) {
 	now, was := c.owner.Now(), c.err
 	c.err = err
+	c.buffers = b.buffers
 	var adopted []limit.List
 	changed := (err == nil) != (was == nil)
 	if err == nil {
@@ -211,6 +228,9 @@ func (c *Client) finish(b *batch, err error, done chan struct{}) {
 			}
 		}
 		t.set.receive(t, err, now)
+		if t.edit == nil && len(c.spare) < mostSpare { // whoever edits still reads the task
+			c.spare = append(c.spare, t)
+		}
 	}
 	if err == nil && (b.main.lost || was != nil) {
 		c.restoreKeys(now)

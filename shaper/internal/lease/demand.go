@@ -54,15 +54,16 @@ func (s *Set) order(c cost, m algorithm.Mode, from, now instant) instant {
 func (s *Set) Fetch(c cost, now instant) instant {
 	// Others may use up the lease before we have the lock again, hence the loop.
 	for s.Lacks(c, now) {
-		t := s.task
-		if t == nil {
-			t = s.askNow(c, c, now)
+		if s.task == nil {
+			s.askNow(c, c, now)
 		}
+		answersUs := s.task.asks && s.task.request.need.Within(c)
+		granted := s.granted
 		now = s.client.await(s.done)
-		if t.asks && t.request.need.Within(c) && t.answer.lease == nil {
-			break
-		}
-		if l := s.lease; l != nil && l == t.answer.lease && c.Within(l.left) {
+		switch l := s.lease; {
+		case s.granted == granted && answersUs:
+			return now
+		case s.granted != granted && l != nil && c.Within(l.left):
 			// However late we were woken, the lease was good when it came.
 			return min(now, l.closes-l.ahead-1)
 		}
@@ -124,13 +125,13 @@ func (s *Set) leaseSize(recent cost, now instant) (size cost) {
 }
 
 // askNow asks for a lease of at least need, for costs that will not wait.
-func (s *Set) askNow(need, certain cost, now instant) *task {
+func (s *Set) askNow(need, certain cost, now instant) {
 	r := request{need: need, certain: certain, mode: algorithm.NoWait, term: s.client.term(), from: algorithm.Never}
 	r.books = s.isBusy(need, now)
-	return s.ask(r, s.spent.Plus(s.refused), now)
+	s.ask(r, s.spent.Plus(s.refused), now)
 }
 
-func (s *Set) ask(r request, recent cost, now instant) *task {
+func (s *Set) ask(r request, recent cost, now instant) {
 	if recent != (cost{}) {
 		s.want = s.leaseSize(recent, now)
 	}
@@ -145,7 +146,6 @@ func (s *Set) ask(r request, recent cost, now instant) *task {
 	// Writing in every round trip would fail every try of the other processes.
 	t.readsFirst = s.queues && t.returned != nil && now < s.synced+s.client.roundTrip
 	s.client.start()
-	return t
 }
 
 // Expect notes that c is about to be offered, and will not wait. See [Client.FetchExpected].

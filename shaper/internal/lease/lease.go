@@ -18,11 +18,12 @@ type lease struct {
 	opens, closes instant
 	ahead         time.Duration // the ledger's time, less the holder's
 
-	agreed instant   // of the ledger
-	ends   []instant // of the windows that were charged
-	full   bool      // it is as large as a lease can be
-	scarce bool      // the limits had less than was asked for
-	behind bool      // it has not yet made its holder wait
+	agreed instant    // of the ledger
+	ends   []instant  // of the windows that were charged
+	oneEnd [1]instant // backs ends in the usual case
+	full   bool       // it is as large as a lease can be
+	scarce bool       // the limits had less than was asked for
+	behind bool       // it has not yet made its holder wait
 }
 
 // covers reports whether the lease is good for c. now is by the holder's clock.
@@ -123,6 +124,7 @@ func (l *ledger) lend(r *request, held, now instant) answer {
 	lent.size(r, mode, max(start, lent.opens), now)
 	l.set.CopyFrom(&lent.set)
 	l.set.Charge(lent.left)
+	lent.ends = lent.oneEnd[:0]
 	for i := range l.set.List {
 		lent.ends = append(lent.ends, l.set.State(i).End)
 	}

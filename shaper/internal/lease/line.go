@@ -69,8 +69,8 @@ func (l *ledger) refuse(r *request, wait time.Duration) answer {
 	// Half of the way, in case some of those ahead have gone.
 	wait = max(wait, l.timeFor(ahead)/2)
 	// The first few ask often, so that a reset is seen at once. With one more
-	// poll for every four ahead, 200 processes ask about 80 times a second.
-	longest := poll * time.Duration(min(1+ahead/4, int64(longestPoll/poll)))
+	// poll for every three ahead, 200 processes ask about 75 times a second.
+	longest := poll * time.Duration(min(1+ahead/3, int64(longestPoll/poll)))
 	return answer{retry: min(wait, longest), ticket: ticket}
 }
 

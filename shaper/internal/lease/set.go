@@ -27,7 +27,7 @@ type Set struct {
 	alone    bool      // it is the one key that its process uses
 	queues   bool      // it takes a place in the line when it waits
 
-	seen     *record // never changed in place, as a task may be reading it
+	seen     *record // changes only between batches, as a task may be reading it
 	joined   bool
 	charged  bool    // the main set only: this process goes by its limits
 	synced   instant // when seen was current
@@ -35,6 +35,7 @@ type Set struct {
 	doubtful bool    // another process may have held a lease then
 
 	lease    *lease
+	granted  int // how many leases it has had
 	claim    claim
 	ticket   int64
 	stall    stall
@@ -205,7 +206,8 @@ func (s *Set) ahead() time.Duration { return s.client.offset + s.seen.skew }
 // enqueue puts a task for s in the next batch. s must have none.
 func (s *Set) enqueue() *task {
 	c := s.client
-	s.task = &task{set: s, returned: s.lease, claim: s.claim, stall: s.stall}
+	s.task = c.spareTask()
+	*s.task = task{set: s, returned: s.lease, claim: s.claim, stall: s.stall}
 	s.done = c.next
 	s.lease = nil
 	s.claim = claim{}
@@ -233,18 +235,20 @@ func (s *Set) receive(t *task, err error, now instant) {
 		s.quietUntil = 0
 	}
 	if err == nil {
-		result := t.result
-		s.seen = &result
-		s.joined = true
 		if t.changed && t.result.booked != t.known.booked && !t.known.rules.empty() {
 			s.yields = yieldLeases
 		}
+		// No lease lasts longer than this, with its booking.
+		s.doubtful = t.changed && t.now < t.base.written+poll+2*s.client.term()
+		if s.seen == unknown {
+			s.seen = new(record)
+		}
+		*s.seen = t.result
+		s.joined = true
 	}
 	if err == nil && own {
 		s.synced = now
 		s.news = s.client.keys.news
-		// No lease lasts longer than this, with its booking.
-		s.doubtful = t.changed && t.now < t.base.written+poll+2*s.client.term()
 		s.take(t, now)
 	}
 	if own && s.Wake != nil && s.waitingSince != 0 {
@@ -268,6 +272,7 @@ func (s *Set) take(t *task, now instant) {
 	if l == nil {
 		if t.request.queues {
 			s.quietUntil = now + t.answer.retry
+			c.nextAsked = s.quietUntil
 		} else if t.request.mode != algorithm.NoWait {
 			s.quietUntil = now + min(t.answer.retry, poll) // after that, order goes by the ledger
 		}
@@ -276,6 +281,7 @@ func (s *Set) take(t *task, now instant) {
 	// The lease begins now for us, however long its reply took.
 	l.ahead = t.now - now
 	s.lease = l
+	s.granted++
 	s.want = cost{}
 	s.measured = max(now, l.opens-l.ahead)
 	c.owe(s, l.closes-l.ahead)

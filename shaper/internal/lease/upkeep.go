@@ -32,12 +32,10 @@ func (c *Client) owe(s *Set, by instant) {
 
 // noteWaiter is told that s will not ask again before its quietUntil.
 func (c *Client) noteWaiter(s *Set, now instant) {
-	if s.queues {
-		c.nextAsked = s.quietUntil
-		return
+	if !s.queues && s.quietUntil > c.keysWait {
+		c.keysWait = s.quietUntil
+		c.upkeepBy(c.nextLook(now))
 	}
-	c.keysWait = max(c.keysWait, s.quietUntil)
-	c.planUpkeep(now)
 }
 
 // nextLook says when the main ledger is to be read, if nothing else reads it first.
@@ -54,9 +52,12 @@ func (c *Client) nextLook(now instant) instant {
 func (c *Client) planUpkeep(now instant) {
 	if c.err != nil {
 		c.upkeepBy(now + poll)
-	} else {
-		c.upkeepBy(c.nextLook(now))
+		return
 	}
+	if len(c.owing) == 0 {
+		c.timerAt = 0 // so the timer may move later, which spares a wake-up
+	}
+	c.upkeepBy(c.nextLook(now))
 }
 
 func (c *Client) upkeepBy(at instant) {

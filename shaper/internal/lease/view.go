@@ -151,7 +151,7 @@ func (s *Set) copyInto(copied *Set) *task {
 	copied.key = s.key
 	copied.alone = s.alone
 	copied.charged = s.charged
-	copied.seen = s.seen
+	copied.seen = &record{s.seen.clone(), s.seen.revision}
 	copied.joined = s.joined
 	copied.ticket = s.ticket
 	t := &task{set: copied}

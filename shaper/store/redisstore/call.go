@@ -3,6 +3,7 @@ package redisstore
 import (
 	_ "embed"
 	"math/rand/v2"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -28,23 +29,36 @@ type call struct {
 
 // newCall prepares the requests. Any keys that are given only choose the server.
 func (s *Store) newCall(keys []string, requests []store.Request) *call {
-	c := &call{requests: requests, revisions: make([]uint64, len(requests)), keys: keys, args: make([]any, 0, 3*len(requests))}
+	c := &call{
+		requests:  requests,
+		revisions: make([]uint64, len(requests)),
+		keys:      slices.Grow(keys, len(requests)),
+		args:      make([]any, 0, 3*len(requests)),
+	}
+	size := 0
+	for _, r := range requests {
+		size += 3*longestField + len(r.State)
+	}
+	text := make([]byte, 0, size) // holds the arguments of them all
 	for i, r := range requests {
-		expected := []byte("absent")
-		if r.Revision != 0 {
-			expected = appendField(make([]byte, 0, longestField), r.Revision)
+		start := len(text)
+		if r.Revision == 0 {
+			text = append(text, "absent"...)
+		} else {
+			text = appendField(text, r.Revision)
 		}
-		var value []byte
+		middle := len(text)
 		c.revisions[i] = r.Revision
 		if r.State != nil {
 			// A counter would start over whenever the key expires or the server
 			// restarts, and an old revision could then pass for a new one.
 			c.revisions[i] = rand.Uint64() | 1
-			value = appendField(make([]byte, 0, 2*longestField+len(r.State)), c.revisions[i])
-			value = append(appendField(value, store.Format), r.State...)
+			text = appendField(text, c.revisions[i])
+			text = appendField(text, store.Format)
+			text = append(text, r.State...)
 		}
 		c.keys = append(c.keys, s.keyOf(r.Name))
-		c.args = append(c.args, expected, value, r.Keep.Milliseconds()+1)
+		c.args = append(c.args, text[start:middle], text[middle:], r.Keep.Milliseconds()+1)
 	}
 	return c
 }
@@ -61,19 +75,25 @@ func (c *call) appendReplies(replies []store.Reply) ([]store.Reply, error) {
 	if err != nil {
 		return nil, err
 	}
-	if len(values) != timeFields+len(c.requests) {
+	if len(values) < timeFields || len(values)%2 != 0 {
 		return nil, errForeign
 	}
-	for i, value := range values[timeFields:] {
+	first := len(replies)
+	for i, r := range c.requests {
+		replies = append(replies, store.Reply{Revision: c.revisions[i], Written: r.State != nil})
+	}
+	for exception := range slices.Chunk(values[timeFields:], 2) {
+		number, _ := exception[0].(int64)
+		if number < 1 || number > int64(len(c.requests)) {
+			return nil, errForeign
+		}
 		var reply store.Reply
-		if text, differs := value.(string); differs {
-			if reply, err = parseValue(text); err != nil {
+		if value, present := exception[1].(string); present {
+			if reply, err = parseValue(value); err != nil {
 				return nil, err
 			}
-		} else if value == int64(1) {
-			reply = store.Reply{Revision: c.revisions[i], Written: c.requests[i].State != nil}
 		}
-		replies = append(replies, reply)
+		replies[first+int(number)-1] = reply
 	}
 	return replies, nil
 }

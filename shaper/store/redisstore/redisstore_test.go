@@ -172,6 +172,15 @@ func TestOtherKeysAreRefusedAndLeftAlone(t *testing.T) {
 	}
 }
 
+func TestAKeysRecordOfAnotherTypeIsLeftAlone(t *testing.T) {
+	server := storetest.StartRedis(t)
+	server.Do("RPUSH", "throttle-key:x:key", "theirs")
+	err := errorOf(t, open(t, server.URL("x"), ""), []store.Request{{Name: "key", State: []byte("ours")}})
+	if kind := server.Do("TYPE", "throttle-key:x:key"); !errors.Is(err, errForeign) || kind != "list" {
+		t.Errorf("got %v, and the key is now a %s", err, kind)
+	}
+}
+
 func TestTheKeyIsNamedAsWrittenAndExpires(t *testing.T) {
 	const name = "a b\r\n'\"*{é}"
 	s := open(t, storetest.StartRedis(t).URL(url.QueryEscape(name)), "")

@@ -6,10 +6,12 @@
 -- 'REVISION FORMAT STATE'. The records' keys are the last of KEYS; a key before
 -- them only chooses the server.
 --
--- The reply is the server's time, and then for each record: 1 if it was written
--- or is as expected, 0 if it is absent, or else its value.
+-- The reply is the server's time, and then the exceptions: the number of each
+-- record that was neither written nor as expected, and its value, or 0 if it is absent.
 
 -- The main key is a hash, as in format 1. The others are strings, which are cheaper.
+local function isMain(key) return string.sub(key, 1, 9) == 'throttle:' end
+
 local function getMain(key)
   if redis.call('EXISTS', key) == 0 then return false end
   local held = redis.call('HMGET', key, 'revision', 'throttle-state', 'state')
@@ -22,25 +24,35 @@ local function setMain(key, value, keep)
   redis.call('PEXPIRE', key, keep)
 end
 
-local function getString(key) return redis.call('GET', key) end
-local function setString(key, value, keep) redis.call('SET', key, value, 'PX', keep) end
+local call, find, keys, args = redis.call, string.find, KEYS, ARGV
+local reply = call('TIME')
+local records = #args / 3
+local skipped = #keys - records
+if records == 0 then return reply end
 
-local reply = redis.call('TIME')
-local records = #ARGV / 3
+-- The main record is first, if it is there at all.
+local hasMain = isMain(keys[skipped + 1])
+local values = {}
+if records > 1 or not hasMain then values = call('MGET', unpack(keys, skipped + 1)) end
+if hasMain then values[1] = getMain(keys[skipped + 1]) end
+
 for i = 1, records do
-  local key = KEYS[#KEYS - records + i]
-  local expected, value, keep = ARGV[3*i - 2], ARGV[3*i - 1], ARGV[3*i]
-  local get, set = getString, setString
-  if string.sub(key, 1, 9) == 'throttle:' then get, set = getMain, setMain end
-
-  local held = get(key)
-  if held and string.sub(held, 1, #expected) ~= expected then
-    reply[i + 2] = held
-  elseif value ~= '' then
-    set(key, value, keep)
-    reply[i + 2] = 1
-  else
-    reply[i + 2] = held and 1 or 0
+  local key, held, value = keys[skipped + i], values[i], args[3*i - 1]
+  if held and find(held, args[3*i - 2], 1, true) ~= 1 then
+    reply[#reply + 1] = i
+    reply[#reply + 1] = held
+  elseif value == '' then
+    if not held then
+      reply[#reply + 1] = i
+      reply[#reply + 1] = 0
+    end
+  elseif i == 1 and hasMain then
+    setMain(key, value, args[3*i])
+  elseif held then
+    call('SET', key, value, 'PX', args[3*i])
+  elseif not call('SET', key, value, 'PX', args[3*i], 'NX') then
+    -- MGET gives nothing for a key of another type.
+    return redis.error_reply('WRONGTYPE a key is not a string')
   end
 end
 return reply
