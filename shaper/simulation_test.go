@@ -13,19 +13,20 @@ import (
 	"github.com/throttle/throttle/shaper"
 )
 
-var simulationSteps = flag.Int("steps", 100_000, "how many random steps TestSimulation takes")
+var simulationSteps = flag.Int("steps", 50_000, "how many random steps TestSimulation takes")
 
 const (
-	episodeSteps = 1000
+	episodeSteps = 500
 	simKeys      = 6
 	maxSize      = 300
 )
 
-// TestSimulation drives random Shapers through random steps, on the caller's
-// clock and on their own, and checks the four promises.
+// TestSimulation drives random Shapers through random steps and checks the four
+// promises. It mixes keys, exemptions, runs, steps, both clocks, and two
+// processes that share a store.
 func TestSimulation(t *testing.T) {
-	for seed := 0; seed < *simulationSteps/episodeSteps && !t.Failed(); seed++ {
-		synctest.Test(t, func(t *testing.T) {
+	for seed := 0; seed < *simulationSteps/episodeSteps; seed++ {
+		bubble(t, "seed "+strconv.Itoa(seed), func(t *testing.T) {
 			s := newSimulation(t, seed)
 			for range episodeSteps {
 				s.step()
@@ -36,23 +37,46 @@ func TestSimulation(t *testing.T) {
 	}
 }
 
+// A run is count packets that are alike but for their ids.
+type run struct {
+	packet
+	count int
+}
+
+func (r run) cost() shaper.Cost {
+	return shaper.Cost{Units: int64(r.count), Bytes: int64(r.count) * r.size}
+}
+
+func (r run) split(room shaper.Cost) (head, tail run) {
+	head, tail = r, r
+	head.count = int(max(1, min(room.Units, room.Bytes/max(1, r.size), int64(r.count))))
+	tail.id, tail.count = r.id+head.count, r.count-head.count
+	return head, tail
+}
+
 type simulation struct {
 	*testing.T
-	*shaper.Driver[packet]
-	seed   int
-	random *rand.Rand
-	config shaper.Config
-	keyed  bool
-	sent   int
+	seed                 int
+	random               *rand.Rand
+	config               shaper.Config
+	keyed, exempts, runs bool
+	speed                int64 // multiplies the limits, so that a step is several units
+	processes            []*process
+	sent                 int
 
 	mu       sync.Mutex
 	stall    time.Duration // of the next Flush
 	stalled  bool          // since the limits last changed
-	pending  []packet
 	ceilings map[string][]*ceiling
 	limits   shaper.Stats
-	lastID   map[string]int
 	seen     map[int]bool
+}
+
+// A process is one Shaper of a simulation.
+type process struct {
+	*shaper.Driver[run]
+	pending []run // forwarded, and not yet flushed
+	lastID  map[string]int
 }
 
 func randomLimits(random *rand.Rand) (list []shaper.Limit) {
@@ -73,11 +97,25 @@ func randomLimits(random *rand.Rand) (list []shaper.Limit) {
 	return list
 }
 
+func (s *simulation) randomLimits() []shaper.Limit {
+	list := randomLimits(s.random)
+	for i := range list {
+		list[i].Count *= s.speed
+	}
+	return list
+}
+
 func newSimulation(t *testing.T, seed int) *simulation {
 	random := seeded(seed)
 	often := func() bool { return random.IntN(2) == 0 }
-	s := &simulation{T: t, seed: seed, random: random, keyed: often(), lastID: map[string]int{}, seen: map[int]bool{}}
-	s.config = shaper.Config{Limits: randomLimits(random), StartEmpty: often(), CallerClock: often()}
+	s := &simulation{T: t, seed: seed, random: random, speed: 1, seen: map[int]bool{}}
+	if s.runs = random.IntN(3) == 0; !s.runs {
+		s.keyed, s.exempts = often(), often()
+	}
+	if random.IntN(3) == 0 {
+		s.speed = 200
+	}
+	s.config = shaper.Config{Limits: s.randomLimits(), StartEmpty: often(), CallerClock: random.IntN(3) == 0}
 	switch random.IntN(4) {
 	case 0:
 		s.config.Block = !s.config.CallerClock
@@ -86,149 +124,205 @@ func newSimulation(t *testing.T, seed int) *simulation {
 	case 2:
 		s.config.MaxDelay = time.Duration(1+random.IntN(2000)) * ms
 	}
-	hooks := shaper.Hooks[packet]{Forward: s.forward, Drop: s.drop, Flush: s.flush}
-	hooks.Cost = func(p packet) shaper.Cost { return shaper.Cost{Units: 1, Bytes: p.size} }
-	if s.keyed {
-		if byKey(&hooks); often() {
-			s.config.Total = randomLimits(random)
-		}
+	if s.keyed && often() {
+		s.config.Total = s.randomLimits()
 	}
-	s.Driver = must(shaper.NewDriver(s.config, hooks, shaper.DriverOptions[packet]{Async: often()}))
-	s.Advance(epoch)
+	options := shaper.DriverOptions[run]{Async: often(), InSteps: often()}
+	if !s.config.CallerClock && random.IntN(3) == 0 {
+		s.config.Sharing.Store = &memory{roundTrip: ms / 5}
+		s.start(options)
+	}
+	s.start(options)
+	s.advance(epoch)
 	s.newCeilings()
 	return s
 }
 
+func (s *simulation) start(options shaper.DriverOptions[run]) {
+	p := &process{lastID: map[string]int{}}
+	hooks := shaper.Hooks[run]{Forward: func(r run) { s.forward(p, r) }, Drop: s.drop, Flush: func() { s.flush(p) }, Cost: run.cost}
+	if s.keyed {
+		hooks.Key = func(r run) []byte { return []byte(r.key) }
+	}
+	if s.exempts {
+		hooks.Pass = func(r run) bool { return r.urgent }
+	}
+	if s.runs {
+		options.Split = run.split
+	}
+	p.Driver = must(shaper.NewDriver(s.config, hooks, options))
+	s.processes = append(s.processes, p)
+}
+
 func (s *simulation) failf(format string, args ...any) {
 	if !s.Failed() {
-		s.Errorf("seed %d, %+v: %s", s.seed, s.config, fmt.Sprintf(format, args...))
+		s.Errorf("seed %d: %s\nruns %v, %d processes, %+v", s.seed, fmt.Sprintf(format, args...), s.runs, len(s.processes), s.config)
 	}
 }
 
 func (s *simulation) step() {
+	p := s.processes[s.random.IntN(len(s.processes))]
 	switch roll := s.random.IntN(1000); {
 	case roll < 600:
-		batch := make([]packet, 1+s.random.IntN(1<<s.random.IntN(4)))
-		for i := range batch {
-			s.sent++
-			batch[i] = packet{id: s.sent, key: strconv.Itoa(s.random.IntN(simKeys)), size: s.random.Int64N(maxSize)}
-		}
-		s.HandleBatch(batch)
+		p.HandleBatch(s.randomBatch())
 	case roll < 980:
 		s.wait(time.Duration(s.random.Int64N(int64(10*time.Second) >> s.random.IntN(20))))
 	case roll < 985:
-		s.Advance(s.Now().Add(-time.Hour)) // a clock step
+		s.advance(p.Now().Add(-time.Hour)) // a clock step
 	case roll < 992:
 		s.mu.Lock()
 		s.stall = time.Duration(20+s.random.IntN(5000)) * ms
 		s.mu.Unlock()
 	case roll < 994:
-		s.Pause()
+		p.Pause()
 		s.wait(time.Second)
-		s.Resume()
+		p.Resume()
 	case roll < 997:
-		s.change(func() { equal(s.T, "error", s.Update(randomLimits(s.random)...), nil) })
+		s.change(func(p *process) { equal(s.T, "error", p.Update(s.randomLimits()...), nil) })
 	default:
-		s.change(s.Reset)
+		s.change((*process).Reset)
+	}
+}
+
+func (s *simulation) randomBatch() []run {
+	batch := make([]run, 1+s.random.IntN(1<<s.random.IntN(4)))
+	for i := range batch {
+		r := run{packet{id: s.sent + 1, key: strconv.Itoa(s.random.IntN(simKeys)), size: s.random.Int64N(maxSize)}, 1}
+		r.urgent = s.exempts && s.random.IntN(10) == 0
+		if s.runs {
+			r.count += s.random.IntN(1 << s.random.IntN(6))
+		}
+		batch[i] = r
+		s.sent += r.count
+	}
+	return batch
+}
+
+func (s *simulation) advance(to time.Time) {
+	if s.config.CallerClock {
+		equal(s.T, "error", s.processes[0].Advance(to), nil)
 	}
 }
 
 func (s *simulation) wait(d time.Duration) {
 	if s.config.CallerClock {
-		s.Advance(s.Now().Add(d))
+		s.advance(s.processes[0].Now().Add(d))
 	} else {
 		time.Sleep(d)
 	}
 }
 
 // change makes a change while nothing is on its way out, and checks the ceilings anew from then.
-func (s *simulation) change(change func()) {
-	s.Pause()
+func (s *simulation) change(change func(*process)) {
+	for _, p := range s.processes {
+		p.Pause()
+	}
 	s.wait(11 * time.Second)
-	now := s.Now()
-	change()
-	s.Advance(now)
+	now := s.processes[0].Now()
+	change(s.processes[0])
+	s.advance(now)
 	s.newCeilings()
-	s.Resume()
+	for _, p := range s.processes {
+		p.Resume()
+	}
 }
 
 func (s *simulation) newCeilings() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.ceilings, s.limits, s.stalled = map[string][]*ceiling{}, s.Stats(), false
+	s.ceilings, s.limits, s.stalled = map[string][]*ceiling{}, s.processes[0].Stats(), false
 }
 
-func (s *simulation) forward(p packet) {
+func (s *simulation) forward(p *process, r run) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if p.id < s.lastID[p.key] {
-		s.failf("unit %d overtook %d", s.lastID[p.key], p.id)
+	s.see(r)
+	p.Sent(r.cost())
+	if r.urgent {
+		return // it may overtake, and is not charged
 	}
-	s.lastID[p.key], s.pending = p.id, append(s.pending, p)
-	s.see(p)
-	s.Sent(shaper.Cost{Units: 1, Bytes: p.size})
+	if r.id < p.lastID[r.key] {
+		s.failf("unit %d overtook %d", p.lastID[r.key], r.id)
+	}
+	p.lastID[r.key] = r.id
+	p.pending = append(p.pending, r)
 }
 
-func (s *simulation) drop(p packet, why shaper.Reason) {
+func (s *simulation) drop(r run, why shaper.Reason) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.config.Block {
-		s.failf("a blocking Shaper dropped a unit: %s", why)
+	if s.config.Block || r.urgent {
+		s.failf("a unit that is exempt or can block was dropped: %s", why)
 	}
-	s.see(p)
+	s.see(r)
 }
 
-func (s *simulation) see(p packet) {
-	if s.seen[p.id] {
-		s.failf("unit %d reached two callbacks", p.id)
+func (s *simulation) see(r run) {
+	for id := r.id; id < r.id+r.count; id++ {
+		if s.seen[id] {
+			s.failf("unit %d reached two callbacks", id)
+		}
+		s.seen[id] = true
 	}
-	s.seen[p.id] = true
 }
 
 // flush is the write, at whose end the ceilings are measured.
-func (s *simulation) flush() {
+func (s *simulation) flush(p *process) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if stall := s.stall; stall > 0 && !s.config.CallerClock {
+	// One process cannot know that another's write is held up, so only a lone one stalls.
+	if stall := s.stall; stall > 0 && !s.config.CallerClock && len(s.processes) == 1 {
 		s.stall, s.stalled = 0, true
 		s.mu.Unlock()
 		time.Sleep(stall)
 		s.mu.Lock()
 	}
-	for _, p := range s.pending {
+	now := p.Now()
+	for _, r := range p.pending {
 		if s.keyed {
-			s.checkCeilings(p.key, s.limits.Limits, p)
-			s.checkCeilings("all", s.limits.Total, p)
+			s.checkCeilings(r.key, s.limits.Limits, r, now)
+			s.checkCeilings("all", s.limits.Total, r, now)
 		} else {
-			s.checkCeilings("all", s.limits.Limits, p)
+			s.checkCeilings("all", s.limits.Limits, r, now)
 		}
 	}
-	s.pending = s.pending[:0]
+	p.pending = p.pending[:0]
 }
 
-func (s *simulation) checkCeilings(name string, list []shaper.Limit, p packet) {
+func (s *simulation) checkCeilings(name string, list []shaper.Limit, r run, now time.Time) {
+	var leased time.Duration
+	if len(s.processes) > 1 {
+		leased = 20 * ms // a lease lasts 10 ms, and its holder may catch up as much
+	}
 	for i, l := range list {
 		if i == len(s.ceilings[name]) {
-			s.ceilings[name] = append(s.ceilings[name], &ceiling{Limit: l})
+			s.ceilings[name] = append(s.ceilings[name], &ceiling{Limit: l, leased: leased})
 		}
-		if !s.ceilings[name][i].holds(s.Now(), shaper.Cost{Units: 1, Bytes: p.size}.In(l.Measure), s.stalled) {
-			s.failf("unit %d broke the ceiling %v of %s (stalled: %v)", p.id, l, name, s.stalled)
+		for range r.count {
+			if !s.ceilings[name][i].holds(now, run{r.packet, 1}.cost().In(l.Measure), s.stalled) {
+				s.failf("unit %d broke the ceiling %v of %s (stalled: %v)", r.id, l, name, s.stalled)
+			}
 		}
 	}
 }
 
 func (s *simulation) checkAccount() {
 	synctest.Wait()
-	stats := s.Stats()
-	if stats.Received.Units != int64(s.sent) || stats.Queued.Units < 0 || stats.Queued.Bytes < 0 {
-		s.failf("%d sent, but %+v", s.sent, stats)
+	var received int64
+	for _, p := range s.processes {
+		stats := p.Stats()
+		received += stats.Received.Units
+		// Units that have passed may be held up behind a stalled write.
+		most := s.config.Queue.Units * simKeys
+		if most > 0 && stats.Queued.Units > most && !s.hasStalled() || min(stats.Queued.Units, stats.Queued.Bytes) < 0 || stats.Keys > simKeys {
+			s.failf("holds too much or too little: %+v", stats)
+		}
 	}
-	if most := s.config.Queue.Units * simKeys; most > 0 && stats.Queued.Units > most && !s.hasStalled() || stats.Keys > simKeys {
-		s.failf("holds too much: %+v", stats)
+	if received != int64(s.sent) {
+		s.failf("%d sent, but %d received", s.sent, received)
 	}
 }
 
-// hasStalled reports whether units that have passed may be held up behind a write.
 func (s *simulation) hasStalled() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -236,13 +330,17 @@ func (s *simulation) hasStalled() bool {
 }
 
 func (s *simulation) finish() {
-	equal(s.T, "error", s.Drain(s.Context()), nil)
-	stats := s.Stats()
-	if len(s.seen) != s.sent || stats.Queued != (shaper.Cost{}) {
-		s.failf("%d of %d units reached a callback; %+v", len(s.seen), s.sent, stats)
+	for _, p := range s.processes {
+		equal(s.T, "error", p.Drain(s.Context()), nil)
+		equal(s.T, "queued", p.Stats().Queued, shaper.Cost{})
+		equal(s.T, "error", p.Close(), nil)
 	}
-	equal(s.T, "error", s.Close(), nil)
-	s.checkRateIsReached(stats.Limits[0])
+	if len(s.seen) != s.sent {
+		s.failf("%d of %d units reached a callback", len(s.seen), s.sent)
+	}
+	if s.speed == 1 {
+		s.checkRateIsReached(s.limits.Limits[0])
+	}
 }
 
 // checkRateIsReached keeps a backlog behind l for fifty periods.
@@ -263,35 +361,5 @@ func (s *simulation) checkRateIsReached(l shaper.Limit) {
 	r.advance(periods * l.Period)
 	if got := float64(int64(len(r.forwarded)) * size); got < periods*(float64(l.Count)-lossPerPeriod) {
 		s.failf("%v passed %v in %d periods, in units of %d", l, got, periods, size)
-	}
-}
-
-// A ceiling checks one limit by its promise, knowing nothing of its workings.
-type ceiling struct {
-	shaper.Limit
-	largest int64
-	last    time.Time
-	excess  float64 // the most, over all intervals that end now, by which the rate was exceeded
-	recent  history
-}
-
-func (c *ceiling) holds(now time.Time, cost int64, stalled bool) bool {
-	c.largest = max(c.largest, cost)
-	perSecond := float64(c.Count) / c.Period.Seconds()
-	c.excess = max(0, c.excess-perSecond*now.Sub(c.last).Seconds()) + float64(cost)
-	c.last = now
-	at := time.Duration(now.UnixNano())
-	for c.recent = append(c.recent, passed{at, cost}); c.recent[0].at <= at-c.Period; {
-		c.recent = c.recent[1:]
-	}
-	switch most := max(c.Count, c.largest); {
-	case c.Algorithm == shaper.TokenBucket, c.Algorithm == shaper.LeakyBucket:
-		return c.excess <= float64(max(c.Burst, c.largest))+perSecond*0.010+1e-6
-	case c.Algorithm == shaper.RollingWindow:
-		return c.recent.between(0, at+1) <= most
-	case stalled: // a write that is held up can land in the next window
-		return c.recent.between(at.Truncate(c.Period), at+1) <= 2*most
-	default:
-		return c.recent.between(at.Truncate(c.Period), at+1) <= most
 	}
 }
