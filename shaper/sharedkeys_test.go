@@ -265,3 +265,21 @@ func TestAKeyThatAProcessForgetsStaysSpent(t *testing.T) {
 		}
 	})
 }
+
+func TestKeysThatWaitForTheTotalLeaseOnlyAtTheirTurn(t *testing.T) {
+	for total, span := range map[string]time.Duration{"20/s": 20 * time.Second, "20000/s": 20 * ms, "20/s,local": 20 * time.Second} {
+		bubble(t, total, func(t *testing.T) {
+			m, start := &memory{roundTrip: ms / 5}, time.Now()
+			config := sharing(m, "50/h,token")
+			config.Total, config.Block = limits(total), true
+			r := keyedRig(t, config)
+			r.HandleBatch(rounds(200, 2))
+			equal(t, "Drain", r.Drain(t.Context()), nil)
+			between(t, "ms for all", int(time.Since(start)/ms), int(span/ms)-50, int(span/ms)+5)
+			m.with(func() { between(t, "writes", int(m.swaps), 400, 4*400) })
+			for _, o := range r.forwarded[200:] {
+				equal(t, "in the second round", ofKey(r.forwarded, o.key)[1], o)
+			}
+		})
+	}
+}

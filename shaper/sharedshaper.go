@@ -46,6 +46,7 @@ func (s *Shaper[T]) share(onAll Limits) (err error) {
 	s.shared, s.limits = set, set
 	if s.keyed() {
 		s.sharedKeys.client = set.client
+		s.queue.Leases = keyLeases[T]{s}
 	}
 	set.leased.Wake = func() {
 		s.queue.WakeRound(s.now())
@@ -111,7 +112,9 @@ func (s *Shaper[T]) shareKey(key *fairqueue.Key[T], it *item[T]) {
 	}
 	key.Share(&sharedKey{algorithm.Pair{First: key.Set(), Second: leased}, leased})
 	leased.Wake = func() {
-		s.queue.WakeKey(key, s.now())
+		now := s.now()
+		s.queue.WakeKey(key, now)
+		s.queue.WakeRound(now - algorithm.CatchUp) // the round trip is made good like a late wake-up
 		s.line.sleeper.Wake()
 	}
 }
@@ -189,6 +192,32 @@ func (s *Shaper[T]) fetchForKeys(batch []item[T], now instant) instant {
 		}
 	}
 	return client.FetchExpected(now)
+}
+
+// keyLeases is the [fairqueue.Leases] of a Shaper.
+type keyLeases[T any] struct{ *Shaper[T] }
+
+func (s keyLeases[T]) AtHand(key *fairqueue.Key[T], c Cost, now instant) bool {
+	shared, ok := key.Shared().(*sharedKey)
+	hasTotal := len(s.limits.Rules().List) > 0
+	return ok && hasTotal && !key.Paced() && shared.leased.IsAtHand(c, now) && fitsNow(key.Set(), c, now)
+}
+
+func (s keyLeases[T]) FetchRound(first *fairqueue.Key[T], now instant) {
+	if first.Shared().(*sharedKey).leased.Busy() {
+		return
+	}
+	total, turn, count := s.limits.Estimate(), now, 0
+	for key, c := range s.queue.Round {
+		turn = algorithm.Forecast(total, c, turn)
+		if count++; count > lookAhead || turn > now+s.shared.client.Term() {
+			return
+		}
+		total.Charge(c)
+		if s.AtHand(key, c, now) {
+			key.Shared().Due(c, s.queue.Mode, now, now) // which sends for a lease
+		}
+	}
 }
 
 // snapshotOf returns a copy of a key's limits, by what was last seen of the store.

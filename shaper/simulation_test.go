@@ -221,6 +221,9 @@ func (s *simulation) change(change func(*process)) {
 	now := s.processes[0].Now()
 	change(s.processes[0])
 	s.advance(now)
+	if len(s.processes) > 1 {
+		s.wait(300 * ms) // the other has a quarter of a second to hear of it
+	}
 	s.newCeilings()
 	for _, p := range s.processes {
 		p.Resume()

@@ -30,8 +30,9 @@ type Output[T any] interface {
 // charged until it can leave.
 type Queue[T any] struct {
 	Config
-	keys *Table[T]
-	out  Output[T]
+	Leases Leases[T] // nil unless keys are shared
+	keys   *Table[T]
+	out    Output[T]
 
 	schedule       schedule[T]
 	oldest, newest *waiter[T]

@@ -54,7 +54,7 @@ func (q *Queue[T]) serveRound(most int, from, now Instant) Instant {
 			continue
 		}
 		cost := b.head.Cost
-		at := q.keys.Own(k).Due(cost, q.Mode, max(from, b.head.At), now)
+		at, deferred := q.ownDue(k, max(from, b.head.At), now)
 		switch {
 		case at > now:
 			s.wakeBy(s.leave(), at)
@@ -74,6 +74,9 @@ func (q *Queue[T]) serveRound(most int, from, now Instant) Instant {
 		if why := q.judgeDelay(b, at); why != Pass {
 			q.out.Reject(q.pop(k), why)
 			continue
+		}
+		if deferred {
+			q.Leases.FetchRound(k, now)
 		}
 		if at = algorithm.Admit(q.keys.All(k), cost, q.Mode, at, now); at > now {
 			return at
@@ -127,7 +130,8 @@ func (q *Queue[T]) WakeKey(k *Key[T], now Instant) {
 	if !k.Waiting() {
 		return
 	}
-	q.schedule.wakeBy(k, q.keys.Own(k).Due(k.backlog.head.Cost, q.Mode, now, now))
+	due, _ := q.ownDue(k, now, now)
+	q.schedule.wakeBy(k, due)
 	if q.schedule.first == k {
 		q.WakeRound(now)
 	}

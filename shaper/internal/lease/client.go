@@ -118,8 +118,9 @@ func (c *Client) Main() *Set { return c.main }
 // Err returns the reason why the store is not working, or nil.
 func (c *Client) Err() error { return c.err }
 
-// term is long enough that the round trips take a small part of it.
-func (c *Client) term() time.Duration { return min(max(10*c.roundTrip, shortestTerm), longestTerm) }
+// Term is the time that a lease is sized for. It is long enough that the
+// round trips take a small part of it.
+func (c *Client) Term() time.Duration { return min(max(10*c.roundTrip, shortestTerm), longestTerm) }
 
 // stale reports whether the main ledger may have news that we have missed.
 func (c *Client) stale(now instant) bool { return c.mainSeen == 0 || now >= c.mainSeen+poll }

@@ -31,7 +31,7 @@ func (s *Set) order(c cost, m algorithm.Mode, from, now instant) instant {
 	if s.news != client.keys.news {
 		s.quietUntil = 0
 	}
-	r := request{need: c, mode: m, term: client.term(), books: true, queues: s.queues, ticket: s.ticket}
+	r := request{need: c, mode: m, term: client.Term(), books: true, queues: s.queues, ticket: s.ticket}
 	r.from = s.ledgerTime(from)
 	if s.lease != nil {
 		r.from = from + s.lease.ahead // a round trip earlier, which the next lease makes good
@@ -80,6 +80,17 @@ func (s *Set) Lacks(c cost, now instant) bool {
 	return s.task != nil || !s.joined || s.isPromising(c, now)
 }
 
+// IsAtHand reports whether credit for c, which may wait, is likely to be just a round trip away.
+func (s *Set) IsAtHand(c cost, now instant) bool {
+	switch {
+	case s.Covers(c, now) || s.client.closed:
+		return false
+	case s.task != nil || !s.trusts(now):
+		return true
+	}
+	return now >= s.quietUntil && s.waitFor(c, algorithm.Wait, now) <= 0
+}
+
 // isPromising judges c by the ledger as last seen. Others only ever take more,
 // unless they hand some back or reset it.
 func (s *Set) isPromising(c cost, now instant) bool {
@@ -88,7 +99,7 @@ func (s *Set) isPromising(c cost, now instant) bool {
 		return true
 	case isOversize(s.seen.rules, c):
 		return false
-	case s.lease != nil && s.lease.scarce && now < s.synced+s.client.term()/5:
+	case s.lease != nil && s.lease.scarce && now < s.synced+s.client.Term()/5:
 		return false // chasing a trickle would hold the caller to the rate
 	case s.lease.hasLeftover():
 		return true
@@ -116,7 +127,7 @@ func (s *Set) isBusy(c cost, now instant) bool {
 // leaseSize is what the recent demand would come to in the two terms that a
 // lease stays good. A moment's demand says little, so it is at most four times that.
 func (s *Set) leaseSize(recent cost, now instant) (size cost) {
-	term := s.client.term()
+	term := s.client.Term()
 	elapsed := int64(max(now-s.measured, term/2))
 	for _, m := range limit.Measures {
 		size = size.With(m, arith.Mul(recent.In(m), 2*term).Floor(elapsed))
@@ -126,7 +137,7 @@ func (s *Set) leaseSize(recent cost, now instant) (size cost) {
 
 // askNow asks for a lease of at least need, for costs that will not wait.
 func (s *Set) askNow(need, certain cost, now instant) {
-	r := request{need: need, certain: certain, mode: algorithm.NoWait, term: s.client.term(), from: algorithm.Never}
+	r := request{need: need, certain: certain, mode: algorithm.NoWait, term: s.client.Term(), from: algorithm.Never}
 	r.books = s.isBusy(need, now)
 	s.ask(r, s.spent.Plus(s.refused), now)
 }
@@ -147,6 +158,9 @@ func (s *Set) ask(r request, recent cost, now instant) {
 	t.readsFirst = s.queues && t.returned != nil && now < s.synced+s.client.roundTrip
 	s.client.start()
 }
+
+// Busy reports whether s is waiting for the store.
+func (s *Set) Busy() bool { return s.task != nil }
 
 // Expect notes that c is about to be offered, and will not wait. See [Client.FetchExpected].
 func (s *Set) Expect(c cost) {

@@ -16,6 +16,7 @@ type lease struct {
 	set           algorithm.Set
 	left          cost
 	opens, closes instant
+	term          time.Duration
 	ahead         time.Duration // the ledger's time, less the holder's
 
 	agreed instant    // of the ledger
@@ -105,7 +106,7 @@ func (l *ledger) lend(r *request, held, now instant) answer {
 	earliest := max(l.booked, held)
 	start := max(now, earliest)
 	from := max(min(r.from, now), now-slack(r.term), earliest)
-	lent := &lease{agreed: l.agreed, behind: true}
+	lent := &lease{term: r.term, agreed: l.agreed, behind: true}
 	lent.set.CopyFrom(&l.set)
 	lent.opens = lent.set.Due(r.need, mode, from, start)
 
@@ -142,23 +143,28 @@ func (l *lease) size(r *request, mode algorithm.Mode, start, now instant) {
 	for i := range l.set.List {
 		rule, state := &l.set.List[i], l.set.State(i)
 		m := rule.Measure
-		perTerm := arith.Mul(rule.Count, r.term).Floor(int64(rule.Period))
+		earned := perTerm(rule, r.term)
 		spare := max(0, rule.Holds(mode)-rule.Advance(state, rule.JudgedAt(l.opens, start)))
 		switch rule.Algorithm {
 		case limit.TokenBucket, limit.LeakyBucket:
-			spare = arith.Add(spare, perTerm) // a bucket can owe what it is about to earn
+			spare = arith.Add(spare, earned) // a bucket can owe what it is about to earn
 		case limit.FixedWindow, limit.SlidingWindow:
 			l.closes = min(l.closes, state.End)
 		}
 		// Credit that is held on a guess is missing for the others, so it is at
 		// most a term of the rate or a hundredth of a burst.
-		most := max(perTerm, rule.Capacity/100)
+		most := max(earned, rule.Capacity/100)
 		asked := max(min(r.want.In(m), most), r.certain.In(m))
 		granted := min(asked, spare)
 		l.scarce = l.scarce || granted < asked
 		l.full = l.full || granted == most
 		l.left = l.left.With(m, min(l.left.In(m), max(granted, r.need.In(m))))
 	}
+}
+
+// perTerm is what a limit earns in a term.
+func perTerm(rule *algorithm.Rule, term time.Duration) int64 {
+	return arith.Mul(rule.Count, term).Floor(int64(rule.Period))
 }
 
 // takeBack credits l with what is left of a lease, where that is still exact:
@@ -168,10 +174,22 @@ func (l *ledger) takeBack(lent *lease) {
 		return
 	}
 	for i := range l.set.List {
-		if state := l.set.State(i); state.End == lent.ends[i] {
-			state.Used -= min(state.Used, lent.left.In(l.set.List[i].Measure))
-			l.dirty = true
+		rule, state := &l.set.List[i], l.set.State(i)
+		if state.End != lent.ends[i] {
+			continue
 		}
+		left := lent.left.In(rule.Measure)
+		if limit.IsBucket(rule.Algorithm) {
+			// If others have been charged since, the bucket may meanwhile have
+			// earned the leftover back, and crediting it again would make a burst.
+			// One term's worth is allowed: units seldom fill a lease exactly, and
+			// the gaps would add up to a lower rate.
+			alone := *lent.set.State(i)
+			alone.Used = arith.Add(alone.Used, left)
+			left = min(left, max(rule.Advance(&alone, state.At), perTerm(rule, lent.term)))
+		}
+		state.Used -= min(state.Used, left)
+		l.dirty = true
 	}
 }
 

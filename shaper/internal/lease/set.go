@@ -145,7 +145,7 @@ func (s *Set) dueUnderLease(c cost, m algorithm.Mode, from, now instant) instant
 // leaseFrom lets a waiter make good the time that its lease took to arrive.
 func (s *Set) leaseFrom(m algorithm.Mode, from, now instant) instant {
 	if s.lease.behind && m != algorithm.NoWait {
-		from = now - slack(s.client.term())
+		from = now - slack(s.client.Term())
 	}
 	return max(from+s.lease.ahead, s.lease.opens)
 }
@@ -239,7 +239,7 @@ func (s *Set) receive(t *task, err error, now instant) {
 			s.yields = yieldLeases
 		}
 		// No lease lasts longer than this, with its booking.
-		s.doubtful = t.changed && t.now < t.base.written+poll+2*s.client.term()
+		s.doubtful = t.changed && t.now < t.base.written+poll+2*s.client.Term()
 		if s.seen == unknown {
 			s.seen = new(record)
 		}
@@ -287,7 +287,7 @@ func (s *Set) take(t *task, now instant) {
 	c.owe(s, l.closes-l.ahead)
 	if l.full && s.yields > 0 {
 		// Or a burst, or a new window, would go to whoever has the processor.
-		s.quietUntil = s.measured + c.term()/2
+		s.quietUntil = s.measured + c.Term()/2
 		s.yields--
 	}
 }
