@@ -62,8 +62,8 @@ func shapeCaptures(b *bench) error {
 	return errors.Join(
 		b.memory("peak memory", target{}, "cat in.pcapng"+shape),
 		b.memory("peak memory at ten times the size", target{}, "for i in {1..10}; do cat in.pcapng; done"+shape),
-		b.memory("compare, peak memory with full queues", atMost(160), "$METER throttle compare in.pcap -r 1000/s --max-delay 1h"),
-		b.memory("compare, peak memory at a million a period", atMost(160), "$METER throttle compare -r 1000000/s --pattern steady"))
+		b.memory("peak memory with a full queue", atMost(160), "$METER throttle pcap in.pcap -q -r 1000/s --max-delay 1h -o /dev/null"),
+		b.memory("compare, peak memory with full queues", atMost(160), "$METER throttle compare in.pcap -r 1000/s --max-delay 1h"))
 }
 
 // writeCapture writes Ethernet frames with small payloads from many clients,

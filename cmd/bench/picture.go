@@ -59,11 +59,14 @@ func drawStall(b *bench) error {
 
 // receive runs r's command in front of the reader, and fills in its times.
 func (b *bench) receive(r *reception) error {
-	const interval = 1.0 / pictureRate // the stall begins at the last line before stallFrom
-	script := fmt.Sprintf(`seq 1000 | %s | while read -r n; do
-		now=${EPOCHREALTIME/./}; echo $((now - ${first:=$now}))
-		if ((now - first > %d * 1000000)); then break; elif ((n == %d)); then sleep %g; fi
-	done`, r.command, pictureSeconds, stallFrom*pictureRate, stallUntil-stallFrom+interval)
+	// The stall follows the last line that is due before stallFrom.
+	const interval = time.Second / pictureRate
+	const lastRead = stallFrom*time.Second - interval*3/2
+	script := fmt.Sprintf(`seq 1000 | %s | while read -r line; do
+		now=${EPOCHREALTIME/./}; echo $((at = now - ${first:=$now}))
+		((at > %d)) && break
+		((at >= %d && !stalled++)) && sleep $((%d - at))e-6
+	done; true`, r.command, pictureSeconds*1_000_000, lastRead.Microseconds(), stallUntil*1_000_000)
 	out, err := b.command("bash", "-c", script).Output()
 	if err != nil {
 		return fmt.Errorf("%s: %w", r.command, err)
@@ -89,11 +92,12 @@ func (r *reception) mostInASecond() (most int) {
 	return most
 }
 
-// bySecond cuts time halfway between two lines, where jitter moves none across.
+// bySecond cuts a little before each full second, so that jitter does not decide
+// on which side the line that is due just then falls.
 func (r *reception) bySecond() []int {
 	counts := make([]int, pictureSeconds)
 	for _, at := range r.times {
-		if second := int((at + time.Second/pictureRate/2) / time.Second); second < pictureSeconds {
+		if second := int((at + 5*time.Millisecond) / time.Second); second < pictureSeconds {
 			counts[second]++
 		}
 	}

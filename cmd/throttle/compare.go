@@ -7,7 +7,6 @@ import (
 	"io"
 	"os"
 	"path/filepath"
-	"runtime/debug"
 	"slices"
 
 	"github.com/throttle/throttle/cmd/throttle/internal/cli"
@@ -67,9 +66,7 @@ func (o *compareOptions) Run(paths []string) error {
 		return cli.Usage(err)
 	}
 	defer c.Close()
-	// By default the heap may grow to twice what is in use, which for a full queue
-	// is more than the memory that the docs promise.
-	debug.SetGCPercent(25)
+	collectEarly()
 	trace := o.pattern
 	if o.pattern == "" {
 		trace, err = o.offerFile(c, append(paths, "-")[0])

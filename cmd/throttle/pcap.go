@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"runtime/debug"
 	"slices"
 	"strconv"
 	"strings"
@@ -53,7 +54,7 @@ type pcapOptions struct {
 }
 
 func (o *pcapOptions) Flags() cli.Flags {
-	return slices.Concat(o.datagramFlags.flags(), o.reports.flags().Only("quiet", "stats"), cli.Flags{
+	return slices.Concat(o.flags(), o.reports.flags().Only("quiet", "stats"), cli.Flags{
 		{Name: "output", Short: "o", Arg: "FILE", Group: cli.Addresses, Set: cli.Text(&o.output), Offer: cli.Files,
 			Help: "write the shaped capture here (- for stdout)"},
 		toFlag(&o.to),
@@ -104,6 +105,7 @@ func (o *pcapOptions) Run(paths []string) error {
 	if err := cmp.Or(refuseOverlap(inputs, outputs...), refuseSharedPipe(outputs[0], outputs[1])); err != nil {
 		return err
 	}
+	collectEarly()
 	j := &job{noun: "datagram", drops: report.NewDropNotices(o.reports.quiet), savedIn: o.dropped}
 	onDrop := func(d udp.Datagram, why shaper.Reason) { noteDatagram(j.drops, rules.Key, d, why) }
 	var task captureTask
@@ -153,6 +155,10 @@ func (o *pcapOptions) captureOutputs() []namedFile {
 	}
 	return []namedFile{fileAt(o.output), fileAt(o.dropped)}
 }
+
+// collectEarly keeps the heap within a quarter of what is in use. By default it
+// may double, which for a full queue is more than the docs promise.
+func collectEarly() { debug.SetGCPercent(25) }
 
 // withInput calls use with the file at path, where "-" is stdin.
 func withInput(path string, use func(io.Reader) error) (err error) {

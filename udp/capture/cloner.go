@@ -1,6 +1,10 @@
 package capture
 
-import "github.com/throttle/throttle/shaper/bytepool"
+import (
+	"unsafe"
+
+	"github.com/throttle/throttle/shaper/bytepool"
+)
 
 // A cloner copies datagrams out of the input's buffers, to wait in a queue or
 // on a link. It uses each entry again once it has been released.
@@ -49,13 +53,18 @@ func (e *entry) payloadOffset() (start int, ok bool) {
 	return start, start >= 0 && start < len(data) && &data[start] == &payload[0]
 }
 
-// size is the memory that a clone holds. The usual headers are left out, so
-// that ordinary traffic fills a queue just as it fills a relay's.
+const entrySize = int64(unsafe.Sizeof(entry{}))
+
+// size is the memory that a clone holds.
 func (e *entry) size() int64 {
-	const usualHeaders, entrySize = 128, 256
-	size := len(e.frame.Data) + len(e.frame.options) - usualHeaders
-	for _, earlier := range e.earlierFragments() {
-		size += len(earlier.frame.Data) + len(earlier.frame.options) + entrySize
+	size := entrySize + bytepool.Size(len(e.frame.Data)) + bytepool.Size(len(e.frame.options))
+	if _, inFrame := e.payloadOffset(); !inFrame {
+		size += int64(cap(e.datagram.Payload))
 	}
-	return int64(size)
+	if e.assembly != nil {
+		for _, member := range e.assembly.members {
+			size += entrySize + int64(len(member.frame.Data)+len(member.frame.options))
+		}
+	}
+	return size
 }

@@ -336,6 +336,29 @@ func BenchmarkFilter(b *testing.B) {
 	}
 }
 
+func TestAStatedQueueHoldsThatManyAndTheDefaultCountsTrueMemory(t *testing.T) {
+	const offered, mostByDefault = 250_000, 64 << 20 / entrySize * 3 / 4
+	queued := func(r udp.Rules) int64 {
+		j, err := newJudge(r, nil)
+		must(t, err)
+		defer j.driver.Close()
+		e := &entry{frame: Frame{Data: hello}, content: contentDatagram}
+		j.play(&round{arrivals: slices.Repeat([]arrival{{epoch, e}}, offered)})
+		return int64(j.queued + j.requestLink.Len())
+	}
+	stated, byDelay := limitedTo(t, "1/s"), limitedTo(t, "1/s")
+	stated.Queue.Units = offered - 10
+	byDelay.MaxDelay = time.Hour
+	if got := queued(stated); got != stated.Queue.Units {
+		t.Errorf("%d of %d are queued", got, stated.Queue.Units)
+	}
+	for _, r := range []udp.Rules{byDelay, {Link: udp.Link{Latency: time.Hour}}} {
+		if got := queued(r); got > mostByDefault || got < mostByDefault/2 {
+			t.Errorf("%d are held under %+v", got, r)
+		}
+	}
+}
+
 func TestPaddingCountsAgainstTheMemoryOfQueues(t *testing.T) {
 	const frames, padding = 100, MaxFrameSize - 100
 	frame := pcapRecord(little, 0, append(ipPacket(client4, server4, "x"), make([]byte, padding)...))

@@ -49,8 +49,17 @@ func newJudge(r udp.Rules, onDrop func(udp.Datagram, shaper.Reason)) (j *judge, 
 	j = &judge{rules: r, onDrop: onDrop, requestLink: link.New[*entry](r.Link, false), replyLink: link.New[*entry](r.Link, true)}
 	describe := func(e *entry) (udp.Datagram, int) { return e.datagram.Datagram, e.datagram.Size }
 	hooks := shaper.Hooks[*entry]{Forward: j.pass, Drop: j.refuse, Keep: j.keep, Size: (*entry).size}
-	j.driver, err = rules.NewDriver(r, describe, hooks, shaper.DriverOptions[*entry]{})
+	j.driver, err = rules.NewDriver(r, describe, hooks, shaper.DriverOptions[*entry]{Held: j.otherMemory})
 	return j, err
+}
+
+// otherMemory is what counts against the queues' bound beside their own units.
+// The links add to it. A queue of a stated number of datagrams must hold as many
+// as a relay's, so those are excused the entry and headers that a relay lacks.
+func (j *judge) otherMemory() int64 {
+	const usualHeaders = 64
+	excused := min(int64(j.queued), j.rules.Queue.Units) * (entrySize + usualHeaders)
+	return j.requestLink.Memory() + j.replyLink.Memory() - excused
 }
 
 func (j *judge) play(r *round) {
