@@ -66,7 +66,6 @@ func (o *compareOptions) Run(paths []string) error {
 		return cli.Usage(err)
 	}
 	defer c.Close()
-	collectEarly()
 	trace := o.pattern
 	if o.pattern == "" {
 		trace, err = o.offerFile(c, append(paths, "-")[0])

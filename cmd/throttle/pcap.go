@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"runtime/debug"
 	"slices"
 	"strconv"
 	"strings"
@@ -105,7 +104,6 @@ func (o *pcapOptions) Run(paths []string) error {
 	if err := cmp.Or(refuseOverlap(inputs, outputs...), refuseSharedPipe(outputs[0], outputs[1])); err != nil {
 		return err
 	}
-	collectEarly()
 	j := &job{noun: "datagram", drops: report.NewDropNotices(o.reports.quiet), savedIn: o.dropped}
 	onDrop := func(d udp.Datagram, why shaper.Reason) { noteDatagram(j.drops, rules.Key, d, why) }
 	var task captureTask
@@ -155,10 +153,6 @@ func (o *pcapOptions) captureOutputs() []namedFile {
 	}
 	return []namedFile{fileAt(o.output), fileAt(o.dropped)}
 }
-
-// collectEarly keeps the heap within a quarter of what is in use. By default it
-// may double, which for a full queue is more than the docs promise.
-func collectEarly() { debug.SetGCPercent(25) }
 
 // withInput calls use with the file at path, where "-" is stdin.
 func withInput(path string, use func(io.Reader) error) (err error) {
