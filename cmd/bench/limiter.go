@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"runtime"
+	"strings"
 	"sync"
 	"time"
 
@@ -94,10 +95,12 @@ func keyedDeciders(ctx context.Context, perMinute int, shuffled bool) (decider, 
 	order := make([]string, calls)
 	random := rand.New(rand.NewPCG(2, 2))
 	for i := range order {
-		order[i] = keys[i%count]
+		n := i % count
 		if shuffled {
-			order[i] = keys[random.IntN(count)]
+			n = random.IntN(count)
 		}
+		// Each request brings its own copy of its key, as in a server.
+		order[i] = strings.Clone(keys[n])
 	}
 	ours, err := shaper.NewKeyed(shaper.Limit{Count: int64(perMinute), Period: time.Minute, Algorithm: shaper.TokenBucket})
 	if err != nil {
