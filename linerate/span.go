@@ -17,11 +17,6 @@ type span struct {
 	class class
 }
 
-// span returns one unit of the input.
-func (p *Pipe) span(from, to int64) span {
-	return span{data: p.in.Bytes(from, to), offset: from, units: 1}
-}
-
 func (s span) end() int64 { return s.offset + int64(len(s.data)) }
 
 func (s span) cost() shaper.Cost {

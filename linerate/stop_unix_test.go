@@ -111,6 +111,9 @@ func TestAStopLosesNothing(t *testing.T) {
 			for round := range *stopRounds {
 				name := fmt.Sprintf("%s to a %s, seed %d", mode, to, round)
 				t.Run(name, func(t *testing.T) {
+					if to == "terminal" && !countsTerminalExactly {
+						t.Skip("needs a terminal that can be reopened without blocking")
+					}
 					t.Parallel()
 					var seed [32]byte
 					copy(seed[:], fmt.Sprint(round, to, mode))
@@ -212,4 +215,11 @@ func TestAStopBetweenFilesNamesTheFirstThatIsNotDone(t *testing.T) {
 	for file, want := range map[*os.File]string{first: "a 2\n", second: "a 3\n"} {
 		equal(t, "left to read", string(must(io.ReadAll(file))), want)
 	}
+}
+
+func TestAStalledTerminalDoesNotHoldUpAStop(t *testing.T) {
+	_, out := openEnds(t, "terminal")
+	ctx, cancel := context.WithTimeout(t.Context(), 100*ms)
+	defer cancel()
+	equal(t, "error", linerate.Copy(ctx, out, zeros{}, at("1GB/s").Limits...), context.DeadlineExceeded)
 }

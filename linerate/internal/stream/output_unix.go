@@ -3,6 +3,7 @@
 package stream
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"sync"
@@ -22,7 +23,8 @@ type outputFile struct {
 	ctx  context.Context
 	wake *wakeup
 	// mayBlock is set for a pipe or a terminal that could not be reopened.
-	mayBlock bool
+	mayBlock  bool
+	abandoned bool // a write was left behind
 
 	finishing bool
 	finishBy  time.Time
@@ -105,9 +107,39 @@ func (f *outputFile) writeSome(data []byte) (int, error) {
 		if len(data) > room && f.isPipe() && f.unread() == 0 {
 			room = emptyRoom
 		}
-		data = data[:min(len(data), room)]
+		if data = data[:min(len(data), room)]; !f.isPipe() {
+			return f.writeAside(data)
+		}
 	}
 	return unix.Write(f.fd, data)
+}
+
+// writeAside is for a terminal, which may block however little it is given. If
+// an interruption finds it stalled, the write is left behind and counts as not
+// done, so those bytes may be both shown and saved.
+func (f *outputFile) writeAside(data []byte) (int, error) {
+	if f.abandoned {
+		return 0, errInterrupted
+	}
+	var n int
+	done, data := make(chan error, 1), bytes.Clone(data)
+	go func() {
+		var err error
+		n, err = unix.Write(f.fd, data)
+		done <- err
+	}()
+	select {
+	case err := <-done:
+		return n, err
+	case <-f.ctx.Done():
+	}
+	select {
+	case err := <-done:
+		return n, err
+	case <-time.After(finishTime):
+		f.abandoned = true
+		return 0, errInterrupted
+	}
 }
 
 func (f *outputFile) awaitRoom() error {

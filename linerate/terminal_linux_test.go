@@ -1,0 +1,5 @@
+//go:build !portable
+
+package linerate_test
+
+const countsTerminalExactly = true

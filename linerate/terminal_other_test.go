@@ -1,0 +1,5 @@
+//go:build unix && (!linux || portable)
+
+package linerate_test
+
+const countsTerminalExactly = false
