@@ -75,12 +75,17 @@ func (r *Result) chart(span interval, columns int, historyOf func(traffic) histo
 
 func (c *chart) columns() int { return int(c.length() / c.step) }
 
-// top is the level that fills a plot of the given series. It puts the limit
-// halfway up, unless that would cut one of them off.
-func (r *Result) top(shown ...series) int64 {
-	top := 2 * min(r.limit.Count, math.MaxInt64/2)
-	for _, s := range shown {
-		top = max(top, slices.Max(s.levels))
+// top is the level that fills a plot of one series. It puts the limit halfway
+// up, unless that would cut the series off.
+func (r *Result) top(shown series) int64 {
+	return max(2*min(r.limit.Count, math.MaxInt64/2), slices.Max(shown.levels))
+}
+
+// sharedTop is the level that fills each algorithm's plot. It shows what was
+// offered too, but a flood must not flatten what was forwarded.
+func (r *Result) sharedTop(c *chart) (top int64) {
+	for _, s := range c.forwarded {
+		top = max(top, r.top(s), min(slices.Max(c.offered.levels), 2*slices.Max(s.levels)))
 	}
 	return top
 }

@@ -2,6 +2,7 @@ package compare
 
 import (
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 	"time"
@@ -57,6 +58,18 @@ func (r *Result) amount(n int64) string {
 		return humanize.SIWithDigits(8*float64(n), 3, "bit")
 	}
 	return humanize.Comma(n) + " B"
+}
+
+// widestAmount is the most characters that a label of a scale can have.
+func (r *Result) widestAmount() int {
+	if r.limit.Bits { // a smaller amount may have more digits
+		return len("999.999 Mbit")
+	}
+	most := max(2*min(r.limit.Count, math.MaxInt64/2), r.offered.most)
+	for _, o := range r.outcomes {
+		most = max(most, o.forwarded.most)
+	}
+	return len(r.amount(most))
 }
 
 // duration leaves out the zeros of "1h0m0s".

@@ -29,8 +29,8 @@ const (
 // SVG draws the table and the charts. The trace is named in the title.
 func (r *Result) SVG(trace string) []byte {
 	main, overview := r.charts(svgColumns)
-	top := r.top(main.forwarded...)
-	p := picture{Result: r, left: svgMargin + digitWidth*len(r.amount(max(top, r.offered.most))) + 6, y: 28}
+	top := r.sharedTop(&main)
+	p := picture{Result: r, left: svgMargin + digitWidth*r.widestAmount() + 6, y: 28}
 	title := escaped(fmt.Sprintf("%s at %v", trace, r.limit))
 	p.add(`<text x="%d" y="%d" font-size="17" font-weight="bold">%s</text>`, svgMargin, p.y, title)
 	p.legend()

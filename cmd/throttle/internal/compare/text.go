@@ -20,7 +20,7 @@ const (
 // WriteText writes the table, and charts for a terminal of the given width.
 func (r *Result) WriteText(w io.Writer, width int) error {
 	t := textPage{Result: r}
-	t.scaleWidth = len(r.amount(max(r.top(), r.offered.most, r.mostForwarded())))
+	t.scaleWidth = r.widestAmount()
 	main, overview := r.charts(max(width-t.margin()-2, minColumns))
 
 	t.table()
@@ -34,7 +34,7 @@ func (r *Result) WriteText(w io.Writer, width int) error {
 		t.timeScale(overview, top)
 		t.add("\n%s", main.heading("Busiest stretch (▲)"))
 	}
-	top := r.top(main.forwarded...)
+	top := r.sharedTop(&main)
 	axis := slices.Repeat([]rune{'─'}, main.columns())
 	for _, at := range main.boundaries(r.limit.Period) {
 		axis[at/main.step] = '┴'
@@ -48,13 +48,6 @@ func (r *Result) WriteText(w io.Writer, width int) error {
 	}
 	_, err := io.WriteString(w, t.text.String())
 	return err
-}
-
-func (r *Result) mostForwarded() (most int64) {
-	for _, o := range r.outcomes {
-		most = max(most, o.forwarded.most)
-	}
-	return most
 }
 
 type textPage struct {
