@@ -77,7 +77,7 @@ func matrix(b *bench) error {
 	b.add(row{work: "more than 3x slower than a neighbour", unit: lessIsBetter("cells"), ours: float64(lagging), target: atMost(0)})
 	b.note("A cell's neighbours are the median algorithm, the other size, and the command or the library. " +
 		"The command's figures include its start-up, for which the comparison allows 15 ms.")
-	b.note("Event time holds up to 64 MiB of lines. On 1 MB lines a fresh process spends most of its time faulting that memory in.")
+	b.note("Event time holds up to 48 MiB of lines. On 1 MB lines a fresh process spends most of its time faulting that memory in.")
 	b.note("A leaky bucket that drops has a queue, so in modes drop and capture it does more work than the other algorithms, and is not set against them.")
 	return nil
 }
