@@ -283,3 +283,18 @@ func TestKeysThatWaitForTheTotalLeaseOnlyAtTheirTurn(t *testing.T) {
 		})
 	}
 }
+
+func TestAFloodOfNewKeysGoesInBoundedBatches(t *testing.T) {
+	bubble(t, "", func(t *testing.T) {
+		m := &memory{roundTrip: ms}
+		config := sharing(m, "5/h")
+		config.Block = true
+		r := keyedRig(t, config)
+		calls, _ := m.during(func() {
+			r.HandleBatch(rounds(5000, 1))
+			equal(t, "Drain", r.Drain(t.Context()), nil)
+		})
+		equal(t, "forwarded", len(r.forwarded), 5000)
+		between(t, "round trips", calls, 5, 10)
+	})
+}

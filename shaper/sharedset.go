@@ -83,9 +83,11 @@ func localRules(all *algorithm.Rules) *algorithm.Rules {
 func (s *sharedSet) combine() {
 	switch {
 	case !s.inUse:
-		s.Limits, s.rules = &s.local, s.local.Rules
+		s.Limits = &s.local
+		s.rules = s.local.Rules
 	case len(s.local.List) == 0:
-		s.Limits, s.rules = s.leased, s.leased.Rules()
+		s.Limits = s.leased
+		s.rules = s.leased.Rules()
 	default:
 		s.Limits = &algorithm.Pair{First: &s.local, Second: s.leased}
 		s.rules = algorithm.NewRules(slices.Concat(s.leased.Rules().Limits, s.local.Limits), false)

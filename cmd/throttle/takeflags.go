@@ -44,7 +44,8 @@ func (o *takeOptions) Flags() cli.Flags {
 			Help: "refill the limit; with --rate, replace it for every process"},
 		{Name: "hold", Arg: "TIME", Group: cli.Taking, Set: cli.Value(&o.hold, parseHold),
 			Help: "let nobody through for this long; takes a Retry-After header's seconds or date"},
-		quietFlag(&o.quiet),
+		{Name: "quiet", Short: "q", Group: cli.Reports, Set: cli.Bool(&o.quiet),
+			Help: "say nothing of a refusal, a long wait or a changed limit"},
 		jsonFlag(&o.json),
 	})
 }

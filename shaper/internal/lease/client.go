@@ -21,8 +21,9 @@ const (
 	shortestTerm = 5 * time.Millisecond
 	longestTerm  = time.Second
 
-	// mostSpare bounds the tasks that are kept for reuse.
-	mostSpare = 1024
+	// maxBatch bounds a batch's keys, so that it is over well within storeTimeout
+	// and its leases are used before they close.
+	maxBatch = 1024
 
 	// closeGrace bounds how long Close tries to hand back credit.
 	closeGrace = 500 * time.Millisecond
@@ -66,12 +67,11 @@ type Client struct {
 	main   *Set
 	keys   keyCache
 
-	queue   []*task
-	next    chan struct{} // closed when the queue has been to the store
-	current chan struct{} // likewise for the batch under way; nil if there is none
+	queue   []*waitingBatch
+	current chan struct{} // closed when the batch under way is over; nil if there is none
+	refresh bool          // the next batch reads the main ledger
 	buffers buffers
 	spare   []*task // for reuse, which spares busy keys a third of their garbage
-	refresh bool    // the next batch reads the main ledger
 
 	clock     storeClock
 	offset    time.Duration // the store's clock, less the owner's
@@ -85,9 +85,15 @@ type Client struct {
 	scratch ledger // for questions, which must not move the time of a record
 }
 
+// A waitingBatch is tasks that will go to the store together.
+type waitingBatch struct {
+	tasks []*task
+	done  chan struct{} // closed when they have been
+}
+
 // NewClient returns a client that has not yet been to the store.
 func NewClient(config Config, owner Owner) *Client {
-	c := &Client{config: config, owner: owner, next: make(chan struct{})}
+	c := &Client{config: config, owner: owner}
 	c.main = c.newSet(store.Main, config.Limits)
 	c.main.queues = true
 	c.main.charged = config.Limits != nil
@@ -139,11 +145,11 @@ func (c *Client) start() {
 	if c.current != nil {
 		return
 	}
-	c.current = c.next
+	c.current = c.queue[0].done
 	go func() {
 		c.owner.Lock.Lock()
 		defer c.owner.Lock.Unlock()
-		for len(c.queue) > 0 || c.refresh {
+		for len(c.queue) > 0 {
 			b, done := c.takeQueue()
 			c.finish(b, c.exchange(b), done)
 		}
@@ -164,17 +170,33 @@ func (c *Client) spareTask() *task {
 // refreshMain has the main ledger read, and returns what to wait on for that.
 func (c *Client) refreshMain() <-chan struct{} {
 	c.refresh = true
+	done := c.batchFor(c.main).done
 	c.start()
-	return c.next
+	return done
+}
+
+// batchFor returns the batch that a task of s joins. The main set does not wait behind keys.
+func (c *Client) batchFor(s *Set) *waitingBatch {
+	switch n := len(c.queue); {
+	case n > 0 && s == c.main:
+		return c.queue[0]
+	case n > 0 && len(c.queue[n-1].tasks) < maxBatch:
+		return c.queue[n-1]
+	}
+	b := &waitingBatch{done: make(chan struct{})}
+	c.queue = append(c.queue, b)
+	return b
 }
 
 func (c *Client) takeQueue() (b *batch, done chan struct{}) {
 	now := c.owner.Now()
 	failed := c.err != nil
 	b = &batch{config: &c.config, clock: c.clock, cold: failed || c.stale(now), afterFailure: failed, probe: failed}
-	b.keys = make([]*task, 0, len(c.queue))
+	next := c.queue[0]
+	c.queue = slices.Delete(c.queue, 0, 1)
+	b.keys = next.tasks[:0]
 	b.buffers = c.buffers
-	for _, t := range c.queue {
+	for _, t := range next.tasks {
 		t.set.prepare(t)
 		if t.set == c.main {
 			b.main = t
@@ -192,106 +214,17 @@ func (c *Client) takeQueue() (b *batch, done chan struct{}) {
 		}
 	}
 	b.main.joinKeys = c.keys.joins
-	clear(c.queue)
-	c.queue = c.queue[:0]
 	c.refresh = false
-	done, c.next = c.next, make(chan struct{})
 	if c.current != nil {
-		c.current = done
+		c.current = next.done
 	}
-	return b, done
+	return b, next.done
 }
 
 func (c *Client) exchange(b *batch) (err error) {
 	c.unlocked(func() { err = b.run(context.Background()) })
 	return err
 }
-
-// finish gives the sets their results, and tells the owner and the user what is new.
-func (c *Client) finish(b *batch, err error, done chan struct{}) {
-	now, was := c.owner.Now(), c.err
-	c.err = err
-	c.buffers = b.buffers
-	var adopted []limit.List
-	changed := (err == nil) != (was == nil)
-	if err == nil {
-		c.noteClock(b, now)
-		var news bool
-		adopted, news = c.noteMain(b, now)
-		changed = changed || news
-	}
-	b.main.set.receive(b.main, err, now)
-	for _, t := range b.keys {
-		if err == nil && t.set.alone {
-			changed = changed || !sameLimits(t.known.rules, t.result.rules)
-			if t.adopts() {
-				adopted = append(adopted, t.result.rules.Limits)
-			}
-		}
-		t.set.receive(t, err, now)
-		if t.edit == nil && len(c.spare) < mostSpare { // whoever edits still reads the task
-			c.spare = append(c.spare, t)
-		}
-	}
-	if err == nil && (b.main.lost || was != nil) {
-		c.restoreKeys(now)
-	}
-	c.planUpkeep(now)
-	if changed {
-		c.owner.Changed()
-	}
-	// Whoever waits for the batch may go on to exit, so the user hears first.
-	defer close(done)
-	differs := (err == nil) != (was == nil) || errors.Is(err, store.ErrUnusable) != errors.Is(was, store.ErrUnusable)
-	if differs && c.config.Notify != nil && !c.closed {
-		c.unlocked(func() { c.config.Notify(err) })
-	}
-	for _, limits := range adopted {
-		if c.config.Adopted != nil {
-			c.unlocked(func() { c.config.Adopted(slices.Clone(limits)) })
-		}
-	}
-}
-
-func (c *Client) noteClock(b *batch, now instant) {
-	c.clock = b.clock
-	c.offset = b.clock.now() - now
-	// One slow round trip says more about our scheduler than about the store,
-	// so the estimate rises by an eighth at most.
-	if c.roundTrip > 0 {
-		b.roundTrip = min(b.roundTrip, c.roundTrip+c.roundTrip/8+time.Microsecond)
-	}
-	c.roundTrip = b.roundTrip
-}
-
-// noteMain returns the limits that another process has chosen for us, and
-// whether the main ledger has any news.
-func (c *Client) noteMain(b *batch, now instant) (adopted []limit.List, news bool) {
-	t := b.main
-	before, after := &t.known.ledger, &t.result.ledger
-	if !b.skipsMain {
-		c.mainSeen = now
-	}
-	if t.charges && t.adopts() {
-		adopted = append(adopted, after.rules.Limits)
-	}
-	if c.config.KeyLimits != nil && after.keys != nil {
-		differs := before.keys == nil || !sameLimits(before.keys.rules, after.keys.rules)
-		if t.keysOverruled || differs && t.joinKeys == nil && !t.byUser {
-			adopted = append(adopted, after.keys.rules.Limits)
-		}
-	}
-	if t.joinKeys == c.keys.joins {
-		c.keys.joins = nil
-	}
-	keysChanged := after.keys != nil && (before.keys == nil || before.keys.agreed != after.keys.agreed)
-	if news = keysChanged || t.lost || before.agreed != after.agreed || !sameLimits(before.rules, after.rules); news {
-		c.keys.news++
-	}
-	return adopted, news
-}
-
-func sameLimits(a, b *rules) bool { return a == b || slices.Equal(a.Limits, b.Limits) }
 
 func (c *Client) unlocked(do func()) {
 	c.owner.Lock.Unlock()

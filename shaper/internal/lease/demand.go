@@ -174,7 +174,7 @@ func (s *Set) Expect(c cost) {
 
 // FetchExpected is [Set.Fetch] for all the sets that expect a cost, in one batch.
 func (c *Client) FetchExpected(now instant) instant {
-	var done <-chan struct{}
+	asked := false
 	for _, s := range c.keys.expecting {
 		need, all := s.first, s.expected
 		s.expected = cost{}
@@ -182,14 +182,15 @@ func (c *Client) FetchExpected(now instant) instant {
 		if s.task == nil && (partly && c.err == nil && !c.closed || s.Lacks(need, now)) {
 			s.askNow(need, all, now)
 		}
-		if s.task != nil && (done == nil || s.done == c.next) {
-			done = s.done
-		}
+		asked = asked || s.task != nil
 	}
 	clear(c.keys.expecting)
 	c.keys.expecting = c.keys.expecting[:0]
-	if done == nil {
+	switch {
+	case !asked:
 		return now
+	case len(c.queue) == 0:
+		return c.await(c.current)
 	}
-	return c.await(done)
+	return c.await(c.queue[len(c.queue)-1].done)
 }

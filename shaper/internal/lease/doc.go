@@ -8,12 +8,14 @@
 //
 // From the top down:
 //
-//	client.go, keys.go   the Client, which sends the work of all its sets in batches
-//	set.go, demand.go    a Set, which spends its lease and asks for the next
-//	batch.go, task.go    the exchange with the store, and the work on one ledger
-//	ledger.go, join.go   a ledger, and whose limits it holds
-//	lease.go, line.go    how much is lent, when, and to whom first
-//	codec.go             a ledger as JSON
+//	client.go, results.go   the Client, which sends the work of all its sets in batches
+//	keys.go, upkeep.go      its sets of keys, and the visits that no unit asks for
+//	set.go, demand.go       a Set, which spends its lease and asks for the next
+//	edit.go, view.go        a user's changes to a Set, and questions about it
+//	batch.go, task.go       the exchange with the store, and the work on one ledger
+//	ledger.go, join.go      a ledger, and whose limits it holds
+//	lease.go, line.go       how much is lent, when, and to whom first
+//	codec.go                a ledger as JSON
 //
 // The last three rows are plain state that is handed the time.
 package lease

@@ -12,7 +12,7 @@ import (
 const (
 	// mostCached is how many keys a process remembers, at about 700 bytes each.
 	// The store has them all, so forgetting one costs only a round trip.
-	mostCached = 1 << 17
+	mostCached = 1 << 16
 	// fewestCached is how many it remembers even if they are at rest.
 	fewestCached = 1 << 14
 

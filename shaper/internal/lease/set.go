@@ -208,11 +208,13 @@ func (s *Set) enqueue() *task {
 	c := s.client
 	s.task = c.spareTask()
 	*s.task = task{set: s, returned: s.lease, claim: s.claim, stall: s.stall}
-	s.done = c.next
 	s.lease = nil
 	s.claim = claim{}
 	s.stall = stall{}
-	c.queue = append(c.queue, s.task)
+
+	b := c.batchFor(s)
+	b.tasks = append(b.tasks, s.task)
+	s.done = b.done
 	return s.task
 }
 

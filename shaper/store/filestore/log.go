@@ -191,14 +191,15 @@ func (l *log) append(f file, records []byte) error {
 // appends a spare copy, which survives if the rewrite is cut short.
 func (l *log) compact(f file, now time.Time) error {
 	l.dropExpired(now)
-	data := fmt.Appendf(nil, "%s%d\ngeneration %016x\n", title, store.Format, rand.Uint64())
+	data := make([]byte, 0, l.compactAt/2)
+	data = fmt.Appendf(data, "%s%d\ngeneration %016x\n", title, store.Format, rand.Uint64())
 	for name, r := range l.records {
 		data = r.appendTo(data, name)
 	}
 	if l.size > 0 {
-		// The spare copy starts past all that the rewrite will cover.
-		gap := bytes.Repeat([]byte("\n"), max(int(int64(len(data))-l.size), 0)+1)
-		if err := l.append(f, append(gap, data[headerSize:]...)); err != nil {
+		// The spare copy starts past all that the rewrite will cover, with
+		// the header's last newline.
+		if _, err := f.WriteAt(data[headerSize-1:], max(l.size, int64(len(data)))); err != nil {
 			return err
 		}
 	}
