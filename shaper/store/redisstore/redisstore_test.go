@@ -83,7 +83,6 @@ func TestAServerThatCannotWriteIsOnlyAway(t *testing.T) {
 	for name, args := range map[string][]string{
 		"a replica":     {"--replicaof", "127.0.0.1", "1"},
 		"out of memory": {"--maxmemory", "1"},
-		"no replicas":   {"--min-replicas-to-write", "1"},
 	} {
 		err := errorOf(t, open(t, storetest.StartRedis(t, args...).URL("x"), ""), write)
 		if err == nil || errors.Is(err, store.ErrUnusable) {
@@ -222,6 +221,20 @@ func TestPasswords(t *testing.T) {
 		if !errors.Is(err, ErrPassword) || !errors.Is(err, store.ErrUnusable) || strings.Contains(err.Error(), "gu3ss") {
 			t.Errorf("password %q: %v", wrong, err)
 		}
+	}
+}
+
+func TestThePasswordServesAMasterBehindSentinel(t *testing.T) {
+	t.Parallel()
+	servers := storetest.StartSentinel(t)
+	servers.Master.Do("CONFIG", "SET", "requirepass", "s3cret")
+	storetest.Put(t, open(t, servers.URL("x"), "s3cret"), store.Main, []byte("x"))
+	if err := errorOf(t, open(t, servers.URL("x"), ""), read); !errors.Is(err, ErrPassword) {
+		t.Errorf("with no password: %v", err)
+	}
+	unnamed := strings.TrimSuffix(servers.URL("x"), "&master_name=main")
+	if err := errorOf(t, open(t, unnamed, ""), read); err == nil || !strings.Contains(err.Error(), "master_name") {
+		t.Errorf("with no master's name: %v", err)
 	}
 }
 

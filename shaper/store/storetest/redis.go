@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -53,11 +54,20 @@ func start(t testing.TB, program, config string, args ...string) *Redis {
 	return r
 }
 
+// givenOut holds the ports that freePort has returned. The kernel may offer one
+// again until its server has bound it, and two tests would then share a server.
+var givenOut sync.Map
+
 func freePort(t testing.TB) string {
-	free, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
-	check(t, err)
-	check(t, free.Close())
-	return strconv.Itoa(free.Addr().(*net.TCPAddr).Port)
+	for {
+		free, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
+		check(t, err)
+		check(t, free.Close())
+		port := strconv.Itoa(free.Addr().(*net.TCPAddr).Port)
+		if _, taken := givenOut.LoadOrStore(port, true); !taken {
+			return port
+		}
+	}
 }
 
 // URL returns the address of the limit with this name.
