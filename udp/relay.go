@@ -69,6 +69,7 @@ func (r *Relay) open(ctx context.Context) (err error) {
 	if r.replies, err = newForwarder(Reply, pipeline.Config{Rules: c.Replies, Send: r.sendReplies}, c.Hooks); err != nil {
 		return fmt.Errorf("replies: %w", err)
 	}
+	pipeline.ShareMemory(r.requests.Pipeline, r.replies.Pipeline)
 	if r.listenerGroup, err = socket.NewGroup(!c.NoOffload); err != nil {
 		return err
 	}

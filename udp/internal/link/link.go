@@ -36,8 +36,8 @@ const (
 	// ReasonLoss is given for a datagram that the link loses.
 	ReasonLoss shaper.Reason = "loss"
 
-	// MaxMemory bounds what is in flight. It is below the queues' bound, so that
-	// a relay with both directions full stays under 160 MB.
+	// MaxMemory bounds what is in flight. It counts against the queues' 64 MiB,
+	// and is less so that a full link leaves room for a queue.
 	MaxMemory = 48 << 20
 
 	// maxDelay is far above any real link's, and keeps sums from overflowing.

@@ -77,14 +77,15 @@ func (l *delayLine) put(units []Unit) {
 	}
 	now := l.now()
 	before, wasBusy := l.link.Next()
+	allowance := l.pipeline.linkAllowance()
 	for _, u := range units {
-		if memory := bytepool.Size(len(u.Payload)); l.link.HasRoom(memory) {
+		if memory := bytepool.Size(len(u.Payload)); l.link.HasRoom(memory) && l.link.Memory()+memory <= allowance {
 			l.link.Put(now, link.Flow{From: u.From, To: u.To}, memory, u.keep())
 		} else {
 			l.rejected = append(l.rejected, u)
 		}
 	}
-	l.pipeline.inFlight.Store(l.link.Memory())
+	l.pipeline.memory.inFlight.Store(l.link.Memory())
 	if due, _ := l.link.Next(); !wasBusy || due.Before(before) {
 		l.sleeper.Wake()
 	}
@@ -139,7 +140,7 @@ func (l *delayLine) takeDue(now time.Time) {
 		}
 		l.batch = append(l.batch, l.link.Take())
 	}
-	l.pipeline.inFlight.Store(l.link.Memory())
+	l.pipeline.memory.inFlight.Store(l.link.Memory())
 }
 
 // sendBatch is called with the lock, and gives it up for the hooks.

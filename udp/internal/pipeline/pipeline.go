@@ -4,7 +4,6 @@ package pipeline
 
 import (
 	"context"
-	"sync/atomic"
 	"time"
 
 	"github.com/throttle/throttle/shaper"
@@ -69,8 +68,7 @@ type Pipeline struct {
 	driver *shaper.Driver[Unit]
 	link   *link.Link[Unit]
 	delay  *delayLine // nil if what passes is sent at once
-
-	inFlight atomic.Int64 // the memory that the link holds
+	memory memoryAccount
 
 	passed   []Unit           // belongs to the Driver's Forward and Flush, which run one at a time
 	messages []socket.Message // belongs to whoever sends: Flush, or the delay line
@@ -88,11 +86,11 @@ func New(config Config) (*Pipeline, error) {
 	hooks := shaper.Hooks[Unit]{
 		Forward: p.forward,
 		Flush:   p.flush,
-		Drop:    p.drop,
-		Keep:    Unit.keep,
+		Drop:    p.reject,
+		Keep:    p.memory.enqueue,
 		Size:    func(u Unit) int64 { return max(bytepool.Size(len(u.Payload)), config.MinSize) },
 	}
-	options := shaper.DriverOptions[Unit]{InSteps: config.InSteps, Held: p.inFlight.Load}
+	options := shaper.DriverOptions[Unit]{InSteps: config.InSteps, Held: p.memory.outsideQueue}
 	driver, err := rules.NewDriver(config.Rules, describe, hooks, options)
 	if err != nil {
 		return nil, err
@@ -129,7 +127,14 @@ func (p *Pipeline) Close() {
 	}
 }
 
+// reject drops a unit that has not passed the limits.
+func (p *Pipeline) reject(u Unit, why shaper.Reason) {
+	p.memory.dequeue(&u)
+	p.drop(u, why)
+}
+
 func (p *Pipeline) forward(u Unit) {
+	p.memory.dequeue(&u)
 	if p.link.Lose() {
 		p.lose(u, link.ReasonLoss)
 		return
