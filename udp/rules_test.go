@@ -2,6 +2,7 @@ package udp
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"net/netip"
@@ -45,6 +46,21 @@ func TestRepliesAreLimitedForEachClient(t *testing.T) {
 	}
 	stats := await(t, relay, func(s Stats) bool { return s.Replies.Received.Units == 6 })
 	equal(t, "replies dropped", stats.Replies.Dropped.Units, 2)
+}
+
+func TestLimitOfTokensIsRefusedWhileRunning(t *testing.T) {
+	config := between(newPeer(t, anyPort))
+	config.Requests = limited(t, "2/day")
+	config.Requests.Key = ByIP
+	relay := listen(t, config)
+	requests, replies := relay.Shaper(Request), relay.Shaper(Reply)
+	for _, update := range []func(...shaper.Limit) error{requests.Update, requests.UpdateTotal, replies.Update} {
+		if err := update(limited(t, "5/s", "5 tokens/s").Limits...); !errors.Is(err, rules.ErrTokens) {
+			t.Errorf("the update returned %v", err)
+		}
+	}
+	must(t, requests.Update(limited(t, "5/s").Limits...))
+	must(t, requests.UpdateTotal(limited(t, "9/s").Limits...))
 }
 
 func TestPayloadKeysAndExemptions(t *testing.T) {

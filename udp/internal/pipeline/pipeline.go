@@ -109,6 +109,22 @@ func (p *Pipeline) Handle(units []Unit) { p.driver.HandleBatch(units) }
 // Discard counts and drops a unit that the caller has judged itself.
 func (p *Pipeline) Discard(u Unit, why shaper.Reason) { p.driver.Discard(u, why) }
 
+// Update is that of [shaper.Control], and refuses a limit of tokens.
+func (p *Pipeline) Update(limits ...shaper.Limit) error {
+	if shaper.Limits(limits).Counts(shaper.Tokens) {
+		return rules.ErrTokens
+	}
+	return p.driver.Update(limits...)
+}
+
+// UpdateTotal is that of [shaper.Control], and refuses a limit of tokens.
+func (p *Pipeline) UpdateTotal(total ...shaper.Limit) error {
+	if shaper.Limits(total).Counts(shaper.Tokens) {
+		return rules.ErrTokens
+	}
+	return p.driver.UpdateTotal(total...)
+}
+
 // Drain returns once nothing is queued or in flight, or with the error of ctx.
 func (p *Pipeline) Drain(ctx context.Context) error {
 	if err := p.driver.Drain(ctx); err != nil || p.delay == nil {

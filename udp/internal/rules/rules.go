@@ -49,6 +49,9 @@ func (r *Rules) Cost(size int) shaper.Cost {
 	return shaper.Cost{Units: 1, Bytes: int64(size + r.Overhead)}
 }
 
+// ErrTokens refuses a limit or a queue that counts tokens.
+var ErrTokens = errors.New("a datagram has no tokens: limit the count, as in 100/s, or the bytes, as in 1MB/s")
+
 // Check says what is wrong with the rules as rules for datagrams, if anything is.
 func (r *Rules) Check() error {
 	if r.Overhead < 0 || r.Overhead > MaxOverhead {
@@ -62,7 +65,7 @@ func (r *Rules) Check() error {
 		all = append(all, limits...)
 	}
 	if shaper.Limits(all).Counts(shaper.Tokens) || r.Queue.Tokens > 0 {
-		return errors.New("a datagram has no tokens: limit the count, as in 100/s, or the bytes, as in 1MB/s")
+		return ErrTokens
 	}
 	return r.Link.Check()
 }
