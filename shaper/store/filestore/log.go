@@ -67,7 +67,7 @@ func (l *log) read(f file, now time.Time) error {
 	}
 	var header [headerSize]byte
 	n, err := f.ReadAt(header[:], 0)
-	if err != nil && err != io.EOF {
+	if err != nil && !errors.Is(err, io.EOF) {
 		return err
 	}
 	// Format 1 has no generation, and is written in place.
