@@ -45,8 +45,9 @@ type Hooks[T any] struct {
 	// It returns a copy that shares no memory with the caller's buffers. By
 	// default a []byte is copied, and any other unit is kept as it is.
 	Keep func(unit T) T
-	// Size is the memory that a queued unit points to, where that may be more than
-	// its cost in bytes. It counts against the bound on all queues together.
+	// Size is the memory that a queued unit points to, which counts against the
+	// bound on all queues together. The default is the size of a copied []byte,
+	// or else the cost in bytes: set it if a unit only names its data.
 	Size func(unit T) int64
 }
 

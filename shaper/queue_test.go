@@ -180,3 +180,21 @@ func TestAKeyThatHasWaitedIsForgottenInTurn(t *testing.T) {
 	r.send(1, packet{key: "new"})
 	equal(t, "overflowed", r.Stats().Overflowed, 1)
 }
+
+func TestTheNextKeyGoesWhenTheOneAheadExpires(t *testing.T) {
+	r := newRig(shaper.Config{
+		Limits: limits("unlimited"), Total: limits("1000B/s,token"), MaxDelay: 500 * ms, CallerClock: true,
+	}, byKey)
+	r.send(2, packet{key: "large", size: 1000})
+	r.advance(400 * ms)
+	r.send(1, packet{key: "small", size: 10})
+	r.advance(time.Minute)
+	shows(t, "small left at", times(ofKey(r.forwarded, "small")), "[500.000001ms]")
+}
+
+func TestSizeIsWhatCountsAsMemory(t *testing.T) {
+	config := shaper.Config{Limits: limits("1GB/s"), Queue: shaper.Cost{Units: 10}, CallerClock: true}
+	r := newRig(config, func(h *shaper.Hooks[packet]) { h.Size = func(packet) int64 { return 0 } })
+	r.send(10, packet{size: 1e9}) // files to upload, say
+	equal(t, "dropped", len(r.dropped), 0)
+}

@@ -141,7 +141,7 @@ func (s *Shaper[T]) accept(it *item[T], now instant) {
 func (s *Shaper[T]) sizeOf(it *item[T]) int64 {
 	size := it.Cost.Bytes
 	if s.hooks.Size != nil {
-		size = max(size, s.hooks.Size(it.Unit))
+		size = max(0, s.hooks.Size(it.Unit))
 	}
 	return arith.Add(size, fairqueue.UnitOverhead[T]())
 }

@@ -196,7 +196,11 @@ func (q *Queue[T]) pop(k *Key[T]) Item[T] {
 // evict drops the first unit of k.
 func (q *Queue[T]) evict(k *Key[T], why Verdict, now Instant) {
 	q.out.Reject(q.pop(k), why)
-	q.WakeKey(k, now) // the next one may fit sooner
+	// The unit behind it, of this key or of the next in the round, may fit sooner.
+	q.WakeKey(k, now)
+	if q.schedule.first == k {
+		q.WakeRound(now)
+	}
 }
 
 // DropBatch drops the oldest units, as many as [BatchSize].
