@@ -124,7 +124,7 @@ func (d *Driver[T]) openWindow() {
 // Discard drops a unit that the front end has judged itself, so that it is
 // counted and reaches the drop callback like any other.
 func (d *Driver[T]) Discard(unit T, why Reason) {
-	cost := d.hooks.costOf(unit)
+	cost := d.costOf(unit)
 	d.gate.Lock()
 	d.counts.receive(cost)
 	d.counts.dropped = d.counts.dropped.Plus(cost)
@@ -137,7 +137,7 @@ func (d *Driver[T]) Discard(unit T, why Reason) {
 // of one that has passed. It is counted but not charged, even after Close.
 // With a queue, the caller must see to it that no Forward is under way.
 func (d *Driver[T]) Bypass(unit T) {
-	cost := d.hooks.costOf(unit)
+	cost := d.costOf(unit)
 	d.enter()
 	defer d.leave()
 	d.counts.receive(cost)

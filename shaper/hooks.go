@@ -31,7 +31,8 @@ type Hooks[T any] struct {
 	Flush func()
 
 	// Cost says what a unit is charged. The default is one unit, so a limit on
-	// bytes or tokens needs this hook.
+	// bytes or tokens needs this hook. A cost that gives only Bytes or Tokens is
+	// one unit as well, except under a [Driver]. The zero Cost is free.
 	Cost func(unit T) Cost
 	// Key names the stream that a unit belongs to. Only a 64-bit hash is kept,
 	// so the slice may be reused, and a long key costs no memory.
@@ -101,14 +102,6 @@ func (h *Hooks[T]) setDefaults() {
 			h.Size = func(unit T) int64 { return bytepool.Size(len(*asBytes(&unit))) }
 		}
 	}
-}
-
-func (h *Hooks[T]) costOf(unit T) Cost {
-	if h.Cost == nil {
-		return Cost{Units: 1}
-	}
-	c := h.Cost(unit)
-	return Cost{Units: max(c.Units, 0), Bytes: max(c.Bytes, 0), Tokens: max(c.Tokens, 0)}
 }
 
 // call is the one loop that hands judged units to their callbacks. flush says

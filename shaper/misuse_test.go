@@ -226,3 +226,13 @@ func TestARememberedRefusalEndsWithItsCause(t *testing.T) {
 		}
 	})
 }
+
+func TestACostInBytesIsStillOneUnit(t *testing.T) {
+	r := newRig(shaper.Config{Limits: limits("2/s", "1MB/s"), CallerClock: true}, func(h *shaper.Hooks[packet]) {
+		h.Cost = func(p packet) shaper.Cost { return shaper.Cost{Bytes: p.size} }
+	})
+	r.send(3, packet{size: 100})
+	r.send(1, packet{})
+	shows(t, "forwarded", ids(r.forwarded), "[0 1 3]")
+	shows(t, "dropped", r.Stats().DroppedBy, "map[rate:1]")
+}

@@ -31,7 +31,7 @@ func (s *Shaper[T]) Next(n int) time.Duration {
 
 // NextFor is Next for the key and the cost of unit.
 func (s *Shaper[T]) NextFor(unit T) time.Duration {
-	cost := s.hooks.costOf(unit)
+	cost := s.costOf(unit)
 	return s.next(s.oneKey(unit), func() Cost { return cost })
 }
 

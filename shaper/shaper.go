@@ -203,11 +203,25 @@ func (s *Shaper[T]) handle(batch []item[T]) {
 // describe asks the hooks about a unit, before any lock is taken.
 func (s *Shaper[T]) describe(it *item[T], unit T, at instant) {
 	it.Unit, it.At = unit, at
-	it.Cost = s.hooks.costOf(unit)
+	it.Cost = s.costOf(unit)
 	it.Exempt = s.hooks.Pass != nil && s.hooks.Pass(unit)
 	if s.keyed() && !it.Exempt {
 		it.Hash = maphash.Bytes(s.seed, s.hooks.Key(unit))
 	}
+}
+
+func (s *Shaper[T]) costOf(unit T) Cost {
+	if s.hooks.Cost == nil {
+		return Cost{Units: 1}
+	}
+	c := s.hooks.Cost(unit)
+	c = Cost{Units: max(c.Units, 0), Bytes: max(c.Bytes, 0), Tokens: max(c.Tokens, 0)}
+	// A front end hands over parts of units. Anybody else has just left Units
+	// out, and would escape every limit and queue size that is a count.
+	if c.Units == 0 && c != (Cost{}) && !s.counts.confirms {
+		c.Units = 1
+	}
+	return c
 }
 
 // keyOf finds the key of a unit, or adds it.
