@@ -133,7 +133,12 @@ func (l *Limiter) next(now instant, n int) time.Duration {
 	if n < 0 || l.gate.closed || l.limits.Rules().Oversize(c) {
 		return Never
 	}
-	return l.line.next(l.limits, c, now)
+	wait := l.line.next(l.limits, c, now)
+	if wait == 0 && l.line.waiters > 0 {
+		// AllowN refuses while a stream waits, though the forecast cannot see it.
+		return algorithm.StepTime
+	}
+	return wait
 }
 
 // Limits returns the limits in force, with every default written out.

@@ -113,3 +113,13 @@ func TestACancelledStreamSaysHowFarItGot(t *testing.T) {
 		})
 	}
 }
+
+func TestNextIsNotZeroWhileAStreamWaits(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l := limiter("10B/s")
+		go func() { _, _ = shaper.NewWriter(t.Context(), io.Discard, l).Write(make([]byte, 2)) }()
+		synctest.Wait()
+		equal(t, "allowed", l.Allow(), false)
+		equal(t, "told to wait", l.Next(1) > 0, true)
+	})
+}
