@@ -83,12 +83,12 @@ func (s *Shaper[T]) wakeAll() {
 
 // Drain lets what waits out at the rate, and returns once every unit has been
 // through its callback, or with the error of ctx. On the caller's clock it
-// moves the time on as far as that takes.
+// moves the time on as far as that takes. A callback must not call it.
 func (s *Shaper[T]) Drain(ctx context.Context) error {
 	s.gate.Lock()
 	defer s.gate.Unlock()
 	if s.config.CallerClock {
-		s.runUntil(Never - 2)
+		s.runUntil(Never - 2) // a unit that will never fit is scheduled at Never - 1
 		if s.queue.Waiting() {
 			return errors.New("the queue never empties: the shaper is paused, or its rate too low")
 		}

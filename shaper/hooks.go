@@ -14,10 +14,12 @@ import (
 // Hooks connect a [Shaper] to its units. Only Forward is required.
 //
 // Forward, Drop and Flush are the callbacks. They run with no lock held, and
-// may call the Shaper. Without a queue they run inside Handle. With one, they
-// may also run on the Shaper's goroutine: Forward and Flush one call at a
-// time, in order, but Drop beside them and beside itself. If a callback panics
-// and the program recovers, the Shaper carries on with the next unit.
+// may call the Shaper, except that Drain and Close would wait for their own caller.
+//
+// Without a queue the callbacks run inside Handle, so as concurrently as it is
+// called. With one, they may also run on the Shaper's goroutine: Forward and
+// Flush one call at a time and in order, but Drop concurrently. If a callback
+// panics and a caller of Handle recovers, the Shaper carries on with the next unit.
 //
 // The other hooks must be quick, and must not call the Shaper.
 type Hooks[T any] struct {

@@ -11,8 +11,8 @@ import (
 	"github.com/throttle/throttle/shaper/internal/limit"
 )
 
-// A Limiter decides whether, or when, something may happen. It is safe for
-// concurrent use.
+// A Limiter decides whether, or when, something may happen. [NewLimiter] makes
+// one, and it is safe for concurrent use.
 //
 // Use Allow to refuse the excess, Wait to slow it down, and Next to tell a
 // client when to come back. A refusal and a cancelled wait spend nothing.
@@ -31,7 +31,8 @@ type Limiter struct {
 }
 
 // NewLimiter returns a Limiter for limit and for any more limits among the
-// options. Its default algorithm is that for units that cannot wait.
+// options. A limit that names no algorithm is a [TokenBucket] or, if its period
+// is a minute or more, a [RollingWindow]. To space calls evenly, name [LeakyBucket].
 func NewLimiter(limit Limit, options ...Option) (*Limiter, error) {
 	config, err := configure(limit, options)
 	if err != nil {
@@ -76,7 +77,8 @@ func (l *Limiter) Allow() bool { return l.allow(l.gate.clock.now(), 1) }
 func (l *Limiter) AllowN(n int) bool { return l.allow(l.gate.clock.now(), n) }
 
 // AllowAt is AllowN at time t. A time before one already seen counts as that
-// one, and a shared Limiter goes by its store's clock instead.
+// one, and any time before 1970 as the start of that year. A shared Limiter
+// goes by its store's clock instead.
 func (l *Limiter) AllowAt(t time.Time, n int) bool { return l.allow(l.gate.clock.instantOf(t), n) }
 
 func (l *Limiter) allow(now instant, n int) bool {

@@ -35,7 +35,8 @@ func Textbook() Option { return setting(func(c *Config) { c.Textbook = true }) }
 // Block makes a Shaper's Handle wait instead of dropping.
 func Block() Option { return setting(func(c *Config) { c.Block = true }) }
 
-// Queue lets n units wait in a Shaper, and says who goes when more come.
+// Queue lets n units wait in a Shaper, and says who goes when more come. An n of
+// 0 leaves the size to the default of [Config.Queue].
 func Queue(n int64, p Policy) Option {
 	return setting(func(c *Config) { c.Queue, c.Policy = Cost{Units: n}, p })
 }

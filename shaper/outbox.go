@@ -47,11 +47,13 @@ func (o *outbox[T]) Reject(it item[T], why fairqueue.Verdict) {
 	o.counts.count(it.Cost, it.Verdict)
 }
 
-// stalled reports whether a write is later than a bucket can make good.
+// stalled reports whether a write is overdue by more than a bucket can catch up.
 func (o *outbox[T]) stalled(now instant) bool {
 	return o.size > 0 && now-o.oldestDue > algorithm.CatchUp
 }
 
+// callerDelivers reports whether the caller of Handle will itself forward what
+// is in the outbox, before it returns.
 func (s *Shaper[T]) callerDelivers() bool {
 	return !s.outbox.forwarding && (!s.driver.Async || s.config.CallerClock)
 }
@@ -89,6 +91,7 @@ func (s *Shaper[T]) deliver() {
 	s.reportDrops()
 }
 
+// reportDrops hands the dropped units in the outbox to their callback.
 func (s *Shaper[T]) reportDrops() {
 	o := &s.outbox
 	batch := o.dropped
@@ -107,7 +110,7 @@ func (s *Shaper[T]) reportDrops() {
 func (s *Shaper[T]) yieldToOutput() {
 	const (
 		grace   = 50 * time.Millisecond // longer than a busy scheduler holds a thread back
-		backlog = 1 << 20
+		backlog = 1 << 20               // bytes: far below queueMemory, where drops begin
 	)
 	o := &s.outbox
 	if o.size == 0 {

@@ -17,7 +17,7 @@ func (s *Shaper[T]) pumpHasWork() bool {
 	return len(s.outbox.passed) > 0 || s.queue.Waiting() && !s.gate.closed
 }
 
-// startPump sees to it that the pump runs, and wakes in time, if there is work for it.
+// startPump starts the pump if there is work for it, or wakes it if it would sleep too long.
 func (s *Shaper[T]) startPump() {
 	switch p := &s.pump; {
 	case s.config.CallerClock || !p.running && !s.pumpHasWork():
@@ -49,6 +49,7 @@ func (s *Shaper[T]) runPump() {
 	s.activity.notify()
 }
 
+// pumpDue is when the pump next has something to do, or 0 for at once.
 func (s *Shaper[T]) pumpDue() instant {
 	switch {
 	case s.outbox.forwarding:

@@ -67,6 +67,7 @@ func (s *Shaper[T]) nextEvent() instant {
 	return min(s.queue.NextRelease(), s.queue.NextExpiry())
 }
 
+// held reports whether queued units must stay, whatever the limits say.
 func (s *Shaper[T]) held() bool { return s.gate.paused || s.gate.closed || s.windowRoom() == 0 }
 
 // canCharge is false while the output is stalled: charging units then would

@@ -42,8 +42,14 @@ func (c *Config) Resolve() (limits, total []Limit, err error) {
 func (c *Config) validate() error {
 	counts := Limits(c.Limits).Counts
 	switch {
-	case min(limit.Least(c.Queue), int64(c.MaxDelay), int64(c.MaxKeys)) < 0 || c.Policy > CoDel:
-		return errors.New("the queue, the maximum delay, the number of keys or the policy is out of range")
+	case limit.Least(c.Queue) < 0:
+		return errors.New("the queue's size must not be negative")
+	case c.MaxDelay < 0:
+		return errors.New("the maximum delay must not be negative")
+	case c.MaxKeys < 0:
+		return errors.New("the number of keys must not be negative")
+	case c.Policy > CoDel:
+		return errors.New("no such policy: choose Newest, Oldest or CoDel")
 	case c.Burst.Units != 0 && !counts(Units):
 		return errors.New("the burst is a count but no rate is: for a byte rate, write a size such as 64KiB, and for tokens, '5k tokens'")
 	case c.Burst.Bytes != 0 && !counts(Bytes):
@@ -58,6 +64,8 @@ func (c *Config) validate() error {
 		return errors.New("a shaper on the caller's clock cannot block: give it a queue")
 	case c.Sharing.Store == nil && c.Sharing.Key != "":
 		return errKeyWithoutStore
+	case len(c.Limits) == 0 && len(c.Total)+len(c.LimitsFor) > 0:
+		return fmt.Errorf("%w for each key: to have none, set Limits to Unlimited()", limit.ErrNone)
 	case len(c.Limits) == 0:
 		return limit.ErrNone
 	}

@@ -20,7 +20,8 @@ func NewWriter(ctx context.Context, dst io.Writer, limiter *Limiter) io.Writer {
 	return &writer{ctx, dst, limiter}
 }
 
-// NewReader is [NewWriter] for reading. Each Read returns at most one step.
+// NewReader is [NewWriter] for reading. Each Read returns a millisecond's worth
+// at most, or what is left of a burst.
 func NewReader(ctx context.Context, src io.Reader, limiter *Limiter) io.Reader {
 	return &reader{ctx: ctx, src: src, limiter: limiter}
 }

@@ -64,6 +64,9 @@ func periodUnit(word string) time.Duration {
 }
 
 func formatPeriod(period time.Duration) string {
+	if period == 0 {
+		return "0s" // a multiple of every unit, so it would come out as "0year"
+	}
 	multiples := make([]multiple, len(periodUnits))
 	for i, unit := range periodUnits {
 		if period == unit.span {
