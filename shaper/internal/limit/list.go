@@ -44,7 +44,7 @@ func Resolve(list List, waits, textbook bool) (List, error) {
 	resolved := slices.Clone(list)
 	for i, l := range list {
 		if l == (Limit{}) {
-			return nil, fmt.Errorf("%w: a Limit needs a Count and a Period", ErrNone)
+			return nil, fmt.Errorf("%w: a Limit needs a Count and a Period above zero", ErrNone)
 		}
 		if err := l.validate(); err != nil {
 			return nil, fmt.Errorf("limit %q: %w", l, err)
