@@ -9,6 +9,7 @@ import (
 	"math"
 	"net"
 	"net/http"
+	"runtime"
 	"slices"
 	"strings"
 	"time"
@@ -42,7 +43,7 @@ func writeMetrics(w io.Writer, t Totals, shared bool) {
 	if c := t.Commands; c != nil {
 		p.add("throttle_commands_done_total", "Lines whose command succeeded.", c.Done)
 		p.add("throttle_commands_failed_total", "Lines whose command failed for good.", c.Failed)
-		p.add("throttle_commands_retries_total", "Times that a line was to be tried again.", c.Retries)
+		p.add("throttle_commands_retries_total", "Retries of lines whose command said that it was too fast.", c.Retries)
 		p.add("throttle_commands_running", "Commands that run now.", c.Running)
 	}
 	if t.Replies != nil {
@@ -54,6 +55,7 @@ func writeMetrics(w io.Writer, t Totals, shared bool) {
 	if t.Refusals != nil {
 		p.add("throttle_refusals_total", "Answers from the host at --to that nothing listens there.", *t.Refusals)
 	}
+	p.add("go_goroutines", "Goroutines that exist now.", int64(runtime.NumGoroutine()))
 	p.process()
 	p.write(w)
 }
@@ -68,7 +70,7 @@ type metric struct {
 }
 
 func (p *page) account(prefix string, a *Account) {
-	p.add(prefix+"received_total", "Units (lines, raw bytes or datagrams) received.", a.Received)
+	p.add(prefix+"received_total", "Units (lines, raw bytes, commands or datagrams) received.", a.Received)
 	p.add(prefix+"forwarded_total", "Units forwarded.", a.Forwarded)
 	p.add(prefix+"received_bytes_total", "Bytes received.", a.ReceivedBytes)
 	p.add(prefix+"forwarded_bytes_total", "Bytes forwarded.", a.ForwardedBytes)
