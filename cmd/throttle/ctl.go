@@ -18,7 +18,7 @@ var ctlCommand = cli.Command{
 
   status         print its totals and limits
   set LIMIT...   replace its --rate limits, at once
-  reset          return its limits to their starting state
+  reset          forget what was spent, as at the start
   pause          hold everything back; what cannot wait is dropped
   resume         end a pause
 
@@ -39,9 +39,9 @@ type ctlOptions struct {
 func (o *ctlOptions) Flags() cli.Flags {
 	return cli.Flags{
 		{Name: "total", Group: cli.Limits, Set: cli.Bool(&o.total),
-			Help: "set replaces --total, the cap on all keys"},
+			Help: "with set: replace --total, the cap on all keys, and not --rate"},
 		{Name: "reply", Group: cli.Limits, Set: cli.Bool(&o.reply),
-			Help: "set replaces the relay's --reply-rate or, with --total, its --reply-total"},
+			Help: "with set: replace the relay's --reply-rate or, with --total, its --reply-total"},
 		jsonFlag(&o.json),
 	}
 }
@@ -67,7 +67,7 @@ func (o *ctlOptions) Run(operands []string) error {
 	return err
 }
 
-// checkRequest returns the limits of a set. Both ends of the socket ask.
+// checkRequest returns the limits of a set. The client and the server both call it.
 func checkRequest(r control.Request) (limits []shaper.Limit, err error) {
 	switch r.Command {
 	case "status", "reset", "pause", "resume":
@@ -138,7 +138,7 @@ func (j *job) set(r control.Request, limits []shaper.Limit) error {
 	case !j.hasCost && shaper.Limits(limits).Counts(shaper.Tokens):
 		return errors.New("a limit of tokens needs a job that was started with --cost")
 	case r.Reply && j.replies == nil:
-		return errors.New("--reply is for a relay, and this is none")
+		return errors.New("--reply applies only to a relay")
 	case r.Reply:
 		target = j.replies
 	case j.limitsOnlyReplies:

@@ -5,9 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
-	"os/exec"
 	"slices"
 	"strconv"
 	"strings"
@@ -47,6 +45,9 @@ const (
 	exitNotFound   = 127
 )
 
+// exitCurlHTTP is the status of curl --fail for any HTTP error.
+const exitCurlHTTP = 22
+
 type runOptions struct {
 	cli.Parsed
 	limits    limitFlags
@@ -65,11 +66,15 @@ type runOptions struct {
 func (o *runOptions) Flags() cli.Flags {
 	return slices.Concat(
 		o.limits.rateFlags().Without("textbook"),
-		o.selectors.flags().Only("key", "separator"),
+		o.selectors.flags().Only("key", "separator").
+			Describe("key", "limit each key on its own: host, field:N, json:PATH, logfmt:NAME, regex:RE, pattern or line; several make one key").
+			Describe("separator", "the text between the fields of field:N (blanks)"),
 		o.limits.perKeyFlags(),
 		o.cost.flags(),
 		o.sharing.flags(),
-		o.reports.flags().Edit("quiet", func(f *cli.Flag) { f.Help = "no notices of failed commands, or of the pace" }),
+		o.reports.flags().
+			Describe("quiet", "no notices of failed commands, or of the pace").
+			Describe("size", "the number of lines to expect, for a bar and ETA"),
 		cli.Flags{
 			{Name: "jobs", Short: "j", Arg: "N", Group: cli.Running, Set: cli.Int(&o.jobs, 1),
 				Help: "run up to N commands at once (1)"},
@@ -141,6 +146,9 @@ func (o *runOptions) Run(args []string) error {
 	j.run = func(ctx context.Context) error {
 		j.finishing.Store(true)
 		defer keyTrial.end()
+		if isTerminal(os.Stdin) {
+			o.notice("reading lines from the terminal, until Ctrl-D; to read a file, add < FILE")
+		}
 		err := runUntilStopped(ctx, r, journal)
 		if err = cmp.Or(explainRunError(err), journal.Close()); err == nil && r.Counts().Failed > 0 {
 			return &cli.Failure{Status: exitSomeFailed}
@@ -174,12 +182,9 @@ func (o *runOptions) runnerConfig(command *runner.Command) (c runner.Config, key
 		Command: command, Shaping: o.limits.config, Jobs: o.jobs, Null: o.null,
 		RetryOn: o.retryOn, Retries: o.retries,
 		Stdout: o.reports.progress.pipeOutput(), Stderr: os.Stderr,
-		OnFailure: func(line int64, err error) {
-			// The line itself is not shown, as a URL may hold a password.
-			if !o.reports.quiet {
-				report.Notice("line %d failed: %v", line, err)
-			}
-		},
+		// The line itself is not shown, as a URL may hold a password.
+		OnFailure:    func(line int64, err error) { o.notice("line %d failed: %v", line, err) },
+		OnFirstRetry: o.noteRetry,
 	}
 	switch {
 	case os.SameFile(standard("", os.Stdout).info, standard("", os.Stderr).info):
@@ -234,10 +239,24 @@ func runUntilStopped(ctx context.Context, r *runner.Runner, journal *runner.Jour
 	return r.Run(ctx, os.Stdin, journal)
 }
 
+// notice prints a message, unless --quiet was given.
+func (o *runOptions) notice(format string, args ...any) {
+	if !o.reports.quiet {
+		report.Notice(format, args...)
+	}
+}
+
+func (o *runOptions) noteRetry(line int64, status int) {
+	o.notice(`line %d: exit status %d means "too fast": slowing down, and retrying such lines`, line, status)
+	if status == exitCurlHTTP {
+		o.notice("hint: curl --fail exits with 22 for a 404 too; if those are common, use a script that exits with 75 for a 429 only")
+	}
+}
+
 func (o *runOptions) noteJobBound(stats shaper.Stats) {
 	limited := slices.ContainsFunc(slices.Concat(stats.Limits, stats.Total), func(l shaper.Limit) bool { return !l.IsUnlimited() })
-	if limited && !o.reports.quiet {
-		report.Notice("--jobs %d sets the pace, not the limit: raise --jobs to go faster", o.jobs)
+	if limited {
+		o.notice("--jobs %d sets the pace, not the limit: raise --jobs to go faster", o.jobs)
 	}
 }
 
@@ -255,7 +274,7 @@ func (o *runOptions) summarize(c runner.Counts) {
 	case c.Done+c.Failed+c.Skipped == 0:
 		return // it never began
 	default:
-		left += ", and the rest of the input"
+		left = "and the rest of the input is left"
 	}
 	text := fmt.Sprintf("%d done, %d failed, %s", c.Done, c.Failed, left)
 	if c.Skipped > 0 {
@@ -266,50 +285,4 @@ func (o *runOptions) summarize(c runner.Counts) {
 
 func commandTotals(c runner.Counts) *report.Commands {
 	return &report.Commands{Done: c.Done, Failed: c.Failed, Running: c.Running, Retries: c.Retries, Skipped: c.Skipped}
-}
-
-func explainCommandError(err error) error {
-	if script, ok := errors.AsType[*runner.ScriptError](err); ok {
-		if script.Example == "" {
-			return cli.Usage(err).Hint("put the script in a file, and pass it {} as an argument")
-		}
-		return cli.Usage(err).Hint("pass the line as an argument: %s %s", script.Interpreter, script.Example)
-	}
-	cannotRun, ok := errors.AsType[*exec.Error](err)
-	if !ok {
-		return cli.Usage(err).Hint("name a program, and give it {} as an argument")
-	}
-	failure := &cli.Failure{Err: fmt.Errorf("cannot run %s: %w", cannotRun.Name, rootCause(err)), Status: exitCannotRun}
-	if errors.Is(err, exec.ErrNotFound) || errors.Is(err, fs.ErrNotExist) {
-		failure.Status = exitNotFound
-	}
-	if strings.Contains(cannotRun.Name, " ") {
-		return failure.Hint("no shell is involved: give the program and each argument as words of their own")
-	}
-	return failure
-}
-
-func rootCause(err error) error {
-	for errors.Unwrap(err) != nil {
-		err = errors.Unwrap(err)
-	}
-	return err
-}
-
-func explainRunError(err error) error {
-	switch {
-	case errors.Is(err, syscall.EMFILE), errors.Is(err, syscall.EAGAIN):
-		return cli.Failed(err).Hint("lower --jobs, or raise the limits on open files and processes (ulimit -n, -u)")
-	case errors.Is(err, syscall.E2BIG), errors.Is(err, runner.ErrTooLong):
-		return cli.Failed(err).Hint("put each long text in a file, and list the files' names")
-	case errors.As(err, new(*exec.Error)):
-		return explainCommandError(err)
-	case errors.Is(err, runner.ErrNUL):
-		return cli.Failed(err).Hint("if lines end in NUL, add -z")
-	case errors.Is(err, runner.ErrUTF16):
-		return cli.Failed(err).Hint("convert it: iconv -f UTF-16 -t UTF-8")
-	case errors.Is(err, runner.ErrJournalInUse):
-		return cli.Failed(err).Hint("wait for it to end, or give each run a file of its own")
-	}
-	return err
 }

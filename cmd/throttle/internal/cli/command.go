@@ -40,6 +40,9 @@ type Options interface {
 // Title is the command as it is typed.
 func (c *Command) Title() string { return strings.TrimSpace("throttle " + c.Name) }
 
+// noun names the command in a sentence.
+func (c *Command) noun() string { return cmp.Or(c.Name, "a pipe") }
+
 // Flags returns the command's table, in the order of the help.
 func (c *Command) Flags() Flags { return tableOf(c.New()) }
 

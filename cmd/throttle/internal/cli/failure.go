@@ -1,6 +1,9 @@
 package cli
 
-import "fmt"
+import (
+	"errors"
+	"fmt"
+)
 
 // Exit statuses that all commands share.
 const (
@@ -32,3 +35,12 @@ func (f *Failure) Hint(format string, args ...any) *Failure {
 
 func (f *Failure) Error() string { return fmt.Sprint(f.Err) }
 func (f *Failure) Unwrap() error { return f.Err }
+
+// RootCause returns the innermost error of err, without the operation and the
+// path that packages os and net put in front.
+func RootCause(err error) error {
+	for errors.Unwrap(err) != nil {
+		err = errors.Unwrap(err)
+	}
+	return err
+}

@@ -103,7 +103,12 @@ func (table Flags) Without(names ...string) Flags {
 	return slices.DeleteFunc(slices.Clone(table), func(f Flag) bool { return slices.Contains(names, f.Name) })
 }
 
-// Edit returns the table with one flag changed, for a command that describes it in its own words.
+// Describe returns the table with another help text for one flag.
+func (table Flags) Describe(name, help string) Flags {
+	return table.Edit(name, func(f *Flag) { f.Help = help })
+}
+
+// Edit returns the table with one flag changed.
 func (table Flags) Edit(name string, edit func(*Flag)) Flags {
 	table = slices.Clone(table)
 	for i := range table {

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"errors"
 	"io"
 	"os"
@@ -58,13 +57,11 @@ func (p *Parsed) set(f Flag, value string) error {
 	case slices.Contains(earlier, value):
 		return nil // saying it twice changes nothing
 	case len(earlier) > 0 && !f.Repeats:
-		return Usagef("given twice, with different values").Hint("keep one; only %s repeat", repeatingFlags)
+		return Usagef("given twice, with different values").Hint("keep one; only limits, --key and --pass repeat")
 	}
 	p.values[f.Name] = append(earlier, value)
 	return f.Set(value)
 }
-
-const repeatingFlags = "limits, --key and --pass"
 
 // check refuses flags that would be ignored.
 func (p *Parsed) check(table Flags, args []string) error {
@@ -110,13 +107,17 @@ func (p *Program) explainFlagError(c *Command, err error) error {
 		return Usage(err).Hint("see %s --help", c.Title())
 	}
 	typed := unknown.GetSpecifiedName()
-	var titles []string
+	var others []string
 	for _, other := range p.commandsWith(typed) {
-		titles = append(titles, "'"+other.Title()+" ...'")
+		others = append(others, other.noun())
 	}
-	if len(titles) > 0 {
+	if len(others) > 0 {
 		dashes := "--"[:min(len(typed), 2)]
-		return Usagef("%s%s does not apply to %s", dashes, typed, cmp.Or(c.Name, "a pipe")).Hint("it is for %s", strings.Join(titles, ", "))
+		return Usagef("%s%s does not apply to %s", dashes, typed, c.noun()).
+			Hint("it is for %s; usage: %s %s", strings.Join(others, ", "), c.Title(), c.Usage)
+	}
+	if c.Name == "run" && (typed == "I" || typed == "i" || typed == "replace") {
+		return Usage(err).Hint("leave it out: {} always stands for the line")
 	}
 	if meant := likelyFlag(c.Flags(), typed); meant != "" {
 		return Usage(err).Hint("did you mean --%s?", meant)

@@ -14,6 +14,8 @@ import (
 	"strings"
 	"sync"
 	"time"
+
+	"github.com/throttle/throttle/cmd/throttle/internal/cli"
 )
 
 const (
@@ -59,7 +61,7 @@ func Listen(path string) (*Server, error) {
 	}
 	listener, err := listenPrivately(addr)
 	if err != nil {
-		return nil, fmt.Errorf("cannot create %s: %w", path, cause(err))
+		return nil, fmt.Errorf("cannot create %s: %w", path, cli.RootCause(err))
 	}
 	socket, err := os.Lstat(path)
 	if err != nil {
@@ -152,7 +154,7 @@ func Call(path string, request Request) (Reply, error) {
 	}
 	conn, err := net.DialUnix("unix", nil, addr)
 	if err != nil {
-		return Reply{}, fmt.Errorf("cannot reach %s: %w; is a throttle running with --control there?", path, cause(err))
+		return Reply{}, fmt.Errorf("cannot reach %s: %w; is a throttle running with --control there?", path, cli.RootCause(err))
 	}
 	defer func() { _ = conn.Close() }()
 	_ = conn.SetDeadline(time.Now().Add(timeout))
@@ -162,15 +164,7 @@ func Call(path string, request Request) (Reply, error) {
 		err = json.NewDecoder(io.LimitReader(conn, maxMessage)).Decode(&reply)
 	}
 	if err != nil {
-		return Reply{}, fmt.Errorf("no answer from %s: %w; is the process stopped, or not a throttle?", path, cause(err))
+		return Reply{}, fmt.Errorf("no answer from %s: %w; is the process stopped, or not a throttle?", path, cli.RootCause(err))
 	}
 	return reply, nil
-}
-
-// cause strips the operation and the path that package net puts in front.
-func cause(err error) error {
-	for errors.Unwrap(err) != nil {
-		err = errors.Unwrap(err)
-	}
-	return err
 }

@@ -25,6 +25,9 @@ type Command struct {
 // ErrLineAsProgram refuses to let the input choose the program.
 var ErrLineAsProgram = errors.New("{} stands in the name of the program, and a line is only ever data")
 
+// ErrLineAsScriptName refuses a script that would succeed without seeing its line.
+var ErrLineAsScriptName = errors.New("the script reads $1, but the line would be its $0")
+
 // NewCommand finds the program that args[0] names. If no argument has {}, the
 // line is a further one. The error is an [*exec.Error] if the program cannot
 // be run, and a [*ScriptError] if a line would be run as code.
@@ -37,6 +40,9 @@ func NewCommand(args []string) (*Command, error) {
 	}
 	if err := checkScripts(args); err != nil {
 		return nil, err
+	}
+	if losesLine(args) {
+		return nil, ErrLineAsScriptName
 	}
 	path, err := exec.LookPath(args[0])
 	if err != nil && !errors.Is(err, exec.ErrDot) { // a "." in PATH counts, as in the shell

@@ -44,6 +44,8 @@ type Config struct {
 
 	// OnFailure is told of each line that has failed for good.
 	OnFailure func(line int64, err error)
+	// OnFirstRetry is told of the first line that is to be tried again, and of its exit status.
+	OnFirstRetry func(line int64, status int)
 	// OnJobBound is told, once, if Jobs and not the limit is what sets the pace.
 	OnJobBound func()
 }
@@ -63,11 +65,11 @@ type Counts struct {
 
 // A task is a line, from when it is read until it is done or has failed.
 type task struct {
-	text          []byte
-	number        int64
-	cost          shaper.Cost
-	retries       int
-	doneAtRefusal int64 // Counts.Done when it was last refused
+	text      []byte
+	number    int64
+	cost      shaper.Cost
+	retries   int
+	refusedAt time.Time // the last time
 }
 
 // A Runner runs one input. It is a [shaper.Control].
@@ -88,6 +90,7 @@ type Runner struct {
 	counts            Counts
 	received, started shaper.Cost // each line once, however often it is tried
 	toRetry           []*task
+	lastGoodStart     time.Time // the latest start of a command that succeeded
 	running           map[*os.Process]struct{}
 	bottleneck        bottleneck
 	err               error // the first that stopped the run
@@ -160,7 +163,7 @@ func (r *Runner) Run(ctx context.Context, in io.Reader, journal *Journal) error 
 // feed hands lines to the Driver, retries first. It reports whether all came to an end.
 func (r *Runner) feed(tasks <-chan *task) (finished bool) {
 	for r.ctx.Err() == nil {
-		retry, left := r.nextRetry()
+		retry, left := r.nextRetry(len(tasks) > 0)
 		switch {
 		case retry != nil:
 			r.driver.Handle(retry)
@@ -181,16 +184,6 @@ func (r *Runner) feed(tasks <-chan *task) (finished bool) {
 		}
 	}
 	return false
-}
-
-func (r *Runner) nextRetry() (t *task, left int64) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if len(r.toRetry) > 0 {
-		t = r.toRetry[0]
-		r.toRetry = r.toRetry[1:]
-	}
-	return t, r.counts.Left
 }
 
 // start is the Forward callback.
@@ -235,10 +228,10 @@ func (r *Runner) finish(t *task, p process, startedAt time.Time) {
 	case err != nil:
 		r.fail(err)
 	case state.Success():
-		r.driver.SpeedUp(t)
+		r.speedUp(t, startedAt)
 		r.conclude(&r.counts.Done)
 	case tooFast && t.retries < r.config.Retries:
-		r.retry(t)
+		r.retry(t, state.ExitCode())
 	default:
 		r.config.OnFailure(t.number, describeFailure(state, t.retries))
 		r.conclude(&r.counts.Failed)
@@ -252,26 +245,6 @@ func (r *Runner) finish(t *task, p process, startedAt time.Time) {
 	case r.changed <- struct{}{}:
 	default:
 	}
-}
-
-// slowDown halves the pace, unless this line is refused for the third time while
-// others succeed. The fault is then the line's, as with a 404 under curl --fail,
-// and ten halvings for it would stall the rest. With keys there is no need for
-// that: a retry goes behind all the key's other lines.
-func (r *Runner) slowDown(t *task, startedAt time.Time) {
-	done := r.Counts().Done
-	if r.config.Key != nil || t.retries < 2 || done == t.doneAtRefusal {
-		r.driver.SlowDown(t, startedAt)
-	}
-	t.doneAtRefusal = done
-}
-
-func (r *Runner) retry(t *task) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	t.retries++
-	r.counts.Retries++
-	r.toRetry = append(r.toRetry, t)
 }
 
 // conclude moves a line from those that are left to the given count.

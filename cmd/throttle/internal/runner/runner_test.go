@@ -27,7 +27,10 @@ func run(t *testing.T, config Config, limit, script, input string) string {
 	config.Shaping.Limits = []shaper.Limit{l}
 	config.Stdout = &out
 	config.OnJobBound = func() {}
-	config.OnFailure = func(line int64, err error) { t.Errorf("line %d: %v", line, err) }
+	config.OnFirstRetry = func(int64, int) {}
+	if config.OnFailure == nil {
+		config.OnFailure = func(line int64, err error) { t.Errorf("line %d: %v", line, err) }
+	}
 	r, err := New(config)
 	if err != nil {
 		t.Fatal(err)
@@ -64,6 +67,16 @@ func TestNoMoreThanJobsRunAtOnce(t *testing.T) {
 		if len(counts) != 9 || slices.Max(counts) > "3" {
 			t.Errorf("commands saw %v running, want nine counts of 3 or less", counts)
 		}
+	}
+}
+
+// If the two took turns, each refusal would halve the pace, for minutes on end.
+func TestTwoLinesThatAlwaysFailLetOthersRun(t *testing.T) {
+	config := Config{Jobs: 1, RetryOn: []int{22}, Retries: 5, OnFailure: func(int64, error) {}}
+	input := "bad\nbad\n" + strings.Repeat("good\n", 60)
+	tries := strings.Join(strings.Fields(run(t, config, "1000/s", `echo $1; test $1 = good || exit 22`, input)), " ")
+	if strings.Count(tries, "bad") != 12 || strings.Contains(tries, strings.Repeat("bad ", 6)) {
+		t.Errorf("want 12 tries of the bad lines, with good ones between them; got %s", tries)
 	}
 }
 

@@ -30,8 +30,10 @@ type interpreter struct {
 	example  string
 }
 
+var posixShell = interpreter{names: "sh bash dash ash ksh mksh zsh yash", letters: "c", valued: "-o +o -O +O --rcfile --init-file", example: `-c 'echo "$1"' sh {}`}
+
 var interpreters = []interpreter{
-	{names: "sh bash dash ash ksh mksh zsh yash", letters: "c", valued: "-o +o -O +O --rcfile --init-file", example: `-c 'echo "$1"' sh {}`},
+	posixShell,
 	{names: "csh tcsh fish", letters: "c", words: "--command", example: `-c 'echo "$argv[1]"' {}`},
 	{names: "su runuser flock", letters: "c", words: "--command", operands: 1},
 	{names: "python pypy", letters: "c", valued: "-W -X", example: `-c 'import sys; print(sys.argv[1])' {}`},
@@ -47,15 +49,34 @@ var interpreters = []interpreter{
 // sudo, timeout or the like.
 func checkScripts(args []string) error {
 	for i, arg := range args {
-		// python3.12 and sh.exe are python and sh.
-		name := strings.TrimRight(strings.TrimSuffix(strings.ToLower(filepath.Base(arg)), ".exe"), "0123456789.")
 		for _, in := range interpreters {
-			if listed(in.names, name) && slices.ContainsFunc(in.scripts(args[i+1:]), hasPlaceholder) {
+			if in.isNamed(arg) && slices.ContainsFunc(in.scripts(args[i+1:]), hasPlaceholder) {
 				return &ScriptError{Interpreter: filepath.Base(arg), Example: in.example}
 			}
 		}
 	}
 	return nil
+}
+
+// isNamed takes python3.12 for python, and /bin/sh or sh.exe for sh.
+func (in interpreter) isNamed(program string) bool {
+	name := strings.TrimSuffix(strings.ToLower(filepath.Base(program)), ".exe")
+	return listed(in.names, strings.TrimRight(name, "0123456789."))
+}
+
+// losesLine finds sh -c 'echo "$1"' {}, where the shell takes the line for the script's name.
+func losesLine(args []string) bool {
+	script := len(args) - 2
+	if script < 1 || slices.IndexFunc(args, hasPlaceholder) != script+1 {
+		return false
+	}
+	// ${1} is $1.
+	text := strings.ReplaceAll(args[script], "${", "$")
+	if strings.Contains(text, "$0") || !strings.Contains(text, "$1") && !strings.Contains(text, "$@") {
+		return false
+	}
+	shell := slices.IndexFunc(args[:script], posixShell.isNamed)
+	return shell >= 0 && slices.Contains(posixShell.scripts(args[shell+1:]), args[script])
 }
 
 // scripts returns those of the interpreter's arguments that are code.
@@ -78,7 +99,7 @@ func (in interpreter) scripts(args []string) (scripts []string) {
 		case strings.HasPrefix(arg, "--"):
 		case strings.HasPrefix(arg, "-") && strings.ContainsAny(arg, in.letters):
 			scripts = append(scripts, arg) // the script may be attached, as in -e'print 1'
-			isNext = isLetters(arg[1:])
+			isNext = isAlphanumeric(arg[1:])
 			if in.takesValue(arg) {
 				i++
 			}
@@ -103,7 +124,7 @@ func (in interpreter) takesValue(options string) bool {
 	return listed(in.valued, "-"+options[len(options)-1:])
 }
 
-func isLetters(text string) bool {
+func isAlphanumeric(text string) bool {
 	return !strings.ContainsFunc(text, func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) })
 }
 

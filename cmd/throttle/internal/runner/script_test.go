@@ -43,6 +43,24 @@ func TestALineIsRefusedOnlyWhereItWouldBeCode(t *testing.T) {
 	}
 }
 
+func TestAScriptThatWouldMissItsLineIsFound(t *testing.T) {
+	for command, want := range map[string]bool{
+		"sh -c $1 {}":                true,
+		"timeout 5 bash -ec ${1} {}": true,
+		"sh -c $@ {}":                true,
+		"sh -c $1 sh {}":             false,
+		"sh -c $0+$1 {}":             false,
+		"sh -c $1 {} {}":             false,
+		"sh -c date {}":              false,
+		"sh script.sh $1 {}":         false,
+		"awk $1 {}":                  false,
+	} {
+		if got := losesLine(strings.Fields(command)); got != want {
+			t.Errorf("%s: got %t, want %t", command, got, want)
+		}
+	}
+}
+
 func TestEachHintIsItselfAccepted(t *testing.T) {
 	for _, in := range interpreters {
 		// The quoted script becomes one word.
