@@ -12,7 +12,7 @@ const (
 	sharedMemory = 64 << 20
 	// reservedMemory is what a direction may hold however full the other is, so
 	// that a flood of requests leaves room for replies.
-	reservedMemory = 16 << 20
+	reservedMemory = 8 << 20
 	// unitMemory is about what the Driver's record of a waiting Unit takes.
 	unitMemory = 208
 )

@@ -21,8 +21,9 @@ func TestDirectionsShareOneBound(t *testing.T) {
 				ShareMemory(requests.Pipeline, replies.Pipeline)
 				requests.offer(0, flood...)
 				replies.offer(0, flood...)
-				if held := replies.Stats().Queued.Bytes; held < 15<<20 || held > 17<<20 {
-					t.Errorf("beside a flood of requests, replies hold %d bytes", held)
+				first, second := requests.Stats().Queued.Bytes, replies.Stats().Queued.Bytes
+				if second < reservedMemory*9/10 || first+second > sharedMemory+reservedMemory {
+					t.Errorf("requests hold %d bytes, and replies %d", first, second)
 				}
 
 				time.Sleep(time.Hour)
