@@ -80,5 +80,5 @@ func (f *forwarder) failed(d Datagram, err error) {
 	default:
 		route = "from " + d.From.String() + " upstream"
 	}
-	f.hooks.Notice(fmt.Errorf("%w %d bytes %s: %w", ErrSend, len(d.Payload), route, rootCause(err)))
+	f.hooks.Notice(fmt.Errorf("%w a %d-byte datagram %s: %w", ErrSend, len(d.Payload), route, rootCause(err)))
 }

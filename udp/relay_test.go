@@ -110,7 +110,7 @@ func TestIPv6PayloadTooLargeForIPv4IsCountedAndCostsNoOther(t *testing.T) {
 	equal(t, "forwarded", stats.Forwarded, shaper.Cost{Units: 3, Bytes: 18})
 	equal(t, "dropped in sending", stats.DroppedBy[shaper.ReasonSend], 2)
 	equal(t, "notices", len(notices), 1)
-	if err := <-notices; !errors.Is(err, ErrSend) || !strings.Contains(err.Error(), "65527 bytes") {
+	if err := <-notices; !errors.Is(err, ErrSend) || !strings.Contains(err.Error(), "a 65527-byte datagram") {
 		t.Errorf("the notice is %q", err)
 	}
 }

@@ -34,7 +34,7 @@ func (o *udpOptions) relayEnds(operands []string) (c udp.Config, err error) {
 	const example = "as in: throttle udp --listen 5353 --to 127.0.0.1:53 --rate 100/s"
 	switch {
 	case len(operands) > 0:
-		return c, cli.Usagef("udp takes only flags, and %q is none", operands[0]).Hint("name the addresses, " + example)
+		return c, cli.Usagef("unexpected argument %q: udp takes only flags", operands[0]).Hint("give each value after its flag, " + example)
 	case o.listen == "":
 		return c, cli.Usagef("no --listen address given").Hint("say where clients send, " + example)
 	case o.to == "":

@@ -34,7 +34,7 @@ func (l *linkFlags) flags() cli.Flags {
 	}
 }
 
-// noting is set, which also records that its flag was given.
+// noting wraps set, to record that its flag was given.
 func noting(given *bool, set cli.Setter) cli.Setter {
 	return func(text string) error {
 		*given = true

@@ -39,7 +39,7 @@ func (o *udpOptions) newRelayWatcher(config *udp.Config) (*relayWatcher, error) 
 	if err := refuseSharedPipe(fileAt(o.capture), fileAt(o.dropped)); err != nil {
 		return nil, err
 	}
-	config.Notice = w.trouble
+	config.Notice = w.notice
 	if o.capture != "" {
 		config.Forwarded = func(at time.Time, _ udp.Direction, d udp.Datagram) { w.forwarded.add(at, d) }
 	}
@@ -57,7 +57,7 @@ func (w *relayWatcher) drop(at time.Time, way udp.Direction, d udp.Datagram, why
 	noteDatagram(w.drops, w.keys[way], d, why)
 }
 
-func (w *relayWatcher) trouble(err error) {
+func (w *relayWatcher) notice(err error) {
 	switch {
 	case errors.Is(err, udp.ErrSend) && w.quiet:
 	case errors.Is(err, syscall.EPIPE): // stdout's reader has left, which ends us without a word
@@ -68,8 +68,8 @@ func (w *relayWatcher) trouble(err error) {
 	}
 }
 
-// openFiles calls then if it succeeds, before either file can complain.
-func (w *relayWatcher) openFiles(then func()) error {
+// openFiles calls announce if it succeeds, before either file can complain.
+func (w *relayWatcher) openFiles(announce func()) error {
 	for _, r := range []*recording{&w.forwarded, &w.dropped} {
 		r.complaining.Lock()
 		defer r.complaining.Unlock()
@@ -84,7 +84,7 @@ func (w *relayWatcher) openFiles(then func()) error {
 	if err := w.dropped.open(); err != nil {
 		return err
 	}
-	then()
+	announce()
 	return nil
 }
 
