@@ -2,17 +2,12 @@ package main
 
 import (
 	"errors"
-	"fmt"
-	"strings"
-	"sync"
 	"syscall"
 	"time"
 
-	"github.com/throttle/throttle/cmd/throttle/internal/cli"
 	"github.com/throttle/throttle/cmd/throttle/internal/report"
 	"github.com/throttle/throttle/shaper"
 	"github.com/throttle/throttle/udp"
-	"github.com/throttle/throttle/udp/capture"
 )
 
 // A relayWatcher turns what a relay does into notices and captures.
@@ -91,62 +86,4 @@ func (w *relayWatcher) openFiles(announce func()) error {
 func (w *relayWatcher) closeFiles() {
 	w.forwarded.close()
 	w.dropped.close()
-}
-
-// A recording is the capture that a flag asks for. With no path it does nothing.
-type recording struct {
-	flag, path string
-	recorder   *capture.Recorder
-
-	complaining sync.Mutex
-	complaint   string // the last one
-}
-
-func (r *recording) check() error {
-	switch {
-	case r.path == "-":
-		return cli.Usagef("%s takes the name of a file", r.flag).Hint("for standard output, write /dev/stdout")
-	case strings.HasSuffix(strings.ToLower(r.path), ".gz"):
-		return cli.Usagef("%s records live traffic as plain pcap, and %s names gzip", r.flag, r.path).Hint("leave out .gz, or write %s >(gzip > FILE)", r.flag)
-	}
-	return nil
-}
-
-func (r *recording) open() (err error) {
-	if r.path == "" {
-		return nil
-	}
-	if r.recorder, err = capture.NewRecorder(r.path, r.complain); err != nil {
-		return fmt.Errorf("%s: %w", r.flag, err)
-	}
-	return nil
-}
-
-func (r *recording) add(at time.Time, d udp.Datagram) {
-	if r.recorder != nil {
-		r.recorder.Record(at, d.From, d.To, d.Payload)
-	}
-}
-
-// addDropped waits for the disk once a queue is being emptied, as no traffic is left to hold up.
-func (r *recording) addDropped(at time.Time, d udp.Datagram, why shaper.Reason) {
-	if r.recorder != nil && why == shaper.ReasonClosed {
-		r.recorder.BlockWhenFull()
-	}
-	r.add(at, d)
-}
-
-func (r *recording) close() {
-	if r.recorder != nil {
-		r.complain(r.recorder.Close())
-	}
-}
-
-func (r *recording) complain(err error) {
-	r.complaining.Lock()
-	defer r.complaining.Unlock()
-	if err != nil && err.Error() != r.complaint {
-		r.complaint = err.Error()
-		report.Notice("%s: %v", r.flag, err)
-	}
 }

@@ -5,9 +5,9 @@ package socket
 import "time"
 
 const (
-	busyPollTime = 50 * time.Microsecond
-	maxSkips     = 1024
-	pollShare    = 32 // polling gets one part in this many of the time
+	busyPollTime = 50 * time.Microsecond // about a round trip to a server on this host
+	maxSkips     = 1024                  // so that polling resumes if the peer gets quicker
+	pollShare    = 32                    // polling gets one part in this many of the time
 )
 
 // isFew reports whether a round's reads look like a conversation and not a stream.
@@ -17,7 +17,7 @@ func isFew(reads int) bool { return 0 < reads && reads <= 2 }
 // in vain. A peer close by answers sooner than a thread can go to sleep and be woken.
 func (r *reader) busyPoll() {
 	if !r.mu.TryLock() {
-		return // it is being read as it is
+		return // its own goroutine is reading
 	}
 	defer r.mu.Unlock()
 	start := time.Now()

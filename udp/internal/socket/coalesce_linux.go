@@ -35,7 +35,7 @@ func (c *coalescer) shouldPause(reads, answers int64, now time.Time) bool {
 	if window := now.Sub(c.since); window >= loadWindow {
 		recent := reads - c.reads
 		heavy := time.Duration(recent)*heavyGap >= window
-		*c = coalescer{now, reads, answers, heavy && (answers-c.answers)*rareAnswers <= recent}
+		*c = coalescer{since: now, reads: reads, answers: answers, pausing: heavy && (answers-c.answers)*rareAnswers <= recent}
 	}
 	return c.pausing
 }

@@ -38,13 +38,15 @@ func (p *planner) plan(batch []Message, inOrder bool) {
 	if inOrder {
 		lookBack = 1
 	}
-	p.trains, p.next = p.trains[:0], p.next[:0]
+	p.trains = p.trains[:0]
+	p.next = p.next[:0]
 	for i := range batch {
 		m := &batch[i]
 		size := len(m.Payload)
 		p.next = append(p.next, 0)
 		if t := p.latestTrain(batch, m, lookBack); t != nil && t.takes(size, m.Conn.maxSegment) {
-			p.next[t.last], t.last = i, i
+			p.next[t.last] = i
+			t.last = i
 			t.length++
 			t.bytes += size
 		} else {
