@@ -48,3 +48,16 @@ func BenchmarkHandle(b *testing.B) {
 		s.Handle(1)
 	}
 }
+
+// BenchmarkHandleQueued keeps a long queue full: one unit leaves for each that comes.
+func BenchmarkHandleQueued(b *testing.B) {
+	s := must(shaper.NewLeakyBucket(1e6, time.Second, func(int) {}, nil, shaper.CallerClock()))
+	now := epoch
+	for range 100_000 {
+		s.HandleAt(now, 1)
+	}
+	for b.Loop() {
+		now = now.Add(time.Microsecond)
+		s.HandleAt(now, 1)
+	}
+}

@@ -10,7 +10,8 @@ type Config struct {
 	// LimitsFor gives some keys limits of their own, in place of Limits. An empty
 	// list is no limit. See also [Hooks.Class].
 	LimitsFor map[string][]Limit
-	// Total caps all keys together. Keys that wait share it fairly.
+	// Total caps all keys together. Keys that wait share it fairly; where units
+	// cannot wait, it goes to those that come first.
 	Total []Limit
 	// Algorithm and Burst fill in what the shortest-period limit of each
 	// measure in Limits leaves out. Algorithm does so in LimitsFor too.

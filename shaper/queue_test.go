@@ -1,6 +1,7 @@
 package shaper_test
 
 import (
+	"runtime"
 	"slices"
 	"strconv"
 	"testing"
@@ -197,4 +198,23 @@ func TestSizeIsWhatCountsAsMemory(t *testing.T) {
 	r := newRig(config, func(h *shaper.Hooks[packet]) { h.Size = func(packet) int64 { return 0 } })
 	r.send(10, packet{size: 1e9}) // files to upload, say
 	equal(t, "dropped", len(r.dropped), 0)
+}
+
+func TestADrainedQueueGivesItsMemoryBack(t *testing.T) {
+	inUse := func() int64 {
+		var m runtime.MemStats
+		runtime.GC()
+		runtime.ReadMemStats(&m)
+		return int64(m.HeapAlloc)
+	}
+	s := must(shaper.NewLeakyBucket(1e6, time.Second, func(int) {}, nil, shaper.CallerClock()))
+	before := inUse()
+	for range 200_000 { // 19 MB
+		s.HandleAt(epoch, 1)
+	}
+	equal(t, "error", s.Drain(t.Context()), nil)
+	if kept := inUse() - before; kept > 8<<20 {
+		t.Errorf("an empty queue holds %d bytes", kept)
+	}
+	equal(t, "error", s.Close(), nil)
 }

@@ -38,12 +38,17 @@ type Queue[T any] struct {
 	oldest, newest *waiter[T]
 	size           int64
 	free           *waiter[T]
+	freeCount      int
 	lastDue        Instant
 
 	// byLength ranks keys by what they held a moment ago, longest first.
 	byLength  heap.Heap[*Key[T]]
 	evictions int // since it was built
 }
+
+// maxFree bounds the waiters kept for reuse, so that a queue that has shrunk gives
+// its memory back. A few batches are enough for a steady flow to allocate none.
+const maxFree = 4 * BatchSize
 
 // A waiter is a queued unit. It is on two lists: its key's, and that of all
 // waiters in order of arrival, which finds the ones that have waited too long.
@@ -136,6 +141,7 @@ func (q *Queue[T]) Push(k *Key[T], it *Item[T], now Instant) {
 		w = new(waiter[T])
 	} else {
 		q.free = w.next
+		q.freeCount--
 	}
 	w.Item = *it
 	w.Key, w.At = k, now
@@ -188,8 +194,12 @@ func (q *Queue[T]) pop(k *Key[T]) Item[T] {
 		w.newer.older = w.older
 	}
 	it := w.Item
-	*w = waiter[T]{next: q.free}
-	q.free = w
+	*w = waiter[T]{}
+	if q.freeCount < maxFree {
+		w.next = q.free
+		q.free = w
+		q.freeCount++
+	}
 	return it
 }
 
@@ -208,7 +218,6 @@ func (q *Queue[T]) DropBatch(why Verdict) {
 	for i := 0; i < BatchSize && q.Waiting(); i++ {
 		q.out.Reject(q.pop(q.oldest.Key), why)
 	}
-	q.free = nil
 	if !q.Waiting() {
 		q.schedule.clear()
 	}
