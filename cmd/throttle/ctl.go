@@ -43,7 +43,7 @@ func (o *ctlOptions) Flags() cli.Flags {
 		{Name: "reply", Group: cli.Limits, Set: cli.Bool(&o.reply),
 			Help: "with set: replace the relay's --reply-rate or, with --total, its --reply-total"},
 		jsonFlag(&o.json),
-	}
+	}.Describe("json", "with status: print one JSON object")
 }
 
 func (o *ctlOptions) Run(operands []string) error {

@@ -63,7 +63,8 @@ type reportFlags struct {
 
 func (r *reportFlags) flags() cli.Flags {
 	return slices.Concat(r.progress.flags(), cli.Flags{
-		quietFlag(&r.quiet),
+		{Name: "quiet", Short: "q", Group: cli.Reports, Set: cli.Bool(&r.quiet),
+			Help: "no notices of drops"},
 		{Name: "stats", Arg: "json", Bare: "text", Group: cli.Reports, Set: cli.Choice(&r.stats, "text", "json"), Offer: cli.Words("text", "json"),
 			Help: "totals on stderr at exit; SIGUSR1 prints them at any time"},
 		{Name: "control", Arg: "SOCKET", Group: cli.Reports, Set: cli.Text(&r.control), Offer: cli.Files,
@@ -71,10 +72,6 @@ func (r *reportFlags) flags() cli.Flags {
 		{Name: "metrics", Arg: "ADDR", Group: cli.Reports, Set: cli.Text(&r.metrics),
 			Help: "serve Prometheus metrics here"},
 	})
-}
-
-func quietFlag(to *bool) cli.Flag {
-	return cli.Flag{Name: "quiet", Short: "q", Group: cli.Reports, Set: cli.Bool(to), Help: "no notices of drops"}
 }
 
 func jsonFlag(to *bool) cli.Flag {

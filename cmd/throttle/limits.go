@@ -31,9 +31,9 @@ func (l *limitFlags) rateFlags() cli.Flags {
 		{Name: "burst", Short: "b", Arg: "N|SIZE", Group: cli.Limits, Repeats: true, Set: l.setBurst,
 			Help: "how much a token bucket passes at once"},
 		{Name: "start-empty", Group: cli.Limits, Set: cli.Bool(&c.StartEmpty),
-			Help: "begin with no credit"},
+			Help: "begin as if the limit had just been used up"},
 		{Name: "textbook", Group: cli.Limits, Set: cli.Bool(&c.Textbook),
-			Help: "decide as the classic listings do, which let one unit too many through"},
+			Help: "follow the textbook pseudocode, which lets one unit too many through"},
 	}
 }
 
@@ -59,7 +59,7 @@ func (l *limitFlags) perKeyFlags() cli.Flags {
 			Help: "cap all keys together, shared fairly"},
 		rateForFlag(&l.config),
 		{Name: "max-keys", Arg: "N", Group: cli.Keys, Needs: "key", Set: cli.Int(&l.config.MaxKeys, 1),
-			Help: "busy keys beyond N share one limit (1000000)"},
+			Help: "how many keys can have a limit of their own at once; the rest share one (1000000)"},
 	}
 }
 

@@ -13,10 +13,10 @@ const (
 // A bottleneck finds out whether the number of jobs, and not the limit, sets the pace.
 type bottleneck struct {
 	first     time.Time     // of the first start
-	fullSince time.Time     // when the last place was taken; zero while one is free
-	freedAt   time.Time     // when a place last became free, after all were taken
+	fullSince time.Time     // when the last job slot was taken; zero while one is free
+	freedAt   time.Time     // when a slot last became free, after all were taken
 	fullFor   time.Duration // how long they had all been taken then
-	waited    time.Duration // by lines that only lacked a place
+	waited    time.Duration // by lines that only lacked a slot
 	reported  bool
 }
 
@@ -28,7 +28,7 @@ func (b *bottleneck) ended(now time.Time) {
 	}
 }
 
-// started reports true once, when lines have waited for a place for most of the run.
+// started reports true once, when lines have waited for a slot for most of the run.
 func (b *bottleneck) started(now time.Time, full bool) bool {
 	if b.first.IsZero() {
 		b.first = now

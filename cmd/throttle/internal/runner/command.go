@@ -82,7 +82,7 @@ func (c *Command) start(line string, out *outputs) (process, error) {
 		p, err = os.StartProcess("/bin/sh", append([]string{"sh", c.path}, args[1:]...), attr)
 	}
 	for _, c := range copies {
-		c.handOver(err == nil)
+		c.afterStart(err == nil)
 	}
 	if err != nil {
 		return process{}, &exec.Error{Name: c.args[0], Err: cmp.Or(errors.Unwrap(err), err)}

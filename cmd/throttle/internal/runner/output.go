@@ -50,7 +50,7 @@ func (o *outputs) open() (stdout, stderr *os.File, copies []outputCopy, err erro
 	}
 	if stderr, err = o.stderr.open(&copies); err != nil {
 		for _, c := range copies {
-			c.handOver(false)
+			c.afterStart(false)
 		}
 	}
 	return stdout, stderr, copies, err
@@ -94,8 +94,8 @@ type outputCopy struct {
 	to                *output
 }
 
-// handOver closes our copy of the command's end, and ours too if it did not start.
-func (c outputCopy) handOver(started bool) {
+// afterStart closes our copy of the command's end, and ours too if it did not start.
+func (c outputCopy) afterStart(started bool) {
 	c.commandsEnd.Close()
 	if !started {
 		c.from.Close()

@@ -106,7 +106,7 @@ func New(config Config) (*Runner, error) {
 	}
 	hooks := shaper.Hooks[*task]{
 		Forward: r.start,
-		Flush:   func() {}, // has the Driver date a start from when Forward returns
+		Flush:   func() {}, // with a Flush hook, the Driver times a start from when Forward returns
 		Cost:    func(t *task) shaper.Cost { return t.cost },
 		Size:    func(t *task) int64 { return int64(cap(t.text)) + taskSize },
 	}
@@ -213,7 +213,7 @@ func (r *Runner) start(t *task) {
 	r.waiting.Go(func() { r.finish(t, p, startedAt) })
 }
 
-// finish waits for a command, and records how it ended. Its place is given up
+// finish waits for a command, and records how it ended. Its job slot is freed
 // last, so that a crash can repeat no more than Jobs lines.
 func (r *Runner) finish(t *task, p process, startedAt time.Time) {
 	state, err := p.wait()

@@ -15,7 +15,7 @@ import (
 	"time"
 )
 
-// KilledBy is the end of a run that is to die of a signal, as the shell expects.
+// KilledBy is an error after which the process should die of a signal, so that its shell sees why it ended.
 type KilledBy struct{ Signal syscall.Signal }
 
 func (k KilledBy) Error() string { return k.Signal.String() }
@@ -79,9 +79,9 @@ func Catch() context.Context {
 	return first
 }
 
-// UnlessStuck runs step. If it outlasts the grace after ctx ends, it is left
-// behind and the cause is returned; but while finishing, which may be nil, is
-// true, that takes a second signal.
+// UnlessStuck runs step. If step is still running a second after ctx ends, it is
+// abandoned and the cause of ctx is returned. While finishing is true, step is
+// abandoned only after a second signal. Finishing may be nil.
 func UnlessStuck(ctx context.Context, finishing *atomic.Bool, step func() error) error {
 	done := make(chan error, 1)
 	go func() { done <- step() }()
