@@ -57,6 +57,9 @@ type Config struct {
 	// count limits let out at once, or 50 ms of their rate if that is more.
 	// See also [UnreadUnlimited].
 	Unread int64
+	// OnNoRead is called once, from any goroutine, if the Pipe has waited 5 s for
+	// its reader's first read. That reader may be waiting for the Pipe to end.
+	OnNoRead func()
 
 	// Key gives each key limits of its own.
 	Key func(unit []byte) []byte
@@ -163,7 +166,7 @@ func (c *Config) resolve() error {
 	case c.PacketSize > 0 && (aboutLines || c.Unit == Bytes || c.MaxLine > 0):
 		return errors.New("packets are cut by their size alone: they have no lines to select, match, time or end")
 	case c.Unread > 0 && (c.Drop || c.Unit == Bytes):
-		return errors.New("only lines that wait are held back for their reader, not raw bytes or a stream that drops")
+		return errors.New("unread lines can be limited only where lines wait, not under a byte rate alone or when dropping")
 	case c.Unit == Bytes && aboutLines:
 		return errors.New("raw bytes have no lines to select, match, time or end")
 	}

@@ -17,6 +17,7 @@ const droppedDelay = 20 * time.Millisecond
 // drop saves and reports a span that is not forwarded. Any goroutine may call it.
 func (p *Pipe) drop(s span, why shaper.Reason) {
 	if why == shaper.ReasonClosed || why == shaper.ReasonSend {
+		p.takeBackIfStopped()
 		p.noteUnsent(s)
 	}
 	if p.dropped != nil {

@@ -28,6 +28,7 @@ type Pipe struct {
 	dropped   *droppedLog // nil without Config.Dropped
 	datagrams *datagrams  // nil unless they take the place of out
 	unread    *unreadGate // nil unless the reader is waited for
+	copied    *outputCopy // nil unless unread lines can be taken back
 	summary   *summarizer // nil without Config.Summary
 	framer    framer
 
@@ -40,6 +41,8 @@ type Pipe struct {
 	started, stopped atomic.Bool
 	firstUnsent      atomic.Int64 // the offset of the first byte that a stop or a failure held back
 	unsentBytes      atomic.Int64
+	takeBackOnce     sync.Once
+	takenBack        int64 // units
 	remainder        Remainder
 }
 
@@ -93,6 +96,7 @@ func newPipe(dst io.Writer, datagrams *datagrams, config Config) (*Pipe, error) 
 		return nil, err
 	}
 	p.Control = p.shaper
+	p.copied = newOutputCopy(p, dst)
 	return p, nil
 }
 
@@ -179,6 +183,9 @@ func (p *Pipe) RunAll(ctx context.Context, sources iter.Seq2[io.Reader, error]) 
 	interrupted := p.shaper.Drain(ctx) != nil
 	stop()
 	_ = p.shaper.Drain(context.WithoutCancel(ctx)) // waits out a Write
+	if interrupted || !readAll {
+		p.takeBackIfStopped()
+	}
 	p.summary.end()
 	writeErr, saveErr := p.out.Close(), p.dropped.flush()
 	p.rewind(readAll, p.dropped != nil && saveErr == nil)

@@ -20,6 +20,9 @@ type Remainder struct {
 	Repeats bool
 	// CutShort says that the output ends inside a unit, because its reader had stalled.
 	CutShort bool
+	// TakenBack is how many units were still in the pipe when its reader ended.
+	// The totals have them as forwarded, but they are saved or rewound like those held.
+	TakenBack int64
 }
 
 // Remainder may be called once Run has returned.
@@ -35,7 +38,7 @@ func (p *Pipe) noteUnsent(s span) {
 
 // rewind gives back to the input what was read in vain.
 func (p *Pipe) rewind(readAll, saved bool) {
-	r := Remainder{ReadAll: readAll, Saved: saved, CutShort: p.cutShort}
+	r := Remainder{ReadAll: readAll, Saved: saved, CutShort: p.cutShort && p.takenBack == 0, TakenBack: p.takenBack}
 	offset := p.in.Start
 	if !saved {
 		offset = min(offset, p.firstUnsent.Load())

@@ -18,6 +18,8 @@ const (
 	// stallTime is the wait from which a reader counts as having stalled. A
 	// limit catches up on a shorter one, as on a late wake-up.
 	stallTime = 10 * time.Millisecond
+	// noReadTime is the wait for a first read that Config.OnNoRead is told of. Most programs start sooner.
+	noReadTime = 5 * time.Second
 	// pipeLines is more lines than a pipe can hold, so a bound that high needs no counting.
 	pipeLines = 1 << 20
 )
@@ -66,6 +68,8 @@ type unreadGate struct {
 	*Pipe
 	classes *classifier
 	stale   atomic.Bool // the limits have changed
+
+	hasWaited bool // for the reader
 
 	all, perKey allowance
 	own         []allowance // of the keys with limits of their own, by class
@@ -200,6 +204,10 @@ func (g *unreadGate) awaitRoom(c class) bool {
 		if room > 0 {
 			return time.Since(start) < stallTime || g.chargeBacklog(before-g.units, start, room, a)
 		}
+		if !g.hasWaited && g.config.OnNoRead != nil && g.out.Taken() <= 0 {
+			defer time.AfterFunc(noReadTime, g.config.OnNoRead).Stop()
+		}
+		g.hasWaited = true
 		if !g.pause(a, time.Since(start)) {
 			break
 		}

@@ -3,16 +3,19 @@ package linerate_test
 import (
 	"bufio"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/throttle/throttle/linerate"
+	"github.com/throttle/throttle/shaper"
 )
 
 func eventually(t *testing.T, what string, holds func() bool) {
@@ -99,6 +102,43 @@ func TestTheLimitCountsFromTheRead(t *testing.T) {
 func TestTheLastLineDoesNotWaitToBeRead(t *testing.T) {
 	_, out := openEnds(t, "pipe")
 	equal(t, "error", linerate.Copy(t.Context(), out, strings.NewReader("only\n"), at("1/s").Limits...), nil)
+}
+
+func TestAReaderThatNeverReadsIsToldOf(t *testing.T) {
+	t.Parallel()
+	var told atomic.Int64
+	p, _ := start(t, "pipe", linerate.Config{Shaping: at("100/s"), OnNoRead: func() { told.Add(1) }}, strings.NewReader(numbered(100)))
+	eventually(t, "it is told", func() bool { return told.Load() == 1 })
+	equal(t, "forwarded", p.Stats().Forwarded.Units, 5)
+}
+
+func TestWhatAnEndedReaderLeftUnreadIsTakenBack(t *testing.T) {
+	input := numbered(2000)
+	for name, config := range map[string]linerate.Config{
+		"plain":   {Shaping: at("20/h,burst=20")},
+		"keys":    {Shaping: at("20/h,burst=20"), Key: func([]byte) []byte { return nil }},
+		"a queue": {Shaping: shaper.Config{Limits: at("20/h,burst=20").Limits, MaxDelay: 1000 * time.Hour}, Drop: true},
+	} {
+		for _, save := range []bool{false, true} {
+			t.Run(fmt.Sprint(name, ", saving: ", save), func(t *testing.T) {
+				var saved strings.Builder
+				if config.Dropped = nil; save {
+					config.Dropped = &saved
+				}
+				in := openInput(t, "file", []byte(input))
+				reader, out := openEnds(t, "pipe")
+				p := must(linerate.New(out, config))
+				done := make(chan error)
+				go func() { done <- p.Run(t.Context(), in) }()
+				eventually(t, "the burst is forwarded", func() bool { return p.Stats().Forwarded.Units == 20 })
+				must(io.ReadFull(reader, make([]byte, len(numbered(12))+1))) // into the 13th line
+				_ = reader.Close()
+				equal(t, "the pipe broke", errors.Is(<-done, unix.EPIPE), true)
+				equal(t, "taken back", p.Remainder().TakenBack, 8)
+				equal(t, "read, saved and left make the input", numbered(12)+saved.String()+string(must(io.ReadAll(in))) == input, true)
+			})
+		}
+	}
 }
 
 func TestUnreadTakesEffectOrIsRefused(t *testing.T) {

@@ -21,6 +21,8 @@ type part struct {
 	tag         uint32
 }
 
+func partOf(s span) part { return part{s.offset, s.tokens, int32(len(s.data)), s.units, s.tag} }
+
 func (g *gathered) spans() iter.Seq[span] {
 	return func(yield func(span) bool) {
 		rest := g.buf
@@ -83,20 +85,21 @@ func (p *Pipe) write(s span) {
 		p.drop(s, ReasonTooLong)
 	case len(s.data) >= stream.MinSplice && p.datagrams == nil: // not worth a copy
 		p.flush()
-		p.account(s, p.writeOut(s.data))
+		p.account(s, p.writeOut(s.data, partOf(s)))
 	default:
 		if len(g.buf)+len(s.data) > stream.ReadSize {
 			p.flush()
 		}
 		g.buf = append(g.buf, s.data...)
-		g.parts = append(g.parts, part{s.offset, s.tokens, int32(len(s.data)), s.units, s.tag})
+		g.parts = append(g.parts, partOf(s))
 	}
 }
 
-func (p *Pipe) writeOut(data []byte) int {
+func (p *Pipe) writeOut(data []byte, parts ...part) int {
 	if p.cutOff {
 		return 0
 	}
+	p.copied.add(p.out, data, parts...)
 	return p.out.Write(data)
 }
 
@@ -114,7 +117,7 @@ func (p *Pipe) flush() {
 
 func (p *Pipe) writeGathered() {
 	var sent shaper.Cost
-	written := p.writeOut(p.gathered.buf)
+	written := p.writeOut(p.gathered.buf, p.gathered.parts...)
 	for s := range p.gathered.spans() {
 		switch {
 		case written < len(s.data):

@@ -3,10 +3,12 @@ package main
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"slices"
 	"sync/atomic"
+	"syscall"
 
 	"github.com/throttle/throttle/cmd/throttle/internal/cli"
 	"github.com/throttle/throttle/cmd/throttle/internal/report"
@@ -74,6 +76,7 @@ func (o *pipeOptions) Run(paths []string) error {
 		config.OnTimeJump, config.OnStrayTime = nil, nil
 	} else {
 		watchDrops(&config, o.key, drops)
+		config.OnNoRead = noticeNoRead
 	}
 	// The file is created last, so that a mistake leaves none behind.
 	var dropped droppedFile
@@ -118,6 +121,9 @@ func (o *pipeOptions) Run(paths []string) error {
 		o.output.close() // so that the totals have every refusal
 		for _, t := range trials {
 			t.end()
+		}
+		if errors.Is(err, syscall.EPIPE) && signalFollows(ctx) {
+			return context.Cause(ctx)
 		}
 		return cmp.Or(o.explainPipeError(err), context.Cause(ctx))
 	}

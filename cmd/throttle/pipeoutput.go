@@ -47,6 +47,10 @@ func parseUnread(text string) (int64, error) {
 	return n, nil
 }
 
+func noticeNoRead() {
+	report.Notice("waiting for the output to be read; if its reader starts only after throttle ends, add --unread unlimited")
+}
+
 // check refuses the flags that the output would ignore.
 func (o *outputFlags) check(given *cli.Parsed) error {
 	for _, flag := range []string{"drop", "bytes", "to"} {

@@ -1,8 +1,11 @@
 package main
 
 import (
+	"context"
 	"fmt"
+	"path/filepath"
 	"strings"
+	"time"
 
 	"github.com/throttle/throttle/cmd/throttle/internal/report"
 	"github.com/throttle/throttle/linerate"
@@ -15,10 +18,24 @@ type pipeEnd struct {
 	early bool // a signal or an error ended it
 }
 
+// signalFollows reports whether ctx ends within a moment. Ctrl-C also ends our
+// reader, and we may see that first, which alone would end us without a word.
+func signalFollows(ctx context.Context) bool {
+	select {
+	case <-ctx.Done():
+		return true
+	case <-time.After(50 * time.Millisecond):
+		return false
+	}
+}
+
 // describeStop says what became of the input, if the pipe did not get through
 // it. End is nil if a second signal would not let the pipe finish stopping.
 func describeStop(t report.Totals, end *pipeEnd, paths []string, savedIn string) (lines []string) {
 	held := t.DroppedBy[shaper.ReasonClosed] + t.Queued
+	if end != nil {
+		held += end.TakenBack
+	}
 	text := "stopped"
 	if held > 0 {
 		text += " with " + report.Plural(held, t.Noun) + " still queued"
@@ -59,7 +76,7 @@ func describeStop(t report.Totals, end *pipeEnd, paths []string, savedIn string)
 	if held > 0 && end.Saved {
 		first = "send the saved " + t.Noun + "s, and then "
 	}
-	return append(lines, "hint: to go on, "+first+"run: "+resumeCommand(paths[end.Source:], end.Header, end.Offset))
+	return append(lines, "hint: to go on, "+first+"run: "+resumeCommand(paths[end.Source:], end.Header, end.Offset, t.Noun == "byte"))
 }
 
 // inputGoesOn reports whether the inputs hold anything after offset in the first.
@@ -75,9 +92,10 @@ func inputName(path string) string {
 	return report.Printable(path)
 }
 
-// resumeCommand is a pipeline that reads paths, from offset in the first,
-// and before that its header of so many bytes.
-func resumeCommand(paths []string, header, offset int64) string {
+// resumeCommand is a command that reads paths, from offset in the first,
+// and before that its header of so many bytes. Lines go through a new file,
+// because a second stop could not put back what it had read from a pipe.
+func resumeCommand(paths []string, header, offset int64, raw bool) string {
 	words := make([]string, len(paths))
 	for i, path := range paths {
 		words[i] = pathWord(path)
@@ -86,11 +104,25 @@ func resumeCommand(paths []string, header, offset int64) string {
 	if header > 0 {
 		command = fmt.Sprintf("{ head -c %d %s; %s; }", header, words[0], command)
 	}
-	command += " | throttle ..."
-	if len(paths) > 1 {
-		command += " - " + strings.Join(words[1:], " ")
+	switch {
+	case offset == 0:
+		command = ""
+	case raw:
+		words[0] = "-"
+		command += " | "
+	default:
+		words[0] = pathWord(restName(paths[0], offset))
+		command += " > " + words[0] + " && "
 	}
-	return command
+	return command + "throttle ... " + strings.Join(words, " ")
+}
+
+// restName names a file for what path holds from offset on.
+func restName(path string, offset int64) string {
+	if path == "-" {
+		path = "input"
+	}
+	return fmt.Sprintf("from%d-%s", offset+1, filepath.Base(path))
 }
 
 // pathWord spells a path for a shell.

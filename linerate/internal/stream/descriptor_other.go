@@ -35,5 +35,6 @@ func newOutputFile(context.Context, *descriptor, func(error)) (*outputFile, erro
 
 func (*outputFile) finish([]byte) (int, error)     { return 0, errors.ErrUnsupported }
 func (*outputFile) sleep(time.Duration) error      { return errors.ErrUnsupported }
+func (*outputFile) readerLeaves() bool             { return false }
 func (*outputFile) unread() int                    { return 0 }
 func (*outputFile) awaitEmpty(time.Duration) error { return errors.ErrUnsupported }

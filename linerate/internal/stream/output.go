@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"os"
+	"sync"
 	"time"
 )
 
@@ -19,6 +20,7 @@ type Output struct {
 	written int64
 	err     error
 	fail    func(error)
+	writing sync.Mutex // keeps Leftover out of a Write or a Finish
 }
 
 // NewOutput returns an Output that writes to w once it is open.
@@ -56,6 +58,8 @@ func (o *Output) Write(data []byte) int {
 	if o.err != nil || len(data) == 0 {
 		return 0
 	}
+	o.writing.Lock()
+	defer o.writing.Unlock()
 	n, err := o.to.Write(data)
 	if err == nil && n < len(data) {
 		err = io.ErrShortWrite
@@ -71,6 +75,8 @@ func (o *Output) Finish(data []byte) int {
 	if o.err != nil || o.file == nil {
 		return 0
 	}
+	o.writing.Lock()
+	defer o.writing.Unlock()
 	o.width.set(widestPipe)
 	n, err := o.file.finish(data)
 	o.written += int64(n)
@@ -105,6 +111,17 @@ func (o *Output) Written() int64 { return o.written }
 
 // Taken is how many of them the reader has taken. It may be too low, until the reader has all.
 func (o *Output) Taken() int64 { return o.written - int64(o.file.unread()) }
+
+// Leftover is the part of the output that will never be read, because the reader
+// of the pipe has gone. Any goroutine may call it, once writes are interrupted.
+func (o *Output) Leftover() (from, to int64) {
+	if o.file == nil || !o.file.isPipe() || !o.file.readerLeaves() {
+		return 0, 0
+	}
+	o.writing.Lock()
+	defer o.writing.Unlock()
+	return o.Taken(), o.written
+}
 
 // Sleep waits for d. It reports false if the output fails or is interrupted.
 func (o *Output) Sleep(d time.Duration) bool { return o.goesOn(o.file.sleep(d)) }

@@ -16,6 +16,9 @@ import (
 // finishTime is how long a reader gets, after an interruption, to take the rest of a line.
 const finishTime = 300 * time.Millisecond
 
+// leaveTime is how long a reader may take to die of the signal that stopped us.
+const leaveTime = 300 * time.Millisecond
+
 // An outputFile writes without ever blocking in write(2), so that it can be
 // interrupted, and then knows to the byte what it has written.
 type outputFile struct {
@@ -60,6 +63,17 @@ func (f *outputFile) watch(fail func(error)) {
 	if err != nil { // otherwise a write has taken the socket's error, and reports it
 		fail(err)
 	}
+}
+
+// readerLeaves reports whether the reader has gone with bytes unread, or soon does.
+func (f *outputFile) readerLeaves() bool {
+	const step = 5 * time.Millisecond // no event tells of a read
+	for start := time.Now(); f.unread() > 0 && time.Since(start) < leaveTime; {
+		if events, _ := f.poll(unix.POLLHUP, nil, step); events != 0 {
+			return true
+		}
+	}
+	return false
 }
 
 // socketError takes the error that a socket has for an earlier write, such as
