@@ -36,6 +36,7 @@ type unitFramer struct {
 	unitStart, lineStart, scanned int64
 	unitLine, line                int64 // how many lines come before the first two
 
+	ends  []int32   // scratch space
 	rows  *rowState // nil unless the input is a table
 	stage stage
 	err   error // the fault that ended the cutting
@@ -43,6 +44,7 @@ type unitFramer struct {
 
 func newUnitFramer(p *Pipe, hooks *shaper.Hooks[span]) *unitFramer {
 	f := &unitFramer{Pipe: p}
+	p.in.Index = func(data []byte, into []int32) []int32 { return lineEnds(data, p.delimiter, into) }
 	if key := p.config.Key; key != nil {
 		hooks.Key = func(s span) []byte { return key(s.data) }
 	}
@@ -102,12 +104,14 @@ func (f *unitFramer) cut(why event) error {
 }
 
 func (f *unitFramer) cutLines(why event) error {
-	for rest := f.in.Bytes(f.scanned, f.in.End); len(rest) > 0; {
-		size := lineSize(rest, f.delimiter)
-		if size == 0 {
-			break
-		}
-		rest, f.scanned = rest[size:], f.scanned+int64(size)
+	from := f.scanned
+	ends := f.in.Indexed(from)
+	if len(ends) == 0 {
+		f.ends = lineEnds(f.in.Bytes(from, f.in.End), f.delimiter, f.ends[:0])
+		ends = f.ends
+	}
+	for _, end := range ends {
+		f.scanned = from + int64(end)
 		if err := f.endLine(); err != nil {
 			return err
 		}

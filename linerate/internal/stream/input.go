@@ -25,6 +25,9 @@ type Input struct {
 	MaySplice bool
 	// Opaque says that it looks at no byte before Load, so none need be copied.
 	Opaque bool
+	// Index, if set, lets a fast file be read ahead. It is called on another
+	// goroutine with each piece, and appends the places that the caller will look for.
+	Index func(data []byte, into []int32) []int32
 
 	out     *Output
 	source  source
@@ -34,6 +37,10 @@ type Input struct {
 
 	buf  []byte
 	base int64 // the offset of buf[0]
+
+	ahead       readAhead
+	indexed     []int32
+	indexedFrom int64
 
 	splicer    *splicer
 	inKernel   int64 // the splicer holds the bytes from here to End
@@ -61,6 +68,7 @@ func (in *Input) Open(ctx context.Context, r io.Reader) (err error) {
 
 // Close lets go of the source. The window stays.
 func (in *Input) Close() {
+	in.ahead.putBack(in.ahead.finish())
 	in.stopSplicing()
 	in.source.close()
 }
@@ -72,6 +80,18 @@ func (in *Input) Bytes(from, to int64) []byte { return in.buf[from-in.base : to-
 func (in *Input) Fill(ctx context.Context, timeout time.Duration) error {
 	in.load()
 	in.adaptToSpeed()
+	readsAhead := in.readsAhead() && ctx.Err() == nil
+	var err error
+	if !in.takeAhead() {
+		err = in.fill(ctx, timeout)
+	}
+	if readsAhead && err == nil {
+		in.ahead.start(in.file.file, in.Index)
+	}
+	return err
+}
+
+func (in *Input) fill(ctx context.Context, timeout time.Duration) error {
 	if in.speed.width > 0 && timeout == Forever {
 		if in.source.wait(ctx, sampleTime) != nil {
 			in.setWidth(0) // a stream that has gone quiet needs no wide pipes
@@ -93,6 +113,8 @@ func (in *Input) Fill(ctx context.Context, timeout time.Duration) error {
 // FillByte is Fill for one byte.
 func (in *Input) FillByte(ctx context.Context, timeout time.Duration) error {
 	in.load()
+	in.ahead.putBack(in.ahead.finish())
+	in.indexed = nil
 	return in.read(ctx, in.makeSpace()[:1], timeout)
 }
 

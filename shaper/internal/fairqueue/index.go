@@ -3,8 +3,8 @@ package fairqueue
 // An index finds a Key by its hash, by linear probing. For a million keys it
 // takes a third of a map's memory, and a lookup touches one slot and one Key.
 type index[T any] struct {
-	slots  []slot // a power of two, at most two thirds full
-	chunks []*[chunkSize]Key[T]
+	slots  []slot     // a power of two, at most two thirds full
+	chunks [][]Key[T] // not pointers to arrays, whose nil check would load another cache line
 	len    int
 	warmed int64 // keeps the compiler from dropping the loads in prefetch
 }
@@ -43,7 +43,7 @@ func (x *index[T]) find(hash uint64) (*Key[T], int) {
 // add returns a new Key.
 func (x *index[T]) add(hash uint64) *Key[T] {
 	if x.len%chunkSize == 0 {
-		x.chunks = append(x.chunks, new([chunkSize]Key[T]))
+		x.chunks = append(x.chunks, make([]Key[T], chunkSize))
 	}
 	x.len++
 	// While the table is small, room to spare saves most second probes.
@@ -104,11 +104,30 @@ func (x *index[T]) prefetch(batch []Item[T]) {
 		return // they are there already, or there is nothing to overlap
 	}
 	var sum int64
+	var numbers [64]uint32
 	for i := range batch {
-		if s := x.slots[x.home(uint32(batch[i].Hash))]; s.number != 0 {
-			k := x.key(s.number)
-			sum += int64(k.hash) + int64(k.set.State(0).End)
+		sum += int64(x.slots[x.home(uint32(batch[i].Hash))].number)
+	}
+	for i := range batch {
+		hash := uint32(batch[i].Hash)
+		at := x.home(hash)
+		for x.slots[at].hash != hash && x.slots[at].number != 0 {
+			at = x.after(at)
+		}
+		numbers[i%len(numbers)] = x.slots[at].number
+		if i%len(numbers) == len(numbers)-1 || i == len(batch)-1 {
+			sum += x.touch(numbers[:i%len(numbers)+1])
 		}
 	}
 	x.warmed = sum
+}
+
+// touch loads what a decision reads of each key. It is a loop of
+// its own because a mispredicted probe would cut the overlap short.
+func (x *index[T]) touch(numbers []uint32) (sum int64) {
+	for _, number := range numbers {
+		k := x.key(max(1, number))
+		sum += int64(k.hash) + int64(k.set.State(0).End) + int64(k.lag)
+	}
+	return sum
 }

@@ -9,12 +9,13 @@ import (
 
 // A Key is one key's limits and queue.
 type Key[T any] struct {
-	class   *class[T]
-	backlog *backlog[T]   // nil unless units wait
+	// What every decision reads comes first, to share cache lines.
+	hash    uint64
+	set     algorithm.Set
 	extra   *extra        // nil for most keys
 	lag     time.Duration // how far its own clock is behind the table's
-	hash    uint64        // beside set, so that a lookup brings both into the cache
-	set     algorithm.Set
+	backlog *backlog[T]   // nil unless units wait
+	class   *class[T]
 }
 
 // extra holds the limits that only some keys have.
