@@ -68,6 +68,9 @@ func TestRealLogsAreReadRight(t *testing.T) {
 		{name: "a date in a message", limit: "5/s", lines: 5000, passed: 5000, line: func(i int) string {
 			return stamp(klog, i) + " 1 a.go:1] " + either(i == 3, "expires 2027-01-01 00:00:00", "ok")
 		}},
+		{name: "dates in messages, and a time that we cannot read", limit: "5/s", lines: 5000, passed: 0, err: "no timestamp", line: func(i int) string {
+			return stamp("060102 150405", i) + either(i%3 == 0, " expires 2027-01-01 00:00:00", " ok")
+		}},
 		{name: "a record's own time", limit: "1/s", lines: 500, passed: 500, line: func(i int) string {
 			return `{"log":"at 2020-01-01 00:00:00 it broke","time":"` + stamp(iso, i) + `"}`
 		}},

@@ -75,6 +75,30 @@ func TestAutoKeepsToTheLinesOwnTimes(t *testing.T) {
 	}
 }
 
+func TestAMessagesDateDoesNotStandInForAnUnreadTime(t *testing.T) {
+	const date = "2027-01-01 00:00:00"
+	for before, want := range map[string]bool{
+		"1773478801.250 expires ":                     false,
+		"1773478801250 expires ":                      false,
+		"260314 090001 INFO expires ":                 false,
+		"[09:00:01] expires ":                         false,
+		"14.03.2026 09:00:01,250 expires ":            false,
+		`{"ts":"14/03/2026 09:00:01","msg":"expires `: false,
+		"[09:00:01] ":                                 true, // as a build server prefixes a log
+		"1773478801 ":                                 true,
+		"4711 web-1 ":                                 true,
+		"00:11:22:33:44:55 seen ":                     true,
+		"2001:db8:11:22:33::1 - ann [":                true,
+	} {
+		unit := []byte(before + date + "\n")
+		p := newParser(t, "", "")
+		p.Sample([][]byte{unit, unit, unit})
+		if _, got := p.Time(unit); got != want {
+			t.Errorf("%q has a time: %v", unit, got)
+		}
+	}
+}
+
 func when(condition bool, text string) string {
 	if condition {
 		return text

@@ -52,7 +52,7 @@ func (p *Parser) newSource(at place) *source {
 	case p.table != nil:
 		s.where = p.table.Column(at.column)
 	case at.kind != anywhere:
-		s.where, _ = selector.Parse(at.spec, "") // we spelt it; if it is refused, nil looks anywhere
+		s.where, _ = selector.Parse(at.spec, "") // should it fail, nil looks in the whole unit
 	}
 	return s
 }
@@ -138,10 +138,27 @@ func (p *Parser) appendPairs(all []sighting, line []byte) []sighting {
 	}
 }
 
+// unreadTime matches a time that no standard spelling reads, at the start of a
+// line or under a time's name, and then the first letter of a message.
+var unreadTime = sync.OnceValue(func() *regexp.Regexp {
+	const (
+		start     = `(^|\b(time|ts|timestamp)"?[:=])\W*`
+		unix      = `1[5-9]\d{8}(\d{3})?`            // 1773478801, from 2017 to 2033
+		compact   = `\d{6}(\d\d)?[ T-]\d{6}`         // 260314 090001
+		timeOfDay = `([\d./-]+[ T])?\d\d?:\d\d:\d\d` // 14.03.2026 09:00:01
+	)
+	return regexp.MustCompile(start + `(` + unix + `|` + compact + `|` + timeOfDay + `)[^:\w].*[A-Za-z]`)
+})
+
+// appendText adds the times in a unit's text. It adds none if the unit's own
+// time cannot be read, because a date in the message would then stand in for it.
 func (p *Parser) appendText(all []sighting, unit []byte) []sighting {
 	const mostTimes = 8 // a line's own time is among its first few
 	n := 0
 	for m := range matches(p.spellings, unit, len(unit)) {
+		if n == 0 && !p.spellings[0].custom && unreadTime().Match(unit[:m.start]) {
+			break
+		}
 		all = append(all, sighting{place{kind: anywhere, spelling: m.spelling}, m.reading, m.start})
 		if before := unit[:m.start+1]; bytes.IndexByte(before, '\n') < 0 {
 			field := len(bytes.FieldsFunc(before, func(r rune) bool { return r == ' ' || r == '\t' }))
