@@ -94,6 +94,9 @@ type Config struct {
 	OnTimeJump func(from, to time.Time)
 	// OnStrayTime is told of a time that is far from its neighbours', and of the one used instead.
 	OnStrayTime func(stray, used time.Time)
+	// OnUnsortedTime is told of a time that comes after a later one has been
+	// judged, because the units within TimeSlack were too many to hold.
+	OnUnsortedTime func(late, judged time.Time)
 	// Speed, with Time and without Drop, replays the input at this many times
 	// its own pace. Units that are out of order leave at once.
 	Speed float64

@@ -39,6 +39,7 @@ func newEventTime(p *Pipe, hooks *shaper.Hooks[span]) *eventTime {
 	e := &eventTime{fates: []shaper.Reason{""}}
 	e.init(p, e.emit, e.isHarmless)
 	e.key = p.config.Key
+	e.sorter.OnUnsorted = p.config.OnUnsortedTime
 	e.sorter.SharedClock = len(p.config.Shaping.Total) > 0 || p.config.Shaping.Waits()
 	hooks.Flush = nil
 	hooks.Forward = func(s span) { e.note(place(s.tag), "") }

@@ -73,7 +73,7 @@ func (o *pipeOptions) Run(paths []string) error {
 	}
 	drops := report.NewDropNotices(o.reports.quiet)
 	if o.reports.quiet {
-		config.OnTimeJump, config.OnStrayTime = nil, nil
+		config.OnTimeJump, config.OnStrayTime, config.OnUnsortedTime = nil, nil, nil
 	} else {
 		watchDrops(&config, o.key, drops)
 		config.OnNoRead = noticeNoRead

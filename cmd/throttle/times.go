@@ -68,6 +68,7 @@ func (t *timeFlags) apply(c *linerate.Config, where *selector.Selector) error {
 	c.TimeSlack = cmp.Or(t.slack, linerate.DefaultTimeSlack)
 	c.OnTimeJump = noticeOnce("time jumps back from %s to %s: the limit carries on from where it was")
 	c.OnStrayTime = noticeOnce("the time %s is far from its neighbours', and is taken as %s (see --time-slack)")
+	c.OnUnsortedTime = noticeOnce("too many lines to sort in memory: the time %s came after %s had been judged; for exact drops, sort the input by time")
 	return nil
 }
 

@@ -23,6 +23,9 @@ type Sorter[T any] struct {
 	SharedClock bool
 	// OnStray, if set, is told of each stray time, and of the time used instead.
 	OnStray func(stray, used time.Time)
+	// OnUnsorted, if set, is told of each time that is out of order and cannot
+	// be sorted, because [Sorter.Release] has already emitted a later one.
+	OnUnsorted func(late, released time.Time)
 
 	slack  int64
 	window int64 // how far the latest rank moves on before an item is emitted
@@ -36,6 +39,7 @@ type Sorter[T any] struct {
 	latest   int64 // the greatest rank
 	lastRank int64 // of the item added last
 	emitted  int64 // without keys, the time emitted last
+	released int64 // the greatest rank that was emitted ahead of its turn
 
 	clocks       clockTable
 	recentOffset int64 // given last, and so the likeliest for the next key
@@ -119,6 +123,9 @@ func (s *Sorter[T]) addTimed(c *clock, at int64, item T) {
 		return
 	default:
 		s.lastRank = s.accept(c, at)
+		if s.lastRank < s.released && c.time(at) < c.latest && s.OnUnsorted != nil {
+			s.OnUnsorted(time.Unix(0, at), time.Unix(0, at+s.released-s.lastRank))
+		}
 	}
 	s.held.Push(s.lastRank, lagged[T]{c.lag, item})
 }
@@ -141,6 +148,7 @@ func (s *Sorter[T]) Release() bool {
 		}
 		s.endLeap(0, s.isPlausible(&s.leaps[0]))
 	}
+	s.released = max(s.released, s.held.Earliest())
 	s.emitEarliest()
 	return true
 }
