@@ -7,8 +7,8 @@ import (
 	"github.com/throttle/throttle/linerate/selector"
 )
 
-// The header is looked for once so many lines have come, or a moment has passed,
-// or the input ends. It must be among the first maxHeaderLines.
+// The header is looked for once headerLines have come, the input pauses or
+// trickles, or it ends. It must be among the first maxHeaderLines.
 const (
 	headerLines    = 50
 	maxHeaderLines = 1000

@@ -25,7 +25,7 @@ type eventTime struct {
 	mu        sync.Mutex
 	decisions []decision
 
-	fates           []shaper.Reason // that have occurred; the first, "", is to pass
+	fates           []shaper.Reason // each outcome seen so far, for heldUnit.fate; the first, "", is to pass
 	lastFate        shaper.Reason
 	lastUntimedDrop int64 // where the last unit ends that was dropped for lack of a time
 }
@@ -80,8 +80,8 @@ func (e *eventTime) emit(at time.Time, p place) {
 }
 
 func (e *eventTime) judge() {
-	// These units have left the processor's cache by now. In a loop of their
-	// own, they are fetched side by side.
+	// These units have left the processor's cache by now. Loading them in a
+	// loop of their own lets the cache misses overlap.
 	batch := e.batch[:len(e.places)]
 	for i, p := range e.places {
 		e.load(&batch[i], p)
@@ -150,7 +150,7 @@ func (e *eventTime) isHarmless(err error) bool {
 // drain plays the queue out. If it is paused, the units simply stay held.
 func (e *eventTime) drain() bool { return e.shaper.Drain(context.Background()) == nil }
 
-// catchUp prints what has been judged, after judging all that why calls for.
+// catchUp judges the units that need not be held after an event, and prints them.
 func (e *eventTime) catchUp(why event) error {
 	err := e.letGo(why)
 	e.judge()

@@ -67,11 +67,11 @@ func (r *replay) waitFor(at int64) {
 	if at <= r.latest {
 		return
 	}
-	const longest = math.MaxInt64 / 2
+	const longest = math.MaxInt64 / 2 // keeps the sums below from overflowing
 	elapsed := time.Since(r.began)
 	due := time.Duration(min(float64(at-r.origin)/r.config.Speed, longest))
 	if due <= elapsed {
-		// Skip the clock for all the units that are due by now.
+		// Note how far the replay has got, so that units due by now need not read the clock.
 		r.latest = max(at, r.origin+int64(min(float64(elapsed)*r.config.Speed, longest)))
 		return
 	}

@@ -14,7 +14,7 @@ const (
 	sampleSize  = 64
 	sampleBytes = 8 << 20
 
-	// So many units may come before the first time. The higher bound is for an
+	// These bound the units before the first time. The higher bound is for an
 	// input that starts inside a stack trace.
 	maxEarlyUnindented = 100
 	maxEarly           = 1000

@@ -39,7 +39,7 @@ const (
 // the first. The methods that a stage calls for each unit do nothing if it is nil.
 type summarizer struct {
 	*Pipe
-	ownPeriod time.Duration // the shortest among keys' own limits, for where there are no others
+	ownPeriod time.Duration // the shortest in LimitsFor, used if nothing else is limited
 
 	// output is held while writing, since the timer has a goroutine of its own.
 	// It is taken before mu.

@@ -27,7 +27,7 @@ func (o *selectorFlags) flags() cli.Flags {
 		{Name: "key", Short: "k", Arg: "SELECTOR", Group: cli.Keys, Repeats: true, Set: cli.Texts(&o.keys), Offer: cli.Words(selectorWords...),
 			Help: "limit each key on its own: field:N, json:PATH, logfmt:NAME, csv:NAME, regex:RE, host, pattern or line; several make one key"},
 		{Name: "separator", Arg: "TEXT", Group: cli.Keys, Set: cli.Text(&o.separator),
-			Help: "what parts the fields of field:N (blanks), or the cells of CSV"},
+			Help: "what separates the fields of field:N (blanks), or the cells of CSV"},
 		{Name: "pass", Arg: "REGEX", Group: cli.Excess, Repeats: true, Set: cli.Texts(&o.passes),
 			Help: "let matching units through first, uncharged"},
 	}

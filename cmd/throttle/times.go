@@ -66,7 +66,7 @@ func (t *timeFlags) apply(c *linerate.Config, where *selector.Selector) error {
 	t.parser = parser
 	c.Time, c.TimeSample = parser.Time, parser.Sample
 	c.TimeSlack = cmp.Or(t.slack, linerate.DefaultTimeSlack)
-	c.OnTimeJump = noticeOnce("time jumps back from %s to %s: the limit carries on from where it was")
+	c.OnTimeJump = noticeOnce("time jumps back from %s to %s: throttle carries on as if no time had passed")
 	c.OnStrayTime = noticeOnce("the time %s is far from its neighbours', and is taken as %s (see --time-slack)")
 	c.OnUnsortedTime = noticeOnce("too many lines to sort in memory: the time %s came after %s had been judged; for exact drops, sort the input by time")
 	return nil
@@ -77,7 +77,7 @@ func noticeOnce(format string) func(a, b time.Time) {
 	said := false
 	return func(a, b time.Time) {
 		if !said {
-			report.Notice(format, a.UTC().Format(time.RFC3339), b.UTC().Format(time.RFC3339))
+			report.Notice(format, a.UTC().Format(time.RFC3339Nano), b.UTC().Format(time.RFC3339Nano))
 		}
 		said = true
 	}

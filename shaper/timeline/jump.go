@@ -53,8 +53,8 @@ func (s *Sorter[T]) checkReturn(c *clock, at int64) {
 	}
 }
 
-// So many strays or returns, each within so many items of the last, show that
-// two clocks take turns.
+// Two clocks are taking turns if mostStrays strays come, each within strayGap
+// items of the last. The same goes for returns from a jump back.
 const (
 	mostStrays, strayGap   = 4, 20
 	mostReturns, returnGap = 3, 2000
