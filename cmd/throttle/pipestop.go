@@ -66,6 +66,9 @@ func describeStop(t report.Totals, end *pipeEnd, paths []string, savedIn string)
 	if end != nil && end.CutShort {
 		lines = append(lines, "the reader had stalled, so the output ends inside a "+t.Noun+"; the rest of it counts as queued")
 	}
+	if end != nil && end.TakenBack > 0 {
+		lines = append(lines, "the reader has ended too; check that it finished the last "+t.Noun+"s that it read")
+	}
 	if !unreadFile {
 		return lines
 	}

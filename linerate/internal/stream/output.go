@@ -6,6 +6,7 @@ import (
 	"io"
 	"os"
 	"sync"
+	"syscall"
 	"time"
 )
 
@@ -50,8 +51,8 @@ func (o *Output) Close() error {
 	return o.err
 }
 
-// Failed reports whether a write has failed.
-func (o *Output) Failed() bool { return o.err != nil }
+// Failed reports whether a write has failed, for another reason than that the reader has gone.
+func (o *Output) Failed() bool { return o.err != nil && !errors.Is(o.err, syscall.EPIPE) }
 
 // Write returns how much it wrote. That is all, unless it fails or is interrupted.
 func (o *Output) Write(data []byte) int {
