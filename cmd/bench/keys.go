@@ -16,11 +16,20 @@ func init() { register("keys", "what keys cost in memory and time", keys) }
 func keys(b *bench) error {
 	return cmp.Or(
 		b.memory("10 million keys, peak memory", atMost(200), "seq 10000000 | $METER throttle -r 1/h --drop -q -k line | cat"),
+		busyKeys(b, "rolling", 21, 450),
+		busyKeys(b, "sliding", 3, 200),
 		longKeys(b),
 		waitingKeys(b, "each at its own rate", "-r 10000/s", "-r 10/s"),
 		waitingKeys(b, "sharing a total", "-r 1000000/s --total 1000000/s", "-r 1000000/s --total 1000000/s"),
 		knownKeys(b),
 	)
+}
+
+// busyKeys has a million keys each send a line in several slots of a day.
+func busyKeys(b *bench, algorithm string, slots int, mostMB float64) error {
+	const script = `awk 'BEGIN { for (slot = 0; slot < %d; slot++) for (key = 0; key < 1e6; key++) print 1800000000 + slot*4321, key }' |
+		$METER throttle -r 100/day,%s --drop -q --time field:1 -k field:2 > /dev/null`
+	return b.memory("a million busy keys, "+algorithm+", peak memory", atMost(mostMB), fmt.Sprintf(script, slots, algorithm))
 }
 
 func longKeys(b *bench) error {

@@ -56,7 +56,7 @@ func (l *limitFlags) excessFlags() cli.Flags {
 func (l *limitFlags) perKeyFlags() cli.Flags {
 	return cli.Flags{
 		{Name: "total", Arg: "LIMIT", Group: cli.Keys, Needs: "key", Repeats: true, Set: cli.LimitList(&l.config.Total),
-			Help: "cap all keys together, shared fairly"},
+			Help: "cap all keys together; keys that wait get equal shares"},
 		rateForFlag(&l.config),
 		{Name: "max-keys", Arg: "N", Group: cli.Keys, Needs: "key", Set: cli.Int(&l.config.MaxKeys, 1),
 			Help: "how many keys can have a limit of their own at once; the rest share one (1000000)"},

@@ -45,7 +45,7 @@ func (l Limit) validate() error {
 	case l.Count <= 0:
 		return errors.New(`the count must be above zero; for no limit, write "unlimited"`)
 	case l.Period <= 0 || l.Period > MaxPeriod:
-		return errors.New("the period must be between 1ns and 366 days")
+		return errPeriodRange
 	case l.Measure > Tokens || l.Algorithm > RollingWindow:
 		return errors.New("no such measure or algorithm")
 	case l.Burst < 0:

@@ -12,6 +12,8 @@ import (
 
 const day = 24 * time.Hour
 
+var errPeriodRange = errors.New("the period must be between 1ns and 366 days")
+
 // periodUnits lists each unit's spellings, which may also take an s.
 var periodUnits = []struct {
 	span  time.Duration
@@ -32,13 +34,16 @@ var periodUnits = []struct {
 func ParsePeriod(text string) (time.Duration, error) {
 	text = strings.ToLower(squeeze(text))
 	number, word := cutNumber(text)
+	if number != "" && word == "" && strings.Trim(number, "0.") == "" {
+		return 0, errPeriodRange
+	}
 	if number != "" && word == "" {
 		return 0, fmt.Errorf("seconds or milliseconds? write %[1]ss or %[1]sms", number)
 	}
 	if n, ok := new(big.Rat).SetString(cmp.Or(number, "1")); ok && periodUnit(word) != 0 {
 		n.Mul(n, big.NewRat(int64(periodUnit(word)), 1))
 		if !n.IsInt() || n.Sign() == 0 || n.Cmp(big.NewRat(int64(MaxPeriod), 1)) > 0 {
-			return 0, errors.New("the period must be between 1ns and 366 days")
+			return 0, errPeriodRange
 		}
 		return time.Duration(n.Num().Int64()), nil
 	}
