@@ -25,9 +25,10 @@ func keys(b *bench) error {
 	)
 }
 
-// busyKeys has a million keys each send a line in several slots of a day.
+// busyKeys has a million keys each send a line in several slots of a day. At 231
+// lines a second, a round of them takes just over one of its twenty slots.
 func busyKeys(b *bench, algorithm string, slots int, mostMB float64) error {
-	const script = `awk 'BEGIN { for (slot = 0; slot < %d; slot++) for (key = 0; key < 1e6; key++) print 1800000000 + slot*4321, key }' |
+	const script = `awk 'BEGIN { for (i = 0; i < %d * 1e6; i++) printf "%%d %%d\n", 1800000000 + i/231, i %% 1e6 }' |
 		$METER throttle -r 100/day,%s --drop -q --time field:1 -k field:2 > /dev/null`
 	return b.memory("a million busy keys, "+algorithm+", peak memory", atMost(mostMB), fmt.Sprintf(script, slots, algorithm))
 }

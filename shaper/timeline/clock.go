@@ -1,6 +1,10 @@
 package timeline
 
-import "hash/maphash"
+import (
+	"hash/maphash"
+	"maps"
+	"slices"
+)
 
 // A clock follows the times of one key, or of an input that has no keys. An
 // item's stamp ("at") plus the offset is its time, and that plus the lag its rank.
@@ -25,9 +29,9 @@ const unset = -horizon
 func (c *clock) time(at int64) int64 { return min(at+c.offset, horizon) }
 func (c *clock) rank(at int64) int64 { return min(c.time(at)+c.lag, horizon) }
 
-// generationSize bounds a clockTable to some 25 MB. A key that has been silent
+// generationSize bounds a clockTable to some 12 MB. A key that has been silent
 // for that many others starts afresh, with the offset that others are using.
-const generationSize = 1 << 17
+const generationSize = 1 << 16
 
 // A clockTable keeps the clocks of recent keys. When the young generation is
 // full, the old one is forgotten, and the young one takes its place.
@@ -35,14 +39,16 @@ type clockTable struct {
 	only       clock // where there are no keys
 	seed       maphash.Seed
 	young, old map[uint64]*clock
+	free       []*clock // reused, so that a stream of new keys makes no garbage
 }
 
 func (t *clockTable) keyed() bool { return t.young != nil }
 
-func (t *clockTable) of(key []byte) *clock {
+// of returns the clock of a key. lent says that the caller still holds others.
+func (t *clockTable) of(key []byte, lent bool) *clock {
 	if !t.keyed() {
 		t.seed = maphash.MakeSeed()
-		t.young = map[uint64]*clock{}
+		t.young, t.old = map[uint64]*clock{}, map[uint64]*clock{}
 	}
 	hash := maphash.Bytes(t.seed, key)
 	if c := t.young[hash]; c != nil {
@@ -50,12 +56,29 @@ func (t *clockTable) of(key []byte) *clock {
 	}
 	c := t.old[hash]
 	if c == nil {
-		c = &clock{latest: unset}
+		c = t.newClock()
+	} else {
+		delete(t.old, hash)
 	}
 	if len(t.young) == generationSize {
-		t.old, t.young = t.young, make(map[uint64]*clock, generationSize)
+		if !lent {
+			t.free = slices.AppendSeq(t.free, maps.Values(t.old))
+		}
+		clear(t.old)
+		t.old, t.young = t.young, t.old
 	}
 	t.young[hash] = c
+	return c
+}
+
+func (t *clockTable) newClock() *clock {
+	last := len(t.free) - 1
+	if last < 0 {
+		return &clock{latest: unset}
+	}
+	c := t.free[last]
+	t.free = t.free[:last]
+	*c = clock{latest: unset}
 	return c
 }
 

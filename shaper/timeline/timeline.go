@@ -81,7 +81,7 @@ func (s *Sorter[T]) Add(at time.Time, item T) error { return s.add(&s.clocks.onl
 // AddKeyed is Add where each key has a clock of its own: a key's strays, jumps
 // and order are judged by its own times. Use either Add or AddKeyed.
 func (s *Sorter[T]) AddKeyed(key []byte, at time.Time, item T) error {
-	return s.add(s.clocks.of(key), at, item)
+	return s.add(s.clocks.of(key, len(s.leaps) > 0), at, item)
 }
 
 func (s *Sorter[T]) add(c *clock, at time.Time, item T) error {
