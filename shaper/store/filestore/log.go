@@ -1,9 +1,11 @@
 package filestore
 
 import (
+	"bufio"
 	"bytes"
 	"errors"
 	"fmt"
+	"hash/maphash"
 	"io"
 	"io/fs"
 	"math/rand/v2"
@@ -23,15 +25,23 @@ const (
 	// it is not compacted at every other write.
 	slack = 8 << 10
 
-	// maxFile bounds the memory that reading takes. It is room for a million
-	// keys and their old versions.
+	// maxFile bounds the memory of the index, and lets an offset fit 32 bits. It
+	// is room for a million keys and their old versions.
 	maxFile = 1 << 30
+
+	// maxRecord leaves as much room for a record's other fields as for its state.
+	maxRecord = 2 * store.MaxState
+
+	// chunkSize is how much is read or written at a time.
+	chunkSize = 64 << 10
 )
 
 var (
 	errForeign = store.Unusable(errors.New("not a throttle state file, so it was left alone; name another file"))
 	errDamaged = store.Unusable(errors.New("the state file is damaged; remove it to start afresh"))
 	errTooBig  = store.Unusable(errors.New("the state file is over 1 GiB; for this many keys, use Redis"))
+
+	errOverwritten = errors.New("the state file was overwritten by another program")
 )
 
 // file is what a log needs of an [os.File].
@@ -54,9 +64,26 @@ type log struct {
 	size    int64 // of the file, as far as it has been read
 	midLine bool  // the file does not end in a newline
 
-	records   map[string]record
-	revision  uint64 // the highest
-	compactAt int64  // the size at which half of the file may be old records
+	index     map[nameID]entry // the states themselves stay in the file
+	revision  uint64           // the highest
+	compactAt int64            // the size at which half of the file may be old records
+	added     []byte           // the text of the current swap's writes
+}
+
+// A nameID stands for a record's name in less memory. It is a hash of 128 bits,
+// so no two names have the same.
+type nameID [2]uint64
+
+var seeds = [2]maphash.Seed{maphash.MakeSeed(), maphash.MakeSeed()}
+
+func idOf(name string) nameID {
+	return nameID{maphash.String(seeds[0], name), maphash.String(seeds[1], name)}
+}
+
+// An entry says where in the file a record is.
+type entry struct {
+	version
+	offset, size uint32
 }
 
 // read brings l up to date with f.
@@ -73,7 +100,7 @@ func (l *log) read(f file, now time.Time) error {
 	// Format 1 has no generation, and is written in place.
 	fromStart := l.format != store.Format || header != l.header || info.Size() < l.size
 	if fromStart {
-		*l = log{header: header, records: map[string]record{}}
+		*l = log{header: header, index: map[nameID]entry{}, added: l.added}
 		if n == 0 {
 			return nil
 		}
@@ -84,12 +111,15 @@ func (l *log) read(f file, now time.Time) error {
 	if info.Size() > maxFile {
 		return errTooBig
 	}
-	data := make([]byte, info.Size()-l.size)
-	if _, err := f.ReadAt(data, l.size); err != nil {
+	if info.Size() == l.size {
+		return nil
+	}
+	l.midLine, err = scan(f, l.size, info.Size(), func(r record, text []byte, offset int64) { l.put(r, len(text), offset) })
+	if err != nil {
 		return err
 	}
-	l.index(data)
-	if fromStart && len(l.records) == 0 {
+	l.size = info.Size()
+	if fromStart && len(l.index) == 0 {
 		return errDamaged
 	}
 	if fromStart {
@@ -108,23 +138,53 @@ func parseTitle(header []byte) (format int, err error) {
 	return format, store.CheckFormat(format)
 }
 
-// index takes in the next part of the file, skipping lines that are not whole records.
-func (l *log) index(data []byte) {
-	l.size += int64(len(data))
-	for len(data) > 0 {
-		name, r, size := parseRecord(data)
-		if size > 0 && r.revision >= l.records[name].revision {
-			l.put(name, r)
+// scan calls visit for each whole record of f from start to end, with its text
+// and its offset. It skips all else, and reports whether it ended within a line.
+func scan(f file, start, end int64, visit func(r record, text []byte, offset int64)) (midLine bool, err error) {
+	lines := bufio.NewScanner(io.NewSectionReader(f, start, end-start))
+	lines.Buffer(make([]byte, min(end-start+1, chunkSize)), 2*maxRecord)
+	lines.Split(func(data []byte, atEOF bool) (advance int, token []byte, err error) {
+		if len(data) == 0 {
+			return 0, nil, nil
 		}
-		var ended bool
-		_, data, ended = bytes.Cut(data[size:], []byte("\n"))
-		l.midLine = !ended
+		r, size, needsMore := parseRecord(data)
+		if needsMore && !atEOF && len(data) < maxRecord {
+			return 0, nil, nil
+		}
+		if size > 0 {
+			visit(r, data[:size], start)
+		}
+		_, rest, ended := bytes.Cut(data[size:], []byte("\n"))
+		midLine = !ended
+		advance = len(data) - len(rest)
+		start += int64(advance)
+		return advance, data[:advance], nil
+	})
+	for lines.Scan() { // the split function does the work
 	}
+	return midLine, lines.Err()
 }
 
-func (l *log) put(name string, r record) {
-	l.records[name] = r
+// put notes where a record is, unless a later version is known.
+func (l *log) put(r record, size int, offset int64) {
+	id := idOf(r.name)
+	if r.revision >= l.index[id].revision {
+		l.index[id] = entry{r.version, uint32(offset), uint32(size)}
+	}
 	l.revision = max(l.revision, r.revision)
+}
+
+// state reads the state of the record at e.
+func (e entry) state(f file) ([]byte, error) {
+	text := make([]byte, e.size)
+	if _, err := f.ReadAt(text, int64(e.offset)); err != nil {
+		return nil, err
+	}
+	r, size, _ := parseRecord(text)
+	if size == 0 || r.version != e.version {
+		return nil, errOverwritten
+	}
+	return r.state, nil
 }
 
 // dropExpired forgets the records that have expired, and plans the next
@@ -132,58 +192,87 @@ func (l *log) put(name string, r record) {
 // cost of compacting in proportion to what is written.
 func (l *log) dropExpired(now time.Time) {
 	l.compactAt = slack
-	for name, r := range l.records {
-		if r.expired(now) {
-			delete(l.records, name)
+	for id, e := range l.index {
+		if e.expired(now) {
+			delete(l.index, id)
 		} else {
-			l.compactAt += 2 * r.size(name)
+			l.compactAt += 2 * int64(e.size)
 		}
 	}
 }
 
 // swap carries out the requests, and makes their writes as one.
 func (l *log) swap(f file, requests []store.Request, now time.Time) ([]store.Reply, error) {
+	l.added = l.added[:0]
+	switch {
+	case l.size == 0:
+		l.added = appendHeader(l.added)
+	case l.midLine:
+		l.added = append(l.added, '\n')
+	}
 	replies := make([]store.Reply, len(requests))
-	var added []byte
+	written := false
 	for i, request := range requests {
-		held := l.records[request.Name]
+		held := l.index[idOf(request.Name)]
 		if held.expired(now) {
-			held = record{}
+			held = entry{}
 		}
 		switch {
 		case held.revision != 0 && held.revision != request.Revision:
-			replies[i] = store.Reply{Revision: held.revision, State: held.state}
+			state, err := held.state(f)
+			if err != nil {
+				return nil, err
+			}
+			replies[i] = store.Reply{Revision: held.revision, State: state}
 		case request.State == nil:
 			replies[i] = store.Reply{Revision: held.revision}
 		default:
-			// A mere counter would start over in a new file, where an old
-			// revision could then pass for a new one.
-			next := record{revision: max(l.revision+1, uint64(now.UnixNano())), state: bytes.Clone(request.State)}
-			if request.Name != store.Main {
-				next.expires = now.UnixMilli() + request.Keep.Milliseconds() + 1
-			}
-			l.put(request.Name, next)
-			added = next.appendTo(added, request.Name)
-			replies[i] = store.Reply{Revision: next.revision, Written: true}
+			replies[i] = store.Reply{Revision: l.add(request, now), Written: true}
+			written = true
 		}
 	}
-	switch {
-	case added == nil:
+	if !written {
 		return replies, nil
-	case l.format != store.Format || l.size > l.compactAt:
-		return replies, l.compact(f, now)
 	}
-	return replies, l.append(f, added)
+	return replies, l.flush(f, now)
 }
 
-func (l *log) append(f file, records []byte) error {
-	if l.midLine {
-		records = append([]byte("\n"), records...)
+// add prepares a write for flush, and returns its revision.
+func (l *log) add(request store.Request, now time.Time) uint64 {
+	r := record{name: request.Name, state: request.State}
+	// A mere counter would start over in a new file, where an old revision
+	// could then pass for a new one.
+	r.revision = max(l.revision+1, uint64(now.UnixNano()))
+	if request.Name != store.Main {
+		r.expires = now.UnixMilli() + request.Keep.Milliseconds() + 1
 	}
-	_, err := f.WriteAt(records, l.size)
-	l.size += int64(len(records))
+	start := len(l.added)
+	l.added = r.appendTo(l.added)
+	l.put(r, len(l.added)-start-len("\n"), l.size+int64(start))
+	return r.revision
+}
+
+// flush appends what has been added, and then compacts the file if that is due.
+func (l *log) flush(f file, now time.Time) error {
+	if _, err := f.WriteAt(l.added, l.size); err != nil {
+		return err
+	}
+	if l.size == 0 {
+		l.header = [headerSize]byte(l.added)
+		l.format = store.Format
+		l.dropExpired(now)
+	}
+	l.size += int64(len(l.added))
 	l.midLine = false
-	return err
+	if l.format == store.Format && l.size <= l.compactAt {
+		return nil
+	}
+	return l.compact(f, now)
+}
+
+// appendHeader appends the header of a new generation.
+func appendHeader(text []byte) []byte {
+	return fmt.Appendf(text, "%s%d\ngeneration %016x\n", title, store.Format, rand.Uint64())
 }
 
 // compact rewrites the file with only the records that count. It works in
@@ -191,26 +280,36 @@ func (l *log) append(f file, records []byte) error {
 // appends a spare copy, which survives if the rewrite is cut short.
 func (l *log) compact(f file, now time.Time) error {
 	l.dropExpired(now)
-	data := make([]byte, 0, l.compactAt/2)
-	data = fmt.Appendf(data, "%s%d\ngeneration %016x\n", title, store.Format, rand.Uint64())
-	for name, r := range l.records {
-		data = r.appendTo(data, name)
-	}
-	if l.size > 0 {
-		// The spare copy starts past all that the rewrite will cover, with
-		// the header's last newline.
-		if _, err := f.WriteAt(data[headerSize-1:], max(l.size, int64(len(data)))); err != nil {
-			return err
+	// The copy must lie past all that the rewrite will cover, which for format 1
+	// can be longer than the file by part of a header.
+	spareAt := l.size + int64(headerSize)
+	spare := bufio.NewWriterSize(io.NewOffsetWriter(f, spareAt-1), chunkSize)
+	_ = spare.WriteByte('\n') // a write's error shows in Flush
+	size := int64(headerSize)
+	_, err := scan(f, 0, l.size, func(r record, text []byte, offset int64) {
+		id := idOf(r.name)
+		if l.index[id] != (entry{r.version, uint32(offset), uint32(len(text))}) {
+			return
 		}
-	}
-	if _, err := f.WriteAt(data, 0); err != nil {
+		if isFormat1(text) {
+			text = bytes.TrimSuffix(r.appendTo(nil), []byte("\n"))
+		}
+		l.index[id] = entry{r.version, uint32(size), uint32(len(text))}
+		size += int64(len(text) + len("\n"))
+		_, _ = spare.Write(text)
+		_ = spare.WriteByte('\n')
+	})
+	if err := errors.Join(err, spare.Flush()); err != nil {
 		return err
 	}
-	if err := f.Truncate(int64(len(data))); err != nil {
+
+	header := appendHeader(nil)
+	rewrite := io.MultiReader(bytes.NewReader(header), io.NewSectionReader(f, spareAt, size-int64(headerSize)))
+	if _, err := io.Copy(io.NewOffsetWriter(f, 0), rewrite); err != nil {
 		return err
 	}
-	// Indexing the new text lets go of the buffers that the old was read into.
-	*l = log{header: [headerSize]byte(data), format: store.Format, records: l.records, revision: l.revision, compactAt: l.compactAt}
-	l.index(data)
-	return nil
+	l.header = [headerSize]byte(header)
+	l.format = store.Format
+	l.size = size
+	return f.Truncate(size)
 }

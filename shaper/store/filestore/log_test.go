@@ -58,8 +58,14 @@ func put(l *log, f file, name string, state []byte) error {
 	if err := l.read(f, now); err != nil {
 		return err
 	}
-	_, err := l.swap(f, []store.Request{{Name: name, Revision: l.records[name].revision, State: state, Keep: time.Hour}}, now)
+	_, err := l.swap(f, []store.Request{{Name: name, Revision: l.index[idOf(name)].revision, State: state, Keep: time.Hour}}, now)
 	return err
+}
+
+// get returns nil for a record that l cannot read.
+func get(l *log, f file, name string) []byte {
+	state, _ := l.index[idOf(name)].state(f)
+	return state
 }
 
 func format1(t testing.TB) []byte {
@@ -78,7 +84,7 @@ func TestAWriteCutShortLeavesTheOldStateOrTheNew(t *testing.T) {
 		if err := watcher.read(f, time.Now()); err != nil {
 			t.Fatal(err)
 		}
-		want := map[string][]byte{store.Main: watcher.records[store.Main].state}
+		want := map[string][]byte{store.Main: get(&watcher, f, store.Main)}
 		for step := range 150 {
 			name := strconv.Itoa(random.IntN(4))
 			state := bytes.Repeat([]byte{'a' + byte(step%26)}, 1+random.IntN(500))
@@ -89,11 +95,11 @@ func TestAWriteCutShortLeavesTheOldStateOrTheNew(t *testing.T) {
 			if err := errors.Join(watcher.read(f, time.Now()), newcomer.read(f, time.Now())); err != nil {
 				t.Fatalf("seed %d, step %d: %v", seed, step, err)
 			}
-			if !killed || bytes.Equal(newcomer.records[name].state, state) {
+			if !killed || bytes.Equal(get(&newcomer, f, name), state) {
 				want[name] = state
 			}
 			for name, state := range want {
-				if !bytes.Equal(newcomer.records[name].state, state) || !bytes.Equal(watcher.records[name].state, state) {
+				if !bytes.Equal(get(&newcomer, f, name), state) || !bytes.Equal(get(&watcher, f, name), state) {
 					t.Fatalf("seed %d, step %d: %q is not %q in\n%s", seed, step, name, state, f.data)
 				}
 			}
@@ -107,6 +113,26 @@ func TestTheFileStaysInProportionToItsRecords(t *testing.T) {
 	for i := range 5000 {
 		if err := put(l, f, strconv.Itoa(i%100), state); err != nil || len(f.data) > 2*100*210+slack {
 			t.Fatalf("%d bytes, %v", len(f.data), err)
+		}
+	}
+}
+
+func TestRecordsAreFoundAcrossChunksAndCompactions(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 2))
+	f := &memoryFile{budget: math.MaxInt}
+	var logs [2]log
+	want := map[string][]byte{}
+	for step := range 400 {
+		name := strconv.Itoa(random.IntN(20))
+		want[name] = bytes.Repeat([]byte{'a' + byte(step%26), '\n'}, 1+random.IntN(1<<random.IntN(17)))
+		l := &logs[random.IntN(2)]
+		if err := put(l, f, name, want[name]); err != nil {
+			t.Fatal(err)
+		}
+		for name, state := range want {
+			if !bytes.Equal(get(l, f, name), state) {
+				t.Fatalf("step %d: %q is wrong", step, name)
+			}
 		}
 	}
 }
@@ -125,8 +151,8 @@ func FuzzLog(f *testing.F) {
 			return
 		}
 		var l log
-		if err := l.read(file, time.Now()); err != nil || string(l.records["key"].state) != "next" {
-			t.Errorf("after a write: %q, %v", l.records["key"].state, err)
+		if err := l.read(file, time.Now()); err != nil || string(get(&l, file, "key")) != "next" {
+			t.Errorf("after a write: %q, %v", get(&l, file, "key"), err)
 		}
 	})
 }

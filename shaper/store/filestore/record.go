@@ -18,25 +18,27 @@ import (
 //
 // Format 1 had only the record [store.Main], without /NAME and EXPIRES.
 type record struct {
+	name string
+	version
+	state []byte
+}
+
+type version struct {
 	expires  int64 // in Unix milliseconds; 0 for never
 	revision uint64
-	state    []byte
 }
 
 const checksumField = "00000000 "
 
-func (r record) expired(now time.Time) bool { return r.expires != 0 && r.expires < now.UnixMilli() }
+func (v version) expired(now time.Time) bool { return v.expires != 0 && v.expires < now.UnixMilli() }
 
-// size is about how many bytes r takes in the file.
-func (r record) size(name string) int64 {
-	const otherFields = 50
-	return int64(len(name) + len(r.state) + otherFields)
-}
+// isFormat1 reports whether the text of a record has no name.
+func isFormat1(text []byte) bool { return text[len(checksumField)] != '/' }
 
-func (r record) appendTo(data []byte, name string) []byte {
+func (r record) appendTo(data []byte) []byte {
 	start := len(data)
 	data = append(data, checksumField+"/"...)
-	data = append(data, url.QueryEscape(name)...)
+	data = append(data, url.QueryEscape(r.name)...)
 	data = strconv.AppendInt(append(data, ' '), r.expires, 10)
 	data = strconv.AppendUint(append(data, ' '), r.revision, 10)
 	data = strconv.AppendInt(append(data, ' '), int64(len(r.state)), 10)
@@ -53,21 +55,24 @@ func putChecksum(field, body []byte) {
 }
 
 // parseRecord returns the record that data begins with, and its size. That is
-// 0 if the record is not whole.
-func parseRecord(data []byte) (name string, r record, size int) {
+// 0 if the record is not whole, and needsMore then says whether more data may complete it.
+func parseRecord(data []byte) (r record, size int, needsMore bool) {
 	if len(data) <= len(checksumField) {
-		return "", record{}, 0
+		return record{}, 0, true
 	}
 	f := fields{rest: data[len(checksumField):]}
 	var escaped []byte
-	if f.rest[0] == '/' {
+	if !isFormat1(data) {
 		escaped = bytes.TrimPrefix(f.next(), []byte("/"))
 		r.expires = int64(f.number())
 	}
 	r.revision = f.number()
 	length := f.number()
-	if f.bad || length > uint64(min(len(f.rest), store.MaxState)) {
-		return "", record{}, 0
+	switch {
+	case f.bad:
+		return record{}, 0, bytes.IndexByte(f.rest, '\n') < 0
+	case length > uint64(min(len(f.rest), store.MaxState)):
+		return record{}, 0, length <= store.MaxState
 	}
 	r.state = f.rest[:length]
 	size = len(data) - len(f.rest) + len(r.state)
@@ -76,9 +81,10 @@ func parseRecord(data []byte) (name string, r record, size int) {
 	putChecksum(sum[:], data[len(checksumField):size])
 	name, err := url.QueryUnescape(string(escaped))
 	if err != nil || !bytes.HasPrefix(data, sum[:]) {
-		return "", record{}, 0
+		return record{}, 0, false
 	}
-	return name, r, size
+	r.name = name
+	return r, size, false
 }
 
 // fields reads words that each end in a space.
