@@ -59,6 +59,18 @@ func TestProcessesSpendExactlyEachKeysQuota(t *testing.T) {
 	}
 }
 
+func TestTheQueueCountsTheMemoryOfSharedKeys(t *testing.T) {
+	bubble(t, "", func(t *testing.T) {
+		config := sharing(new(memory), "1/h")
+		config.Queue = shaper.Cost{Units: 1}
+		r := keyedRig(t, config)
+		r.Pause()
+		r.HandleBatch(rounds(60_000, 1))
+		// Each key takes over 1.5 kB of the queue's 64 MiB.
+		between(t, "queued", int(r.Stats().Queued.Units), 20_000, 45_000)
+	})
+}
+
 func TestAKeyedIsSharedByItsCallersAndOtherProcesses(t *testing.T) {
 	bubble(t, "", func(t *testing.T) {
 		m := &memory{roundTrip: ms / 5}

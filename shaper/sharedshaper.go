@@ -48,6 +48,9 @@ func (s *Shaper[T]) share(onAll Limits) (err error) {
 		s.sharedKeys.client = set.client
 		s.queue.Leases = keyLeases[T]{s}
 	}
+	if s.sharedKeys.any() {
+		s.queue.LeaseOverhead = lease.KeyOverhead
+	}
 	set.leased.Wake = func() {
 		s.queue.WakeRound(s.now())
 		s.line.sleeper.Wake()

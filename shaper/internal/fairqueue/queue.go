@@ -31,8 +31,11 @@ type Output[T any] interface {
 type Queue[T any] struct {
 	Config
 	Leases Leases[T] // nil unless keys are shared
-	keys   *Table[T]
-	out    Output[T]
+	// LeaseOverhead is what sharing adds to [KeyOverhead]. It is set before the first Push.
+	LeaseOverhead int64
+
+	keys *Table[T]
+	out  Output[T]
 
 	schedule       schedule[T]
 	oldest, newest *waiter[T]
@@ -156,7 +159,7 @@ func (q *Queue[T]) Push(k *Key[T], it *Item[T], now Instant) {
 	b := q.schedule.backlogOf(k)
 	if b.head == nil {
 		b.head = w
-		q.size += KeyOverhead[T]()
+		q.size += KeyOverhead[T]() + q.LeaseOverhead
 	} else {
 		b.tail.next = w
 	}
@@ -179,7 +182,7 @@ func (q *Queue[T]) pop(k *Key[T]) Item[T] {
 	b.size -= w.Size
 	q.size -= w.Size
 	if b.head == nil {
-		q.size -= KeyOverhead[T]()
+		q.size -= KeyOverhead[T]() + q.LeaseOverhead
 	}
 	q.keys.noteQueued(k, w.Hash, -1)
 

@@ -4,13 +4,15 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
+	"time"
+	"unsafe"
 
 	"github.com/throttle/throttle/shaper/internal/algorithm"
 	"github.com/throttle/throttle/shaper/internal/limit"
 )
 
 const (
-	// mostCached is how many keys a process remembers, at about 700 bytes each.
+	// mostCached is how many keys a process remembers, at about 1 kB each.
 	// The store has them all, so forgetting one costs only a round trip.
 	mostCached = 1 << 16
 	// fewestCached is how many it remembers even if they are at rest.
@@ -18,14 +20,19 @@ const (
 
 	// longestKey is the longest that is stored as it is, and not by its hash.
 	longestKey = 200
+
+	// KeyOverhead is the memory that a key's set takes while it asks for a lease.
+	KeyOverhead = int64(unsafe.Sizeof(Set{}) + unsafe.Sizeof(record{}) + unsafe.Sizeof(task{}) + unsafe.Sizeof(lease{}))
 )
 
 // A keyCache holds the sets of recent keys. A set that has left it goes on
 // working, and then shares its ledger with its successor as two processes do.
 type keyCache struct {
-	sets    map[string]*Set // by their records' names
-	sweepAt int
-	name    []byte // a buffer, so that finding a set allocates nothing
+	sets     map[string]*Set // by their records' names
+	sweepAt  int             // the size at which it is next swept
+	swept    instant         // when it last was
+	sweepGap time.Duration   // between the last two sweeps
+	name     []byte          // a buffer, so that finding a set allocates nothing
 
 	joins     *Proposal // the limits for keys, until they have been joined
 	news      int       // how often the main ledger has had news for every key
@@ -75,11 +82,16 @@ func (c *Client) OnlyKey(key string, p *Proposal) *Set {
 // that are idle. It runs when the cache has doubled, so a key costs a constant time.
 func (c *Client) sweepKeys() {
 	now := c.owner.Now()
+	c.keys.sweepGap = now - c.keys.swept
+	c.keys.swept = now
 	most := min(cmp.Or(c.config.MaxKeys, mostCached), mostCached)
 	for _, evenIfSpent := range []bool{false, true} {
 		for name, s := range c.keys.sets {
 			if evenIfSpent && len(c.keys.sets) <= most*3/4 {
 				break
+			}
+			if s.isIdle() && !s.lease.covers(cost{}, now) {
+				s.lease = nil // used up and closed, it is a quarter of the set's memory
 			}
 			if s.isIdle() && (evenIfSpent || !s.matters(now)) {
 				delete(c.keys.sets, name)

@@ -196,7 +196,17 @@ func (s *Set) Redate(c cost, since, now instant) {
 // RestsAt implements [algorithm.Limits]. The store has the state, so a user of
 // the set may let go of it early: once its last lease is over, and a stall of
 // the units charged to that has had time to show.
-func (s *Set) RestsAt() instant { return s.synced + time.Second }
+//
+// In a flood of new keys that wait is cut to the time between the cache's
+// sweeps, or the user would hold far more sets than the cache does.
+func (s *Set) RestsAt() instant {
+	const stallShows = time.Second
+	c := s.client
+	if s.synced < c.keys.swept+stallShows {
+		return s.synced + min(stallShows, max(c.keys.sweepGap, 2*c.Term()))
+	}
+	return s.synced + stallShows
+}
 
 func (s *Set) ledgerTime(t instant) instant { return max(0, t+s.ahead()) }
 
