@@ -77,7 +77,7 @@ func (k *Keyed) decideShared(key string, hash uint64, n int) Decision {
 		return Decision{RetryAfter: max(1, l.next(leasedKeyLimits{keyLimits{s, hash}, leased}, c, now))}
 	}
 	if leased.Lacks(c, now) && fitsNow(s.find(hash, now).Set(), c, now) {
-		now = leased.Fetch(c, k.shared.client.CatchUp(now))
+		now = leased.Fetch(c, k.shared.client.RefreshIfStale(now))
 	}
 	if s.gate.closed {
 		return Decision{RetryAfter: Never}

@@ -37,8 +37,8 @@ func openLimits(g *gate, c *Config, wake func()) (limitSet, error) {
 	return s, s.join()
 }
 
-// newSharedSet has not yet been to the store. keys is nil if there are none.
-// changed follows any news from the store.
+// newSharedSet returns a set that has yet to join the store. keys is nil if there
+// are none. changed is called when the store's limits or health change.
 func newSharedSet(g *gate, c *Config, list Limits, d defaults, keys *sharedKeys, changed func()) (*sharedSet, error) {
 	config, errConfig := c.leaseConfig(d)
 	proposal, errShared := d.propose(list)
@@ -94,7 +94,7 @@ func (s *sharedSet) combine() {
 	}
 }
 
-// lacks reports whether c could pass now, but only after a word with the store.
+// lacks reports whether c could pass now, but only after a round trip to the store.
 func (s *sharedSet) lacks(c Cost, now instant) bool {
 	return s.inUse && !s.gate.paused && !s.gate.closed && s.leased.Lacks(c, now) && fitsNow(&s.local, c, now)
 }
@@ -133,7 +133,8 @@ func (s *sharedSet) Estimate() algorithm.Limits {
 	return estimate(&s.local, s.leased, s.gate.Now())
 }
 
-// reread goes by what was last seen if the store does not answer.
+// reread returns a copy of leased that is up to date, or leased itself if the
+// store does not answer.
 func reread(leased *lease.Set) *lease.Set {
 	copied, _ := leased.Reread(context.Background())
 	return copied

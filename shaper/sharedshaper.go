@@ -117,7 +117,7 @@ func (s *Shaper[T]) shareKey(key *fairqueue.Key[T], it *item[T]) {
 	leased.Wake = func() {
 		now := s.now()
 		s.queue.WakeKey(key, now)
-		s.queue.WakeRound(now - algorithm.CatchUp) // the round trip is made good like a late wake-up
+		s.queue.WakeRound(now - algorithm.CatchUp) // make up for the round trip, as for a late wake-up
 		s.line.sleeper.Wake()
 	}
 }
@@ -186,7 +186,7 @@ func (s *Shaper[T]) beforeUnlocking() {
 // fetchForKeys gets credit for the keys of the next units, in one round trip.
 func (s *Shaper[T]) fetchForKeys(batch []item[T], now instant) instant {
 	client := s.shared.client
-	now = client.CatchUp(now)
+	now = client.RefreshIfStale(now)
 	for i := range batch[:min(len(batch), lookAhead)] {
 		if it := &batch[i]; !it.Exempt {
 			if own, _ := s.ownLimits(it, now); own != nil {

@@ -11,7 +11,7 @@ import (
 	"github.com/throttle/throttle/shaper/internal/limit"
 )
 
-// The functions of this file make one visit to a store, for a process that
+// The functions of this file each open and close a client of a store, for a process that
 // keeps no limiter. They use the limits of config.Sharing.Key if that is set,
 // and the store's if config has none. A store that is away is an error.
 
@@ -31,41 +31,41 @@ var ErrNoLimit = lease.ErrNoLimit
 // Take charges cost to the limits that config shares, and reports whether it
 // did. A refusal spends nothing, and comes with the quota.
 //
-// While cost does not fit, patience is asked how much longer to wait, and Take
+// While cost does not fit, maxWait is asked how much longer to wait, and Take
 // gives up at once if the turn is further off. The default algorithm is a
 // rolling window, but with config.Block a leaky bucket for a period under a minute.
-func Take(ctx context.Context, config Config, cost Cost, patience func(Quota) time.Duration) (quota Quota, taken bool, err error) {
+func Take(ctx context.Context, config Config, cost Cost, maxWait func(Quota) time.Duration) (quota Quota, taken bool, err error) {
 	if limit.Least(cost) < 0 {
 		return quota, false, errors.New("cannot take a negative number")
 	}
-	err = visit(config, func(v *visitor) error {
-		// Asking first keeps a short patience from refusing a turn that is free.
-		now := v.set.Fetch(cost, v.gate.Now())
-		taken = algorithm.Admit(v.set, cost, algorithm.NoWait, now, now) <= now
-		for !taken && v.set.Err() == nil && ctx.Err() == nil {
-			quota = v.set.Quota(cost)
-			left := patience(quota)
+	err = withStore(config, func(o *oneShot) error {
+		// Asking first keeps a short maxWait from refusing a turn that is free.
+		now := o.set.Fetch(cost, o.gate.Now())
+		taken = algorithm.Admit(o.set, cost, algorithm.NoWait, now, now) <= now
+		for !taken && o.set.Err() == nil && ctx.Err() == nil {
+			quota = o.set.Quota(cost)
+			left := maxWait(quota)
 			if left <= 0 || quota.Next > left {
 				return nil
 			}
-			now = v.gate.Now()
-			due := algorithm.Admit(v.set, cost, algorithm.Wait, now, now)
+			now = o.gate.Now()
+			due := algorithm.Admit(o.set, cost, algorithm.Wait, now, now)
 			if taken = due <= now; !taken {
-				v.sleep(ctx, min(due-now, left))
+				o.sleep(ctx, min(due-now, left))
 			}
 		}
 		if taken {
 			return nil
 		}
-		return errors.Join(v.set.Err(), ctx.Err())
+		return errors.Join(o.set.Err(), ctx.Err())
 	})
 	return quota, taken, err
 }
 
 // Peek says how the limits that config shares stand for cost, and changes nothing.
 func Peek(ctx context.Context, config Config, cost Cost) (quota Quota, err error) {
-	err = visit(config, func(v *visitor) error {
-		set, err := v.set.Reread(ctx)
+	err = withStore(config, func(o *oneShot) error {
+		set, err := o.set.Reread(ctx)
 		quota = set.Quota(cost)
 		return err
 	})
@@ -76,23 +76,25 @@ func Peek(ctx context.Context, config Config, cost Cost) (quota Quota, err error
 // lifts a hold. With no Sharing.Key it also refills every key. The limits of
 // config, if it has any, replace the store's for every process.
 func Refill(config Config) error {
-	return visit(config, func(v *visitor) error { return v.set.Refill() })
+	return withStore(config, func(o *oneShot) error { return o.set.Refill() })
 }
 
 // Hold lets nothing pass the limits that config shares for d, as a server's
 // Retry-After asks. With no Sharing.Key it also holds every key. It never
 // shortens an earlier hold.
 func Hold(config Config, d time.Duration) error {
-	return visit(config, func(v *visitor) error { return v.set.Hold(max(d, 0)) })
+	return withStore(config, func(o *oneShot) error { return o.set.Hold(max(d, 0)) })
 }
 
-type visitor struct {
+// A oneShot is a client that lasts for one call.
+type oneShot struct {
 	gate  gate
 	set   *lease.Set
 	woken chan struct{}
 }
 
-func visit(c Config, do func(*visitor) error) error {
+// withStore opens the limits that c shares, for the length of do.
+func withStore(c Config, do func(*oneShot) error) error {
 	switch {
 	case slices.ContainsFunc(c.Limits, isLocal) || len(c.Sharing.Fallback) > 0:
 		return errors.New("a local limit or a fallback needs a limiter that lasts: use NewLimiter")
@@ -110,18 +112,18 @@ func visit(c Config, do func(*visitor) error) error {
 	if c.Sharing.Key == "" {
 		config.Limits = proposal
 	}
-	v := &visitor{woken: make(chan struct{}, 1)}
-	v.gate.clock = newClock()
-	v.gate.Lock()
-	defer v.gate.Unlock()
-	client := lease.NewClient(config, lease.Owner{Lock: &v.gate, Now: v.gate.Now, Changed: v.wake})
+	o := &oneShot{woken: make(chan struct{}, 1)}
+	o.gate.clock = newClock()
+	o.gate.Lock()
+	defer o.gate.Unlock()
+	client := lease.NewClient(config, lease.Owner{Lock: &o.gate, Now: o.gate.Now, Changed: o.wake})
 	defer client.Close()
-	v.set = client.Main()
+	o.set = client.Main()
 	if c.Sharing.Key != "" {
-		v.set = client.OnlyKey(c.Sharing.Key, proposal)
+		o.set = client.OnlyKey(c.Sharing.Key, proposal)
 	}
-	v.set.Wake = v.wake
-	return do(v)
+	o.set.Wake = o.wake
+	return do(o)
 }
 
 // resolveForTake prefers a rolling window, which is what an API's "5 per minute"
@@ -141,18 +143,18 @@ func resolveForTake(list Limits, waits bool) (Limits, error) {
 	return limit.Resolve(preferred, waits, false)
 }
 
-func (v *visitor) wake() {
+func (o *oneShot) wake() {
 	select {
-	case v.woken <- struct{}{}:
+	case o.woken <- struct{}{}:
 	default:
 	}
 }
 
-func (v *visitor) sleep(ctx context.Context, d time.Duration) {
-	v.gate.Unlock()
-	defer v.gate.Lock()
+func (o *oneShot) sleep(ctx context.Context, d time.Duration) {
+	o.gate.Unlock()
+	defer o.gate.Lock()
 	select {
-	case <-v.woken:
+	case <-o.woken:
 	case <-time.After(d):
 	case <-ctx.Done():
 	}

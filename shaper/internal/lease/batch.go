@@ -36,9 +36,9 @@ type batch struct {
 	keys   []*task
 
 	clock        storeClock
-	cold         bool // the clock and the main ledger are too old to go by
+	outdated     bool // the clock and the main ledger are too old to go by
 	afterFailure bool // the store was away, and may have lost writes
-	probe        bool // it counts as back only once it takes a write
+	probe        bool // write the main ledger anyway: a store that only reads is still away
 	skipsMain    bool // the main ledger was seen just now
 	readOnly     bool
 
@@ -61,7 +61,7 @@ func (b *batch) run(ctx context.Context) error {
 		// A broken connection, or our own SIGSTOP, is no outage. The first try
 		// may have gone through, and a lease must not be handed back twice.
 		b.afterFailure = true
-		b.cold = true
+		b.outdated = true
 		b.main.returned = nil
 		for _, t := range b.keys {
 			t.returned = nil
@@ -100,7 +100,7 @@ func (b *batch) exchange(ctx context.Context) error {
 		b.sent = b.sent[:0]
 		b.requests = b.requests[:0]
 		b.text = b.text[:0]
-		if b.cold {
+		if b.outdated {
 			b.readAll()
 		} else if err := b.decide(); err != nil {
 			return err
@@ -169,7 +169,8 @@ func (b *batch) decide() error {
 	return nil
 }
 
-// submit has the result written if it is news, and else confirmed.
+// submit has the result written if it differs from the store's. Otherwise it has
+// the store confirm the revision that the result rests on.
 func (b *batch) submit(t *task) error {
 	l := &t.result.ledger
 	switch {
@@ -216,7 +217,7 @@ func (b *batch) send(ctx context.Context) error {
 		return err
 	}
 	b.clock = storeClock{algorithm.InstantOf(reading), time.Now()}
-	b.cold = false
+	b.outdated = false
 	if took := b.clock.arrived.Sub(start); b.roundTrip == 0 || took < b.roundTrip {
 		b.roundTrip = took
 	}

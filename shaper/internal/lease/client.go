@@ -16,8 +16,8 @@ const (
 	// or by a failure of the store.
 	poll = 250 * time.Millisecond
 
-	// A lease holds one term of credit and stays good for two. Twice the
-	// shortest term is what sharing adds to the ceiling.
+	// A term is the time that a lease is sized for. A lease stays good for two
+	// terms, so a unit may leave that long after the store has counted it.
 	shortestTerm = 5 * time.Millisecond
 	longestTerm  = time.Second
 
@@ -71,7 +71,7 @@ type Client struct {
 	current chan struct{} // closed when the batch under way is over; nil if there is none
 	refresh bool          // the next batch reads the main ledger
 	buffers buffers
-	spare   []*task // for reuse, which spares busy keys a third of their garbage
+	spare   []*task // finished tasks for reuse, which saves a third of the garbage
 
 	clock     storeClock
 	offset    time.Duration // the store's clock, less the owner's
@@ -82,20 +82,20 @@ type Client struct {
 	closed    bool
 
 	upkeep
-	scratch ledger // for questions, which must not move the time of a record
+	scratch ledger // a copy for [Set.view], as asking a limit moves its time on
 }
 
 // A waitingBatch is tasks that will go to the store together.
 type waitingBatch struct {
 	tasks []*task
-	done  chan struct{} // closed when they have been
+	done  chan struct{} // closed when their results are in
 }
 
 // NewClient returns a client that has not yet been to the store.
 func NewClient(config Config, owner Owner) *Client {
 	c := &Client{config: config, owner: owner}
 	c.main = c.newSet(store.Main, config.Limits)
-	c.main.queues = true
+	c.main.takesTicket = true
 	c.main.charged = config.Limits != nil
 	c.started = owner.Now()
 	c.keys.joins = config.KeyLimits
@@ -131,9 +131,9 @@ func (c *Client) Term() time.Duration { return min(max(10*c.roundTrip, shortestT
 // stale reports whether the main ledger may have news that we have missed.
 func (c *Client) stale(now instant) bool { return c.mainSeen == 0 || now >= c.mainSeen+poll }
 
-// CatchUp reads the main ledger if it is stale, and returns the time then. That
+// RefreshIfStale reads the main ledger if it is stale, and returns the time then. That
 // tells which keys are still known to be spent, in one round trip for them all.
-func (c *Client) CatchUp(now instant) instant {
+func (c *Client) RefreshIfStale(now instant) instant {
 	if !c.stale(now) || c.err != nil || c.closed {
 		return now
 	}
@@ -191,7 +191,7 @@ func (c *Client) batchFor(s *Set) *waitingBatch {
 func (c *Client) takeQueue() (b *batch, done chan struct{}) {
 	now := c.owner.Now()
 	failed := c.err != nil
-	b = &batch{config: &c.config, clock: c.clock, cold: failed || c.stale(now), afterFailure: failed, probe: failed}
+	b = &batch{config: &c.config, clock: c.clock, outdated: failed || c.stale(now), afterFailure: failed, probe: failed}
 	next := c.queue[0]
 	c.queue = slices.Delete(c.queue, 0, 1)
 	b.keys = next.tasks[:0]
@@ -207,8 +207,8 @@ func (c *Client) takeQueue() (b *batch, done chan struct{}) {
 	if b.main == nil {
 		b.main = &task{set: c.main}
 		c.main.prepare(b.main)
-		// Reading it early spares busy keys from ever waiting for it.
-		if b.skipsMain = !b.cold && !c.refresh && now < c.mainSeen+poll/2; b.skipsMain {
+		// It is read when halfway to stale, so that busy keys never wait for it.
+		if b.skipsMain = !b.outdated && !c.refresh && now < c.mainSeen+poll/2; b.skipsMain {
 			b.main.result = *b.main.known
 			b.main.done = true
 		}

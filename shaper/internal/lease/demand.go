@@ -18,9 +18,9 @@ type demand struct {
 	quietUntil   instant // asking sooner is no use
 }
 
-// order sends for a lease in the background, and says when to look again. The
+// requestLease sends for a lease in the background, and says when to look again. The
 // waiter is woken sooner if the lease comes.
-func (s *Set) order(c cost, m algorithm.Mode, from, now instant) instant {
+func (s *Set) requestLease(c cost, m algorithm.Mode, from, now instant) instant {
 	client := s.client
 	if s.waitingSince == 0 || now > max(s.quietUntil, s.synced)+poll && s.task == nil {
 		s.waitingSince = now // the last waiter gave up
@@ -28,16 +28,16 @@ func (s *Set) order(c cost, m algorithm.Mode, from, now instant) instant {
 	if client.err != nil || client.closed || s.task != nil {
 		return now + poll
 	}
-	if s.news != client.keys.news {
+	if s.epoch != client.keys.epoch {
 		s.quietUntil = 0
 	}
-	r := request{need: c, mode: m, term: client.Term(), books: true, queues: s.queues, ticket: s.ticket}
+	r := request{need: c, mode: m, term: client.Term(), books: true, takesTicket: s.takesTicket, ticket: s.ticket}
 	r.from = s.ledgerTime(from)
 	if s.lease != nil {
-		r.from = from + s.lease.ahead // a round trip earlier, which the next lease makes good
+		r.from = from + s.lease.ahead // a round trip earlier, which the next lease makes up for
 	}
 	r.waited = now - s.waitingSince
-	if !s.queues && s.trusts(now) {
+	if !s.takesTicket && s.refusalHolds(now) {
 		wait := s.waitFor(c, m, now)
 		s.quietUntil = max(s.quietUntil, arith.Add(now, max(0, wait-r.horizon(wait))))
 	}
@@ -71,13 +71,13 @@ func (s *Set) Fetch(c cost, now instant) instant {
 	return now
 }
 
-// Lacks reports whether c could pass now, but only after a word with the store.
+// Lacks reports whether c could pass now, but only after a round trip to the store.
 func (s *Set) Lacks(c cost, now instant) bool {
 	client := s.client
 	if s.lease.covers(c, now) || client.err != nil || client.closed {
 		return false
 	}
-	return s.task != nil || !s.joined || s.isPromising(c, now)
+	return s.task != nil || !s.joined || s.mayFit(c, now)
 }
 
 // IsAtHand reports whether credit for c, which may wait, is likely to be just a round trip away.
@@ -85,22 +85,22 @@ func (s *Set) IsAtHand(c cost, now instant) bool {
 	switch {
 	case s.Covers(c, now) || s.client.closed:
 		return false
-	case s.task != nil || !s.trusts(now):
+	case s.task != nil || !s.refusalHolds(now):
 		return true
 	}
 	return now >= s.quietUntil && s.waitFor(c, algorithm.Wait, now) <= 0
 }
 
-// isPromising judges c by the ledger as last seen. Others only ever take more,
-// unless they hand some back or reset it.
-func (s *Set) isPromising(c cost, now instant) bool {
+// mayFit reports whether the store may have credit for c. What was last
+// seen is an upper bound: others only take more, unless they hand some back or reset it.
+func (s *Set) mayFit(c cost, now instant) bool {
 	switch {
-	case !s.trusts(now) || s.client.stale(now):
+	case !s.refusalHolds(now) || s.client.stale(now):
 		return true
-	case isOversize(s.seen.rules, c):
+	case s.seen.rules.Oversize(c):
 		return false
 	case s.lease != nil && s.lease.scarce && now < s.synced+s.client.Term()/5:
-		return false // chasing a trickle would hold the caller to the rate
+		return false // fetching each scrap of credit would slow a caller that drops to the rate
 	case s.lease.hasLeftover():
 		return true
 	}
@@ -108,14 +108,14 @@ func (s *Set) isPromising(c cost, now instant) bool {
 	return wait <= 0 || wait <= bookAhead && s.isBusy(c, now)
 }
 
-// trusts reports whether a refusal by the ledger as last seen is still good.
+// refusalHolds reports whether a refusal by the ledger as last seen is still good.
 // For a key it stays good, as a reset is announced in the main ledger.
-func (s *Set) trusts(now instant) bool {
+func (s *Set) refusalHolds(now instant) bool {
 	c := s.client
-	if !s.joined || s.news != c.keys.news || s.ledgerTime(now) < s.seen.written-storeTimeout {
+	if !s.joined || s.epoch != c.keys.epoch || s.ledgerTime(now) < s.seen.written-storeTimeout {
 		return false
 	}
-	return now < s.synced+poll || s != c.main && !s.doubtful
+	return now < s.synced+poll || s != c.main && !s.contested
 }
 
 // isBusy reports whether costs like c come so fast that a lease will be used
@@ -125,7 +125,7 @@ func (s *Set) isBusy(c cost, now instant) bool {
 }
 
 // leaseSize is what the recent demand would come to in the two terms that a
-// lease stays good. A moment's demand says little, so it is at most four times that.
+// lease stays good. A short sample says little, so the result is at most 4 × recent.
 func (s *Set) leaseSize(recent cost, now instant) (size cost) {
 	term := s.client.Term()
 	elapsed := int64(max(now-s.measured, term/2))
@@ -155,7 +155,7 @@ func (s *Set) ask(r request, recent cost, now instant) {
 	t.request.want = s.want
 	t.asks = true
 	// Writing in every round trip would fail every try of the other processes.
-	t.readsFirst = s.queues && t.returned != nil && now < s.synced+s.client.roundTrip
+	t.readsFirst = s.takesTicket && t.returned != nil && now < s.synced+s.client.roundTrip
 	s.client.start()
 }
 

@@ -6,6 +6,9 @@
 // It charges a few milliseconds of credit at once, as a lease, and spends that
 // without the store.
 //
+// A process joins a ledger by bringing its limits to it, as a [Proposal]. The
+// main ledger is the one for the limits on all units.
+//
 // From the top down:
 //
 //	client.go, results.go   the Client, which sends the work of all its sets in batches

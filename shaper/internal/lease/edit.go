@@ -41,7 +41,7 @@ func announceKey(main *ledger, now instant) error {
 func (s *Set) Update(p *Proposal) error {
 	err := s.edit(true, func(l *ledger, now instant) error {
 		l.pin(p.inPlaceOf(l.rules), now)
-		l.keepNews(now)
+		l.keepLong(now)
 		return nil
 	})
 	s.charged = s.charged || err == nil
@@ -53,7 +53,7 @@ func (c *Client) UpdateKeys(p *Proposal) error {
 	return c.main.edit(false, func(l *ledger, now instant) error {
 		keys := l.ensureKeys(now)
 		keys.pin(p.inPlaceOf(keys.rules), now)
-		l.keepNews(now)
+		l.keepLong(now)
 		return nil
 	})
 }
@@ -76,11 +76,11 @@ func (s *Set) Refill() error {
 		switch {
 		case !s.proposal.rules.empty():
 			l.impose(s.proposal, now)
-			l.keepNews(now)
+			l.keepLong(now)
 		case l.rules.empty() && l.keys == nil && l.held <= now && !s.alone:
 			return ErrNoLimit
 		case empty:
-			l.keepNews(now)
+			l.keepLong(now)
 		}
 		l.refill(empty, now)
 		return nil

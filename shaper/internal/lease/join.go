@@ -156,9 +156,9 @@ func (l *ledger) chooseAlgorithm(p *Proposal, now instant) {
 	l.open = false
 }
 
-// remind puts back the limits that a running process knows, if the store has
+// restoreLimits puts back the limits that a running process knows, if the store has
 // forgotten them or has them from a process that missed a change.
-func (l *ledger) remind(known *ledger, now instant) {
+func (l *ledger) restoreLimits(known *ledger, now instant) {
 	if known.rules.empty() || !l.rules.empty() && l.agreed >= known.agreed {
 		return
 	}
@@ -167,7 +167,7 @@ func (l *ledger) remind(known *ledger, now instant) {
 	l.pinned = known.pinned
 }
 
-// pin replaces the limits at a user's wish.
+// pin replaces the limits on purpose, so that they overrule a newcomer's.
 func (l *ledger) pin(r *rules, now instant) {
 	l.outlastOldState()
 	l.revise(r, now)
@@ -198,8 +198,8 @@ func (l *ledger) ensureKeys(now instant) *ledger {
 	return l.keys
 }
 
-// catchUp tells a key's ledger of a refill of all keys since it was last used.
-func (l *ledger) catchUp(keys *ledger) {
+// applyRefill tells a key's ledger of a refill of all keys since it was last used.
+func (l *ledger) applyRefill(keys *ledger) {
 	if l.refilled < keys.refilled {
 		fresh := emptyLedger()
 		fresh.created = l.created

@@ -35,7 +35,7 @@ type keyCache struct {
 	name     []byte          // a buffer, so that finding a set allocates nothing
 
 	joins     *Proposal // the limits for keys, until they have been joined
-	news      int       // how often the main ledger has had news for every key
+	epoch     int       // grows when a change in the main ledger may affect every key
 	expecting []*Set
 	alone     *Set
 
@@ -74,7 +74,7 @@ func (c *Client) OnlyKey(key string, p *Proposal) *Set {
 	s.key = key
 	c.keys.alone = s
 	s.alone = true
-	s.queues = true
+	s.takesTicket = true
 	return s
 }
 

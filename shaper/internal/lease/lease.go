@@ -24,7 +24,7 @@ type lease struct {
 	oneEnd [1]instant // backs ends in the usual case
 	full   bool       // it is as large as a lease can be
 	scarce bool       // the limits had less than was asked for
-	behind bool       // it has not yet made its holder wait
+	behind bool       // its holder has not yet had to wait, so is still making up for its delay
 }
 
 // covers reports whether the lease is good for c. now is by the holder's clock.
@@ -47,16 +47,16 @@ func (l *lease) hasLeftover() bool {
 // A request asks for a lease.
 type request struct {
 	need    cost // the least that is of use
-	certain cost // what is already at hand to be charged
+	certain cost // what the units that have already arrived will cost
 	want    cost // a guess at what more will come
 
-	mode   algorithm.Mode
-	term   time.Duration // how long a lease should last
-	from   instant       // when the need could have been met
-	books  bool          // a lease that opens a little later will do
-	waited time.Duration
-	queues bool  // if refused, it takes a place in the line
-	ticket int64 // the place that it has
+	mode        algorithm.Mode
+	term        time.Duration // how long a lease should last
+	from        instant       // when the need could have been met
+	books       bool          // a lease that opens a little later will do
+	waited      time.Duration
+	takesTicket bool  // if refused, it takes a place in the line
+	ticket      int64 // the place that it has
 }
 
 // bookAhead is how long before it opens a lease can be had. Booking ahead
@@ -78,7 +78,7 @@ func (r *request) horizon(wait time.Duration) time.Duration {
 	return bookAhead + 2*r.term + time.Duration(seniority)
 }
 
-// slack is how late a lease of this term may be caught up. A far store has a
+// slack is how far back a lease may open, to make up for its delay. A far store has a
 // long term of ten round trips, and getting a lease can take three of them.
 func slack(term time.Duration) time.Duration { return max(algorithm.CatchUp, term/3) }
 
@@ -93,7 +93,7 @@ type answer struct {
 // lend charges a lease to l, or says how long to wait before asking again.
 // Nothing opens before held.
 func (l *ledger) lend(r *request, held, now instant) answer {
-	if r.mode == algorithm.NoWait && isOversize(l.rules, r.need) {
+	if r.mode == algorithm.NoWait && l.rules.Oversize(r.need) {
 		return answer{}
 	}
 	if l.restsAt()+poll < now {
@@ -191,16 +191,6 @@ func (l *ledger) takeBack(lent *lease) {
 		state.Used -= min(state.Used, left)
 		l.dirty = true
 	}
-}
-
-// isOversize reports whether c can pass only by waiting.
-func isOversize(r *rules, c cost) bool {
-	for i := range r.List {
-		if rule := &r.List[i]; rule.Level(c.In(rule.Measure), algorithm.NoWait) < 0 {
-			return true
-		}
-	}
-	return false
 }
 
 // hasRoom reports whether the lease is open for more in every measure.

@@ -12,9 +12,9 @@ const (
 	// keepRested is how long a store keeps limits that are at rest. It is
 	// longer than poll, so that those who wait see a reset.
 	keepRested = time.Second
-	// keepNews is how long it keeps what a process could not know otherwise:
+	// keepLong is how long it keeps what a process could not know otherwise:
 	// that the limits were changed, or that their empty start is over.
-	keepNews = 24 * time.Hour
+	keepLong = 24 * time.Hour
 )
 
 // rules are resolved limits, with their spelling in the store.
@@ -151,7 +151,7 @@ func (l *ledger) restart(empty bool, now instant) {
 	l.announce(now)
 }
 
-// refill is restart at a user's wish. It lifts a hold, and reaches every key.
+// refill is a restart that a user asks for. It lifts a hold, and reaches every key.
 func (l *ledger) refill(empty bool, now instant) {
 	l.outlastOldState()
 	l.restart(empty, now)
@@ -173,9 +173,9 @@ func (l *ledger) hold(until instant) {
 	l.dirty = true
 }
 
-// keepNews has the store keep the ledger for processes that are idle, or yet to start.
-func (l *ledger) keepNews(now instant) {
-	l.kept = max(l.kept, now+keepNews)
+// keepLong has the store keep the ledger for processes that are idle, or yet to start.
+func (l *ledger) keepLong(now instant) {
+	l.kept = max(l.kept, now+keepLong)
 	l.dirty = true
 }
 

@@ -56,7 +56,7 @@ func (l *ledger) leave(ticket int64) {
 
 // refuse tells r when to ask again, if its own turn could come after wait.
 func (l *ledger) refuse(r *request, wait time.Duration) answer {
-	if !r.queues {
+	if !r.takesTicket {
 		return answer{retry: wait}
 	}
 	ticket := r.ticket
@@ -66,7 +66,7 @@ func (l *ledger) refuse(r *request, wait time.Duration) answer {
 		l.dirty = true
 	}
 	ahead := l.line.ahead(ticket)
-	// Half of the way, in case some of those ahead have gone.
+	// Sleep for half of the expected wait, in case some of those ahead have gone.
 	wait = max(wait, l.timeFor(ahead)/2)
 	// The first few ask often, so that a reset is seen at once. With one more
 	// poll for every three ahead, 200 processes ask about 75 times a second.

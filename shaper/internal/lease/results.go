@@ -93,7 +93,7 @@ func (c *Client) noteMain(b *batch, now instant) (adopted []limit.List, news boo
 	}
 	keysChanged := after.keys != nil && (before.keys == nil || before.keys.agreed != after.keys.agreed)
 	if news = keysChanged || t.lost || before.agreed != after.agreed || !sameLimits(before.rules, after.rules); news {
-		c.keys.news++
+		c.keys.epoch++
 	}
 	return adopted, news
 }

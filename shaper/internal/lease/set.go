@@ -7,7 +7,8 @@ import (
 	"github.com/throttle/throttle/shaper/internal/limit"
 )
 
-// yieldLeases is how many full leases in a row show that other processes have gone.
+// yieldLeases is how many full leases a set spaces out, to give others a turn,
+// after it has seen another process take one.
 const yieldLeases = 16
 
 // A Set is one ledger's limits, as [algorithm.Limits]. It answers from its
@@ -19,20 +20,20 @@ type Set struct {
 	// Wake, if set, is called when a batch has brought an answer to a cost that waits.
 	Wake func()
 
-	// These never change.
-	client   *Client
-	name     string    // of the record
-	key      string    // for messages
-	proposal *Proposal // nil for a key that has the store's limits for keys
-	alone    bool      // it is the one key that its process uses
-	queues   bool      // it takes a place in the line when it waits
+	// These never change once the set is in use.
+	client      *Client
+	name        string    // of the record
+	key         string    // for messages
+	proposal    *Proposal // nil for a key that has the store's limits for keys
+	alone       bool      // it is the one key that its process uses
+	takesTicket bool      // it takes a place in the line when it waits
 
-	seen     *record // changes only between batches, as a task may be reading it
-	joined   bool
-	charged  bool    // the main set only: this process goes by its limits
-	synced   instant // when seen was current
-	news     int     // the client's count of news then
-	doubtful bool    // another process may have held a lease then
+	seen      *record // changes only between batches, as a task may be reading it
+	joined    bool
+	charged   bool    // the main set only: this process goes by its limits
+	synced    instant // when seen was current
+	epoch     int     // the key cache's epoch then
+	contested bool    // another process may have held a lease then
 
 	lease    *lease
 	granted  int // how many leases it has had
@@ -44,7 +45,7 @@ type Set struct {
 
 	task   *task           // queued or under way
 	done   <-chan struct{} // closed when task is over
-	listed bool            // in the client's list of sets that may owe something
+	listed bool            // in the client's list of sets with something to hand back
 	demand
 }
 
@@ -92,8 +93,8 @@ func (s *Set) likelyRules(known *record) *rules {
 	return noRules
 }
 
-// standIn returns the set that decides while the store is away, if there is one.
-func (s *Set) standIn(now instant) *algorithm.Set {
+// activeFallback returns the set that decides while the store is away, if there is one.
+func (s *Set) activeFallback(now instant) *algorithm.Set {
 	c := s.client
 	if c.err == nil {
 		return nil
@@ -112,15 +113,15 @@ func (s *Set) standIn(now instant) *algorithm.Set {
 
 // Due implements [algorithm.Limits].
 func (s *Set) Due(c cost, m algorithm.Mode, from, now instant) instant {
-	if fallback := s.standIn(now); fallback != nil {
+	if fallback := s.activeFallback(now); fallback != nil {
 		return fallback.Due(c, m, from, now)
 	}
 	switch {
 	case s.lease.covers(c, now):
 		return s.dueUnderLease(c, m, from, now)
 	case m != algorithm.NoWait:
-		return s.order(c, m, from, now)
-	case isOversize(s.rules(), c):
+		return s.requestLease(c, m, from, now)
+	case s.rules().Oversize(c):
 		return algorithm.Never
 	}
 	s.refused = s.refused.Plus(c)
@@ -142,7 +143,7 @@ func (s *Set) dueUnderLease(c cost, m algorithm.Mode, from, now instant) instant
 	return due
 }
 
-// leaseFrom lets a waiter make good the time that its lease took to arrive.
+// leaseFrom lets a waiter make up for the time that its lease took to arrive.
 func (s *Set) leaseFrom(m algorithm.Mode, from, now instant) instant {
 	if s.lease.behind && m != algorithm.NoWait {
 		from = now - slack(s.client.Term())
@@ -164,7 +165,7 @@ func (s *Set) Charge(c cost) {
 
 // Room implements [algorithm.Limits].
 func (s *Set) Room(m algorithm.Mode, from, now instant) cost {
-	if fallback := s.standIn(now); fallback != nil {
+	if fallback := s.activeFallback(now); fallback != nil {
 		return fallback.Room(m, from, now)
 	}
 	if l := s.lease; l != nil && l.hasRoom(now) {
@@ -183,13 +184,13 @@ func (s *Set) Room(m algorithm.Mode, from, now instant) cost {
 
 // Redate implements [algorithm.Limits]. The store hears of it in the background.
 func (s *Set) Redate(c cost, since, now instant) {
-	if fallback := s.standIn(now); fallback != nil {
+	if fallback := s.activeFallback(now); fallback != nil {
 		fallback.Redate(c, since, now)
 		return
 	}
 	if now-since > algorithm.CatchUp {
 		s.stall = stall{c, s.ledgerTime(since), s.ledgerTime(now)}
-		s.client.owe(s, now)
+		s.client.planHandBack(s, now)
 	}
 }
 
@@ -251,7 +252,7 @@ func (s *Set) receive(t *task, err error, now instant) {
 			s.yields = yieldLeases
 		}
 		// No lease lasts longer than this, with its booking.
-		s.doubtful = t.changed && t.now < t.base.written+poll+2*s.client.Term()
+		s.contested = t.changed && t.now < t.base.written+poll+2*s.client.Term()
 		if s.seen == unknown {
 			s.seen = new(record)
 		}
@@ -260,33 +261,33 @@ func (s *Set) receive(t *task, err error, now instant) {
 	}
 	if err == nil && own {
 		s.synced = now
-		s.news = s.client.keys.news
-		s.take(t, now)
+		s.epoch = s.client.keys.epoch
+		s.keepAnswer(t, now)
 	}
 	if own && s.Wake != nil && s.waitingSince != 0 {
 		s.Wake()
 	}
 }
 
-// take keeps the answer to a request.
-func (s *Set) take(t *task, now instant) {
+// keepAnswer keeps the answer to a request.
+func (s *Set) keepAnswer(t *task, now instant) {
 	c, l := s.client, t.answer.lease
 	if s.stall != (stall{}) {
-		c.owe(s, now)
+		c.planHandBack(s, now)
 	}
 	if !t.asks {
 		return
 	}
 	s.claim = t.answer.claim
-	if l != nil || t.request.queues {
+	if l != nil || t.request.takesTicket {
 		s.ticket = t.answer.ticket
 	}
 	if l == nil {
-		if t.request.queues {
+		if t.request.takesTicket {
 			s.quietUntil = now + t.answer.retry
 			c.nextAsked = s.quietUntil
 		} else if t.request.mode != algorithm.NoWait {
-			s.quietUntil = now + min(t.answer.retry, poll) // after that, order goes by the ledger
+			s.quietUntil = now + min(t.answer.retry, poll) // after that, requestLease goes by the ledger
 		}
 		return
 	}
@@ -296,9 +297,9 @@ func (s *Set) take(t *task, now instant) {
 	s.granted++
 	s.want = cost{}
 	s.measured = max(now, l.opens-l.ahead)
-	c.owe(s, l.closes-l.ahead)
+	c.planHandBack(s, l.closes-l.ahead)
 	if l.full && s.yields > 0 {
-		// Or a burst, or a new window, would go to whoever has the processor.
+		// Without a pause, one process would take all of a burst or a new window.
 		s.quietUntil = s.measured + c.Term()/2
 		s.yields--
 	}

@@ -38,10 +38,10 @@ type task struct {
 	stall      stall
 	request    request // if asks
 	asks       bool
-	readsFirst bool // it does not guess at what the store holds
+	readsFirst bool // it reads the ledger before it tries to write
 	edit       func(l *ledger, now instant) error
 	imposes    bool // the edit takes the place of joining
-	byUser     bool // the edit is this process's user's wish
+	byUser     bool // this process's user asked for the edit
 
 	base      *record // what the store is thought to hold
 	confirmed bool    // the store has just said so
@@ -110,12 +110,12 @@ func (t *task) begin(reading instant) {
 // runMain works on the main ledger.
 func (t *task) runMain(config *Config) error {
 	l := &t.result.ledger
-	l.remind(&t.known.ledger, t.now)
+	l.restoreLimits(&t.known.ledger, t.now)
 	if t.known.keys != nil {
-		l.ensureKeys(t.now).remind(t.known.keys, t.now)
+		l.ensureKeys(t.now).restoreLimits(t.known.keys, t.now)
 	}
 	if config.StartEmpty && (t.joins != nil || t.joinKeys != nil) {
-		l.keepNews(t.now)
+		l.keepLong(t.now)
 	}
 	var err error
 	if t.joins != nil {
@@ -142,7 +142,7 @@ func (t *task) runMain(config *Config) error {
 func (t *task) runKey(config *Config, main *ledger, mainNow instant) error {
 	l := &t.result.ledger
 	keys := cmp.Or(main.keys, &noKeys)
-	l.catchUp(keys)
+	l.applyRefill(keys)
 	switch own := t.set.proposal; {
 	case t.set.alone:
 		if err := t.joinAlone(config, main, mainNow); err != nil {
@@ -167,7 +167,7 @@ func (t *task) joinAlone(config *Config, main *ledger, mainNow instant) (err err
 	case t.byUser && p == nil:
 		return nil
 	case p == nil && !l.rules.empty() && keys.pinnedUntil() <= mainNow:
-		l.remind(&t.known.ledger, t.now)
+		l.restoreLimits(&t.known.ledger, t.now)
 		return nil
 	case keys.pinnedUntil() > mainNow:
 		l.follow(exactly(keys.rules), keys, config.StartEmpty, t.now)
@@ -181,13 +181,13 @@ func (t *task) joinAlone(config *Config, main *ledger, mainNow instant) (err err
 		p = exactly(main.rules)
 	}
 	if config.StartEmpty {
-		l.keepNews(t.now)
+		l.keepLong(t.now)
 	}
 	t.overruled, err = l.join(p, config.StartEmpty, t.now)
 	return err
 }
 
-// transact does what the set came for. heldFor is how long the whole store is on hold.
+// transact hands back, edits and lends, as the task asks. heldFor is how long the whole store is on hold.
 func (t *task) transact(config *Config, heldFor time.Duration) error {
 	l := &t.result.ledger
 	l.takeBack(t.returned)

@@ -16,30 +16,30 @@ type upkeep struct {
 	timer   *time.Timer
 	timerAt instant // 0 if the timer is not set
 
-	owing     []*Set  // those with a lease or a stall
+	holding   []*Set  // the sets with a lease or a stall
 	keysWait  instant // a key that is known to be spent waits until then
 	nextAsked instant // a waiter will visit the store by then anyway
 }
 
-// owe has s looked at by then, to hand back what is left of its lease or report its stall.
-func (c *Client) owe(s *Set, by instant) {
+// planHandBack has s hand back what is left of its lease, or report its stall, at by.
+func (c *Client) planHandBack(s *Set, by instant) {
 	if !s.listed {
 		s.listed = true
-		c.owing = append(c.owing, s)
+		c.holding = append(c.holding, s)
 	}
 	c.upkeepBy(by)
 }
 
 // noteWaiter is told that s will not ask again before its quietUntil.
 func (c *Client) noteWaiter(s *Set, now instant) {
-	if !s.queues && s.quietUntil > c.keysWait {
+	if !s.takesTicket && s.quietUntil > c.keysWait {
 		c.keysWait = s.quietUntil
-		c.upkeepBy(c.nextLook(now))
+		c.upkeepBy(c.nextRead(now))
 	}
 }
 
-// nextLook says when the main ledger is to be read, if nothing else reads it first.
-func (c *Client) nextLook(now instant) instant {
+// nextRead says when the main ledger is to be read, if nothing else reads it first.
+func (c *Client) nextRead(now instant) instant {
 	switch {
 	case now < c.keysWait:
 		return c.mainSeen + poll
@@ -54,10 +54,10 @@ func (c *Client) planUpkeep(now instant) {
 		c.upkeepBy(now + poll)
 		return
 	}
-	if len(c.owing) == 0 {
+	if len(c.holding) == 0 {
 		c.timerAt = 0 // so the timer may move later, which spares a wake-up
 	}
-	c.upkeepBy(c.nextLook(now))
+	c.upkeepBy(c.nextRead(now))
 }
 
 func (c *Client) upkeepBy(at instant) {
@@ -66,7 +66,7 @@ func (c *Client) upkeepBy(at instant) {
 	}
 	c.timerAt = at
 	if wait := at - c.owner.Now(); c.timer == nil {
-		c.timer = time.AfterFunc(wait, c.keepUp)
+		c.timer = time.AfterFunc(wait, c.runUpkeep)
 	} else {
 		c.timer.Reset(wait)
 	}
@@ -78,7 +78,7 @@ func (c *Client) stopUpkeep() {
 	}
 }
 
-func (c *Client) keepUp() {
+func (c *Client) runUpkeep() {
 	c.owner.Lock.Lock()
 	defer c.owner.Lock.Unlock()
 	c.timerAt = 0
@@ -89,7 +89,7 @@ func (c *Client) keepUp() {
 	c.handBackExpired(now)
 	switch {
 	case c.current != nil: // the end of the batch plans anew
-	case c.err != nil || c.nextLook(now) <= now:
+	case c.err != nil || c.nextRead(now) <= now:
 		c.refreshMain()
 	default:
 		c.planUpkeep(now)
@@ -98,7 +98,7 @@ func (c *Client) keepUp() {
 
 func (c *Client) handBackExpired(now instant) {
 	next := algorithm.Never
-	c.owing = slices.DeleteFunc(c.owing, func(s *Set) bool {
+	c.holding = slices.DeleteFunc(c.holding, func(s *Set) bool {
 		stalled, leftover := s.stall != (stall{}), s.lease.hasLeftover()
 		if !stalled && leftover && s.lease.covers(cost{}, now) {
 			next = min(next, s.lease.closes-s.lease.ahead)
@@ -119,11 +119,11 @@ func (c *Client) handBackExpired(now instant) {
 
 // handBackAll starts to hand back all that the sets hold, and reports whether there is any.
 func (c *Client) handBackAll() bool {
-	sets := append(c.owing, c.main)
+	sets := append(c.holding, c.main)
 	if c.keys.alone != nil {
 		sets = append(sets, c.keys.alone)
 	}
-	c.owing = nil
+	c.holding = nil
 	for _, s := range sets {
 		s.listed = false
 		if s.task == nil && (s.lease.hasLeftover() || s.stall != (stall{}) || s.claim != (claim{}) || s.ticket != 0) {

@@ -84,7 +84,7 @@ func (s *Set) Balance(c cost, refused bool, now instant) (room cost, wait time.D
 // Estimate returns a copy of the limits, by the ledger as last seen. While the
 // store is away, that is the fallback, or else limits with no credit.
 func (s *Set) Estimate(now instant) algorithm.Limits {
-	if fallback := s.standIn(now); fallback != nil {
+	if fallback := s.activeFallback(now); fallback != nil {
 		return fallback.Clone()
 	}
 	if s.client.err != nil || !s.joined {
@@ -124,7 +124,7 @@ func (s *Set) Reread(ctx context.Context) (*Set, error) {
 	}
 	// A client of its own keeps what it reads apart from the batches under way.
 	reader := NewClient(client.config, client.owner)
-	b := &batch{config: &reader.config, cold: true, readOnly: true}
+	b := &batch{config: &reader.config, outdated: true, readOnly: true}
 	b.main = client.main.copyInto(reader.main)
 	b.main.joinKeys = client.keys.joins
 	copied := reader.main
