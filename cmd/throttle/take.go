@@ -109,15 +109,15 @@ func (o *takeOptions) takeTurn(ctx context.Context, config shaper.Config) error 
 	start := time.Now()
 	announced := o.quiet
 	quota, taken, err := shaper.Take(ctx, config, o.cost(), func(quota shaper.Quota) time.Duration {
-		patience := shaper.Never
+		longest := shaper.Never
 		if o.limits.drop || o.Given("timeout") {
-			patience = o.timeout - time.Since(start)
+			longest = o.timeout - time.Since(start)
 		}
-		if !announced && quota.Next <= patience && quota.Next+quota.Line >= longWait {
+		if !announced && quota.Next <= longest && quota.Next+quota.Line >= longWait {
 			report.Notice("waiting about %s for a turn under %s", roundUp(quota.Next+quota.Line), shaper.Limits(quota.Limits))
 			announced = true
 		}
-		return patience
+		return longest
 	})
 	if taken || err != nil {
 		return err
