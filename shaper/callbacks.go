@@ -80,6 +80,8 @@ func (s *Shaper[T]) redate(since instant, batches ...[]item[T]) {
 	var byKey map[*fairqueue.Key[T]]Cost
 	if now-since > algorithm.CatchUp { // only a stall is worth the map
 		byKey = map[*fairqueue.Key[T]]Cost{}
+	} else if s.keys.Total == nil {
+		return
 	}
 	for _, batch := range batches {
 		for i := range batch {

@@ -5,6 +5,8 @@ import (
 	"cmp"
 	"fmt"
 	"io"
+	"os"
+	"path/filepath"
 	"strings"
 	"time"
 )
@@ -43,6 +45,10 @@ func setWhileAsleep(b *bench) error {
 		}
 		var times []time.Duration
 		for range 3 * b.rounds {
+			// The store would keep the last round's limit, as that was set on purpose.
+			if err := os.RemoveAll(filepath.Join(b.dir, "asleep")); err != nil {
+				return err
+			}
 			took, err := b.timeSet(strings.Fields(flags))
 			if err != nil {
 				return err

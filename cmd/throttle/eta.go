@@ -12,7 +12,7 @@ import (
 // A file's lines are counted in up to this many blocks. A larger file's are
 // estimated from blocks spread evenly over it, so that the start is not delayed.
 const (
-	countedBlocks = 1024
+	countedBlocks = 128
 	countedBlock  = 64 << 10
 )
 

@@ -48,7 +48,10 @@ type udpOptions struct {
 }
 
 func (o *udpOptions) Flags() cli.Flags {
-	return slices.Concat(o.flags(), o.sharing.flags(), o.reports.flags().Without("size"), cli.Flags{
+	common := o.flags().Edit("drop", func(f *cli.Flag) {
+		f.Help = "what a full queue drops: newest (the default), oldest or codel"
+	})
+	return slices.Concat(common, o.sharing.flags(), o.reports.flags().Without("size"), cli.Flags{
 		{Name: "listen", Arg: "ADDR", Group: cli.Addresses, Set: cli.Text(&o.listen),
 			Help: "where clients send: PORT (on 127.0.0.1), HOST:PORT, or :PORT for every interface"},
 		{Name: "to", Arg: "ADDR", Group: cli.Addresses, Set: cli.Text(&o.to),
@@ -57,7 +60,7 @@ func (o *udpOptions) Flags() cli.Flags {
 			Help: "with --to -, end each datagram with NUL"},
 		noOffloadFlag(&o.noOffload),
 		{Name: "reply-rate", Arg: "LIMIT", Group: cli.Limits, Repeats: true, Set: cli.LimitList(&o.replyRates),
-			Help: "limit the replies too; with an address key, those to each client"},
+			Help: "limit the replies too; with --key ip, flow or prefix, those to each client"},
 		{Name: "reply-total", Arg: "LIMIT", Group: cli.Limits, Repeats: true, Set: cli.LimitList(&o.replyTotal),
 			Help: "cap all replies together"},
 		droppedFlag(&o.dropped),

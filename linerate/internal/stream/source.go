@@ -30,6 +30,7 @@ type readerSource struct {
 	buf     []byte
 	done    chan struct{}
 	reading bool
+	timer   *time.Timer // reused, so that a read makes no garbage
 
 	// The goroutine sets these, and they may be used once it is done.
 	unread []byte
@@ -49,7 +50,12 @@ func (s *readerSource) wait(ctx context.Context, timeout time.Duration) error {
 	}
 	var expired <-chan time.Time
 	if timeout != Forever {
-		expired = time.After(timeout)
+		if s.timer == nil {
+			s.timer = time.NewTimer(timeout)
+		}
+		s.timer.Reset(timeout)
+		defer s.timer.Stop()
+		expired = s.timer.C
 	}
 	select {
 	case <-s.done:

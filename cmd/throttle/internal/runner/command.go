@@ -23,7 +23,7 @@ type Command struct {
 }
 
 // ErrLineAsProgram refuses to let the input choose the program.
-var ErrLineAsProgram = errors.New("{} stands in the name of the program, and a line is only ever data")
+var ErrLineAsProgram = errors.New("{} cannot be part of the program's name, only of its arguments")
 
 // ErrLineAsScriptName refuses a script that would succeed without seeing its line.
 var ErrLineAsScriptName = errors.New("the script reads $1, but the line would be its $0")
