@@ -50,7 +50,8 @@ func pipeModes(storePath string) []pipeMode {
 		{"shared keys, wait", neverReached, "--key KEY --shared ./" + filepath.Base(storePath), func(key string) linerate.Config {
 			return linerate.Config{Key: keyBy(key), Shaping: shaper.Config{Sharing: shaper.Sharing{Store: filestore.New(storePath)}}}
 		}},
-		{"shared keys, drop", "5/h", "--drop --key KEY --shared ./" + filepath.Base(storePath), func(key string) linerate.Config {
+		// A leaky bucket drains its queue at the end, so the period must be short.
+		{"shared keys, drop", "1/50ms", "--drop --key KEY --shared ./" + filepath.Base(storePath), func(key string) linerate.Config {
 			return linerate.Config{Drop: true, Key: keyBy(key), Shaping: shaper.Config{Sharing: shaper.Sharing{Store: filestore.New(storePath)}}}
 		}},
 	}
