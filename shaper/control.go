@@ -108,15 +108,34 @@ var errCallbackRunning = errors.New("closed, but a callback has not returned: it
 
 // Close drops what waits, with [ReasonClosed], and everything that comes later.
 // It waits for the callbacks that are under way, and returns an error if one is
-// still running after half a second.
+// still running after half a second. A second call waits for the first.
 func (s *Shaper[T]) Close() error {
 	s.gate.Lock()
 	defer s.gate.Unlock()
 	defer s.limits.Close()
 	if s.gate.closed {
-		return nil
+		s.gate.Unlock()
+		<-s.firstClose.over
+		s.gate.Lock()
+		return s.firstClose.err
 	}
-	s.gate.closed, s.outbox.closing = true, true
+	ctx, cancel := context.WithTimeout(context.Background(), closeGrace)
+	defer cancel()
+	s.firstClose = firstClose{over: ctx.Done(), err: errCallbackRunning}
+	s.firstClose.err = s.close()
+	return s.firstClose.err
+}
+
+// firstClose is what later calls of Close go by. They share one deadline, as a
+// Drop callback may make such a call for each unit in the queue.
+type firstClose struct {
+	over <-chan struct{} // closed when it is done, or closeGrace after it began
+	err  error
+}
+
+func (s *Shaper[T]) close() error {
+	s.gate.closed = true
+	s.outbox.closing = true
 	s.line.wake()
 	// Units that have passed are older than those that wait, so they go first.
 	written := s.awaitBriefly(func() bool { return s.outbox.size == 0 })

@@ -78,6 +78,19 @@ func TestAShortConstructorDescribesItsOwnLimit(t *testing.T) {
 	shows(t, "token", token.Stats().Limits, "[1000/h,token,burst=50 10/s,token,burst=10]")
 }
 
+func TestCloseFromEachDropIsHeldUpOnlyOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var r *rig
+		r = newRig(shaper.Config{Limits: limits("1/h"), Queue: shaper.Cost{Units: 100}}, func(h *shaper.Hooks[packet]) {
+			h.Drop = func(packet, shaper.Reason) { _ = r.Close() }
+		})
+		r.send(100, packet{})
+		equal(t, "Close", r.Close(), nil)
+		equal(t, "dropped", r.Stats().Dropped.Units, 99)
+		equal(t, "took", time.Since(r.start), 500*ms)
+	})
+}
+
 func TestDrainAndCloseWaitForForward(t *testing.T) {
 	for _, options := range [][]shaper.Option{nil, {shaper.Block()}, {shaper.Queue(5, shaper.Newest)}} {
 		for _, takes := range []time.Duration{100 * ms, time.Minute} {

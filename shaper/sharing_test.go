@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"slices"
@@ -197,6 +198,37 @@ func TestWhatIsNotSpentGoesBack(t *testing.T) {
 			equal(t, "too many", l.AllowN(9999), false)
 			_ = l.Close()
 			equal(t, "after Close", remaining(m), 9940)
+		})
+	}
+}
+
+func TestASecondCloseWaitsForTheHandBack(t *testing.T) {
+	for name, open := range map[string]func(shaper.Config) (allow func(), closer io.Closer){
+		"Limiter": func(c shaper.Config) (func(), io.Closer) {
+			l := must(shaper.NewLimiterFrom(c))
+			return func() { l.Allow() }, l
+		},
+		"Keyed": func(c shaper.Config) (func(), io.Closer) {
+			k := must(shaper.NewKeyedFrom(c))
+			return func() { k.Allow("a") }, k
+		},
+		"Shaper": func(c shaper.Config) (func(), io.Closer) {
+			r := newRig(c)
+			return func() { r.send(1, packet{}) }, r
+		},
+	} {
+		bubble(t, name, func(t *testing.T) {
+			m := &memory{roundTrip: 2 * ms}
+			allow, closer := open(sharing(m, "10000/year,token"))
+			for range 30 {
+				allow()
+			}
+			calls, _ := m.during(func() {
+				go closer.Close()
+				synctest.Wait()
+				equal(t, "Close", closer.Close(), nil)
+			})
+			equal(t, "hand-backs", calls, 1)
 		})
 	}
 }
