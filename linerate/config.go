@@ -90,12 +90,13 @@ type Config struct {
 	// TimeSample, if set, is shown the first units before Time is, and any long
 	// run of units in which Time found none. It is for timestamp.Parser's Sample.
 	TimeSample func(units [][]byte)
-	// OnTimeJump is told when time jumps back for good. The limits carry on.
+	// OnTimeJump is told when time jumps back for good. The limits carry on,
+	// unless the jump shows a second log: see [JoinedLogsError].
 	OnTimeJump func(from, to time.Time)
 	// OnStrayTime is told of a time that is far from its neighbours', and of the one used instead.
 	OnStrayTime func(stray, used time.Time)
-	// OnUnsortedTime is told of a time that comes after a later one has been
-	// judged, because the units within TimeSlack were too many to hold.
+	// OnUnsortedTime is told when a live input has a time that comes too late to
+	// be sorted. Any other input stops with an [UnsortedError].
 	OnUnsortedTime func(late, judged time.Time)
 	// Speed, with Time and without Drop, replays the input at this many times
 	// its own pace. Units that are out of order leave at once.

@@ -3,6 +3,7 @@ package linerate
 import (
 	"errors"
 	"fmt"
+	"time"
 )
 
 // ErrNoTimes means that [Config.Time] found no time in the first 100 lines
@@ -29,6 +30,30 @@ type LineError struct {
 
 func (e *LineError) Error() string { return fmt.Sprintf("line %d: %v", e.Line, e.Err) }
 func (e *LineError) Unwrap() error { return e.Err }
+
+// A JoinedLogsError means that the input starts again at an earlier time, as
+// when logs overlap or the newest comes first.
+type JoinedLogsError struct {
+	From, To time.Time
+	Source   int // the index, among those of [Pipe.RunAll], of the source that starts there; otherwise zero
+}
+
+func (e *JoinedLogsError) Error() string {
+	return fmt.Sprintf("the times go back from %s to %s, as if another log starts here", formatTime(e.From), formatTime(e.To))
+}
+
+// An UnsortedError means that a unit is within [Config.TimeSlack], but behind
+// more units than can be held for sorting.
+type UnsortedError struct {
+	Late, Judged time.Time // its own time, and a later one that has had its verdict
+}
+
+func (e *UnsortedError) Error() string {
+	return fmt.Sprintf("the time %s is too far out of order to sort in %d MiB: lines up to %s are already judged",
+		formatTime(e.Late), maxHeldBytes>>20, formatTime(e.Judged))
+}
+
+func formatTime(t time.Time) string { return t.UTC().Format(time.RFC3339Nano) }
 
 // TooLongError reports a line or record that is over [Config.MaxLine].
 type TooLongError struct {

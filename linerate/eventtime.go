@@ -37,9 +37,10 @@ type decision struct {
 
 func newEventTime(p *Pipe, hooks *shaper.Hooks[span]) *eventTime {
 	e := &eventTime{fates: []shaper.Reason{""}}
+	e.disorder = &disorderCheck{config: &p.config, in: p.in}
 	e.init(p, e.emit, e.isHarmless)
 	e.key = p.config.Key
-	e.sorter.OnUnsorted = p.config.OnUnsortedTime
+	e.sorter.OnUnsorted = e.disorder.unsorted
 	e.sorter.SharedClock = len(p.config.Shaping.Total) > 0 || p.config.Shaping.Waits()
 	hooks.Flush = nil
 	hooks.Forward = func(s span) { e.note(place(s.tag), "") }
@@ -152,6 +153,7 @@ func (e *eventTime) drain() bool { return e.shaper.Drain(context.Background()) =
 
 // catchUp judges the units that need not be held after an event, and prints them.
 func (e *eventTime) catchUp(why event) error {
+	e.disorder.measurePace(e.sorter.Latest())
 	err := e.letGo(why)
 	e.judge()
 	switch {

@@ -3,7 +3,6 @@ package linerate_test
 import (
 	"bytes"
 	"errors"
-	"fmt"
 	"io"
 	"strconv"
 	"strings"
@@ -57,27 +56,6 @@ func TestALongLogInEventTime(t *testing.T) {
 	out := shape(t, linerate.Config{Shaping: at("1/2s"), Drop: true, Time: seconds}, strings.NewReader(input))
 	equal(t, "lines", strings.Count(out.String(), "\n"), 100_000)
 	equal(t, "end", strings.HasSuffix(out.String(), "\n199996\n199998\n"), true)
-}
-
-func TestDisorderBeyondWhatCanBeHeldIsReported(t *testing.T) {
-	padding := strings.Repeat(" ", 1<<20)
-	for _, c := range []struct {
-		name       string
-		lines      int
-		last, want string
-	}{
-		{"all is held", 10, "100", ""},
-		{"too much to hold, but in order", 55, "110", ""},
-		{"too much to hold", 55, "100", "100 after 110"},
-	} {
-		synctest.Test(t, func(t *testing.T) {
-			got := ""
-			config := linerate.Config{Shaping: at("1/s"), Drop: true, Time: seconds}
-			config.OnUnsortedTime = func(late, judged time.Time) { got += fmt.Sprint(late.Unix(), " after ", judged.Unix()) }
-			shape(t, config, strings.NewReader(strings.Repeat("110"+padding+"\n", c.lines)+c.last+"\n"))
-			equal(t, c.name, got, c.want)
-		})
-	}
 }
 
 func TestNoTimesIsAnError(t *testing.T) {

@@ -29,6 +29,8 @@ type sequencer struct {
 	held   heldUnits
 	key    func(unit []byte) []byte // if each key has a clock of its own
 
+	disorder *disorderCheck // nil if the stage does not mind the order
+
 	// tolerates reports whether the stage carries on after a fault in the times.
 	tolerates func(error) bool
 
@@ -46,8 +48,12 @@ type earlyUnits struct {
 
 func (q *sequencer) init(p *Pipe, emit func(time.Time, place), tolerates func(error) bool) {
 	q.Pipe, q.tolerates = p, tolerates
-	q.sorter = timeline.NewSorter(p.config.TimeSlack, emit, p.config.OnTimeJump)
-	q.sorter.OnStray = p.config.OnStrayTime
+	jumped, strayed := p.config.OnTimeJump, p.config.OnStrayTime
+	if q.disorder != nil {
+		jumped, strayed = q.disorder.jumped, q.disorder.strayed
+	}
+	q.sorter = timeline.NewSorter(p.config.TimeSlack, emit, jumped)
+	q.sorter.OnStray = strayed
 }
 
 func (q *sequencer) add(u unit) error {
@@ -150,6 +156,9 @@ func (q *sequencer) hold(u unit, unixNanos int64, timed bool) error {
 	case timed:
 		at, h.timed = time.Unix(0, unixNanos), true
 		q.scarcity.noteTimed()
+		if q.disorder != nil {
+			q.disorder.note(u, unixNanos)
+		}
 	case u.free || isBlank(data):
 		h.ready, h.blank, h.free = true, true, u.free
 		return nil
@@ -164,6 +173,9 @@ func (q *sequencer) hold(u unit, unixNanos int64, timed bool) error {
 	}
 	if err != nil && !q.stopped.Load() && !q.tolerates(err) {
 		return &LineError{u.line, err}
+	}
+	if q.disorder != nil && q.disorder.err != nil && !q.stopped.Load() {
+		return q.disorder.err
 	}
 	return q.checkScarcity(maxScarcity)
 }

@@ -117,13 +117,16 @@ func (o *pipeOptions) Run(paths []string) error {
 		}
 		j.finishing.Store(true)
 		err = pipe.RunAll(ctx, opened(ctx, paths))
-		end.Store(&pipeEnd{pipe.Remainder(), err != nil})
+		end.Store(&pipeEnd{pipe.Remainder(), err != nil && !isDisorder(err)})
 		o.output.close() // so that the totals have every refusal
 		for _, t := range trials {
 			t.end()
 		}
 		if errors.Is(err, syscall.EPIPE) && signalFollows(ctx) {
 			return context.Cause(ctx)
+		}
+		if joined, ok := errors.AsType[*linerate.JoinedLogsError](err); ok && joined.Source > 0 {
+			err = fmt.Errorf("%s starts before %s ends: %w", paths[joined.Source], paths[joined.Source-1], joined)
 		}
 		return cmp.Or(o.explainPipeError(err), context.Cause(ctx))
 	}

@@ -15,7 +15,7 @@ import (
 // A pipeEnd is how a pipe's run has left its input.
 type pipeEnd struct {
 	linerate.Remainder
-	early bool // a signal or an error ended it
+	early bool // a signal or an error ended it, and a second run can go on from there
 }
 
 // signalFollows reports whether ctx ends within a moment. Ctrl-C also ends our

@@ -68,7 +68,7 @@ func (t *timeFlags) apply(c *linerate.Config, where *selector.Selector) error {
 	c.TimeSlack = cmp.Or(t.slack, linerate.DefaultTimeSlack)
 	c.OnTimeJump = noticeOnce("time jumps back from %s to %s: throttle carries on as if no time had passed")
 	c.OnStrayTime = noticeOnce("the time %s is far from its neighbours', and is taken as %s (see --time-slack)")
-	c.OnUnsortedTime = noticeOnce("too many lines to sort in memory: the time %s came after %s had been judged; for exact drops, sort the input by time")
+	c.OnUnsortedTime = noticeOnce("the time %s came too late to be sorted, after %s had been judged")
 	return nil
 }
 
@@ -83,6 +83,12 @@ func noticeOnce(format string) func(a, b time.Time) {
 	}
 }
 
+// isDisorder reports an error whose fix is to run the whole input again, in another order.
+func isDisorder(err error) bool {
+	return errors.As(err, new(*linerate.JoinedLogsError)) || errors.As(err, new(*linerate.UnsortedError)) ||
+		errors.As(err, new(*timeline.MixedClocksError)) || errors.Is(err, timeline.ErrBackwards)
+}
+
 // explain adds the likely fix to an error about times.
 func (t *timeFlags) explain(err error) error {
 	const describe = "point --time at it with a selector such as field:2 or json:ts, or describe it with --time-format"
@@ -90,6 +96,10 @@ func (t *timeFlags) explain(err error) error {
 	case isMixed:
 		enough := (mixed.Skew + mixed.Skew/4).Truncate(time.Minute) + time.Minute
 		return cli.Failed(err).Hint("give each source its own clock with --key, or allow for the disorder with --time-slack %.0fm", enough.Minutes())
+	case errors.As(err, new(*linerate.JoinedLogsError)):
+		return cli.Failed(err).Hint("give the oldest log first, and merge logs that overlap by time (sort -m); if a clock was set back, split the log here")
+	case errors.As(err, new(*linerate.UnsortedError)):
+		return cli.Failed(err).Hint("sort the input by time, or give each source its own clock with --key")
 	case errors.Is(err, linerate.ErrNoTimes):
 		return cli.Failed(fmt.Errorf("--time %s: %w in the first lines", t.selector, err)).Hint("%s", cmp.Or(t.parser.Doubt(), describe))
 	case errors.Is(err, linerate.ErrFewTimes):

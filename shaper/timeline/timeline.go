@@ -123,12 +123,16 @@ func (s *Sorter[T]) addTimed(c *clock, at int64, item T) {
 		return
 	default:
 		s.lastRank = s.accept(c, at)
-		if s.lastRank < s.released && c.time(at) < c.latest && s.OnUnsorted != nil {
+		// Unless keys share a limit, only the order within a key matters.
+		if s.lastRank < s.released && (s.SharedClock || c.time(at) < c.latest) && s.OnUnsorted != nil {
 			s.OnUnsorted(time.Unix(0, at), time.Unix(0, at+s.released-s.lastRank))
 		}
 	}
 	s.held.Push(s.lastRank, lagged[T]{c.lag, item})
 }
+
+// Latest returns how far the clock has got. It never goes back, and strays do not move it.
+func (s *Sorter[T]) Latest() time.Time { return time.Unix(0, s.latest) }
 
 // Len returns the number of items held.
 func (s *Sorter[T]) Len() int {

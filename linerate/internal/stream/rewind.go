@@ -3,6 +3,7 @@ package stream
 import (
 	"io"
 	"os"
+	"slices"
 )
 
 // An origin is where one source begins.
@@ -21,6 +22,23 @@ func (in *Input) noteOrigin() {
 	}
 	in.origins = append(in.origins, o)
 }
+
+// SourceStarting returns the index of a source that begins between two offsets,
+// both included, or zero.
+func (in *Input) SourceStarting(from, to int64) int {
+	for i, o := range slices.Backward(in.origins) {
+		if o.offset < from {
+			break
+		}
+		if o.offset <= to {
+			return i
+		}
+	}
+	return 0
+}
+
+// IsFile reports whether the current source is a regular file.
+func (in *Input) IsFile() bool { return in.file.isRegular() }
 
 // Rewind puts back what was read from offset on, for the next reader of the
 // sources. It returns which source holds offset, and where. If any of that
