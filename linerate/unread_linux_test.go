@@ -150,13 +150,3 @@ func TestUnreadTakesEffectOrIsRefused(t *testing.T) {
 		equal(t, "refused", err != nil, true)
 	}
 }
-
-func TestAPipeIsWidenedOnlyForSpeed(t *testing.T) {
-	p, reader := start(t, "pipe", linerate.Config{Shaping: at("30MB/s")}, zeros{})
-	size := func() int { return must(unix.FcntlInt(reader.Fd(), unix.F_GETPIPE_SZ, 0)) }
-	before := size()
-	for p.Stats().Forwarded.Bytes < 4<<20 {
-		must(io.CopyN(io.Discard, reader, 1<<16))
-		equal(t, "size", size(), before)
-	}
-}

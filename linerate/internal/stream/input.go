@@ -57,7 +57,8 @@ func (in *Input) Open(ctx context.Context, r io.Reader) (err error) {
 		in.file = openDescriptor(file)
 	}
 	in.noteOrigin()
-	in.speed = speed{from: in.End, began: time.Now(), input: newPipeWidth(in.file)}
+	in.speed = speed{from: in.End, began: time.Now()}
+	in.out.widths.input = newPipeWidth(in.file)
 	if in.file == nil {
 		in.source = newReaderSource(r)
 		return nil
@@ -70,6 +71,7 @@ func (in *Input) Open(ctx context.Context, r io.Reader) (err error) {
 func (in *Input) Close() {
 	in.ahead.putBack(in.ahead.finish())
 	in.stopSplicing()
+	in.out.widths.closeInput()
 	in.source.close()
 }
 
@@ -92,7 +94,7 @@ func (in *Input) Fill(ctx context.Context, timeout time.Duration) error {
 }
 
 func (in *Input) fill(ctx context.Context, timeout time.Duration) error {
-	if in.speed.width > 0 && timeout == Forever {
+	if (in.speed.width > 0 || in.out.widths.areWide()) && timeout == Forever {
 		if in.source.wait(ctx, sampleTime) != nil {
 			in.setWidth(0) // a stream that has gone quiet needs no wide pipes
 		}

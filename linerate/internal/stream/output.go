@@ -17,7 +17,7 @@ var errInterrupted = errors.New("the write was interrupted")
 type Output struct {
 	to      io.Writer
 	file    *outputFile // to, if that has a descriptor
-	width   pipeWidth
+	widths  pipeWidths
 	written int64
 	err     error
 	fail    func(error)
@@ -37,7 +37,7 @@ func (o *Output) Open(ctx context.Context, fail func(error)) (err error) {
 	}
 	if d := openDescriptor(file); d != nil {
 		if o.file, err = newOutputFile(ctx, d, fail); err == nil {
-			o.to, o.width = o.file, newPipeWidth(d)
+			o.to, o.widths.output = o.file, newPipeWidth(d)
 		}
 	}
 	return err
@@ -45,6 +45,7 @@ func (o *Output) Open(ctx context.Context, fail func(error)) (err error) {
 
 // Close undoes Open, and returns the first error of any write.
 func (o *Output) Close() error {
+	o.widths.close()
 	if o.file != nil {
 		o.Abort(o.file.Close())
 	}
@@ -78,7 +79,7 @@ func (o *Output) Finish(data []byte) int {
 	}
 	o.writing.Lock()
 	defer o.writing.Unlock()
-	o.width.set(widestPipe)
+	o.widths.output.makeRoom(len(data))
 	n, err := o.file.finish(data)
 	o.written += int64(n)
 	o.Abort(err)

@@ -5,15 +5,6 @@ import (
 	"time"
 )
 
-// Sizes of pipes. A wide one about doubles the throughput. But it hides more
-// unsent data, and once a user's pipes hold 64 MiB, Linux makes new ones tiny.
-const (
-	usualPipe = 64 << 10
-	widePipe  = 512 << 10
-	// widestPipe is the default of fs.pipe-max-size. It is kept in reserve for [Output.Finish].
-	widestPipe = 1 << 20
-)
-
 // The speed is measured every sampleTime, and also every sampleSize until the pipes are wide.
 const (
 	sampleTime = 250 * time.Millisecond
@@ -25,9 +16,6 @@ type speed struct {
 	from  int64 // where the current sample began
 	began time.Time
 	width int // what the stream needs, or zero if usualPipe will do
-	// widened stays set, because a pipe refuses to shrink while it is full.
-	widened bool
-	input   pipeWidth
 }
 
 // adaptToSpeed makes the pipes hold a millisecond of the stream, which is one step of a limit.
@@ -47,37 +35,14 @@ func (in *Input) adaptToSpeed() {
 
 // setWidth also starts or stops splicing, which only the fastest streams gain by.
 func (in *Input) setWidth(width int) {
-	if width == 0 && !in.speed.widened {
-		return
-	}
-	in.speed.width, in.speed.widened = width, true
-	in.speed.input.set(width)
-	in.out.width.set(width)
+	in.speed.width = width
+	widths := &in.out.widths
+	widths.set(width)
 	switch {
 	case width < widePipe:
 		in.stopSplicing()
-	case in.splicer == nil && in.MaySplice && in.out.file != nil:
+	case in.splicer != nil || !in.MaySplice || in.out.file == nil:
+	case widths.areWide() || in.file.isRegular(): // from a pipe, a splicer needs two more
 		in.splicer = newSplicer(in.file, in.out.file)
-	}
-}
-
-// pipeWidth resizes a pipe, never to less than it was found with.
-type pipeWidth struct {
-	pipe  *descriptor
-	found int
-}
-
-// newPipeWidth returns one that does nothing, unless d is a pipe.
-func newPipeWidth(d *descriptor) pipeWidth {
-	if !d.isPipe() {
-		return pipeWidth{}
-	}
-	return pipeWidth{d, pipeSize(d.fd)}
-}
-
-// set is only ever an improvement, so a refusal is no error.
-func (w pipeWidth) set(size int) {
-	if w.pipe != nil {
-		resizePipe(w.pipe.fd, max(size, w.found))
 	}
 }

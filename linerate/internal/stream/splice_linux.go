@@ -5,6 +5,7 @@ package stream
 import (
 	"fmt"
 	"io"
+	"os"
 	"strconv"
 
 	"golang.org/x/sys/unix"
@@ -19,6 +20,24 @@ func pipeSize(fd int) int {
 func resizePipe(fd, size int) (ok bool) {
 	_, err := unix.FcntlInt(uintptr(fd), unix.F_SETPIPE_SZ, size)
 	return err == nil
+}
+
+// takeWidePermit returns nil if all of the user's are taken. A permit is a name
+// in the abstract namespace of Unix sockets: only one socket can have it, and the
+// kernel frees it when the process dies. Nothing can connect, as it never listens.
+func takeWidePermit() io.Closer {
+	fd, err := unix.Socket(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return nil
+	}
+	for i := range widePermits {
+		name := fmt.Sprintf("@throttle/wide-pipes/%d/%d", os.Getuid(), i)
+		if unix.Bind(fd, &unix.SockaddrUnix{Name: name}) == nil {
+			return os.NewFile(uintptr(fd), name)
+		}
+	}
+	_ = unix.Close(fd)
+	return nil
 }
 
 // reopenNonblocking opens a pipe or a terminal anew, which gives it a

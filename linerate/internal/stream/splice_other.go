@@ -2,12 +2,16 @@
 
 package stream
 
-import "errors"
+import (
+	"errors"
+	"io"
+)
 
 // Only Linux can resize or reopen a pipe, and splice.
 
-func pipeSize(int) int         { return 0 }
-func resizePipe(_, _ int) bool { return false }
+func pipeSize(int) int          { return 0 }
+func resizePipe(_, _ int) bool  { return false }
+func takeWidePermit() io.Closer { return nil }
 
 func (*descriptor) reopenNonblocking() bool { return false }
 
