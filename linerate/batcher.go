@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/throttle/throttle/shaper"
+	"github.com/throttle/throttle/shaper/unread"
 )
 
 // batchSize is how many units are judged on one clock reading.
@@ -62,7 +63,7 @@ func (b *batcher) add(u unit) error {
 	b.batch = b.batch[:place+1]
 	s := &b.batch[place]
 	s.data = data
-	s.offset, s.tokens, s.units, s.class = u.start, u.tokens, units, class(place)
+	s.offset, s.tokens, s.units, s.class = u.start, u.tokens, units, unread.Class(place)
 	if len(b.batch) == batchSize {
 		b.handOver()
 	}

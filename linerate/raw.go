@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/throttle/throttle/shaper"
+	"github.com/throttle/throttle/shaper/unread"
 )
 
 // rawPieceTime is how much of the rate is handed over as raw bytes at once. If
@@ -54,7 +55,7 @@ func (f *runFramer) rawPieceSize() (size int64, ok bool) {
 	}
 	for _, l := range limits {
 		if !l.IsUnlimited() && !f.stopped.Load() {
-			size = min(size, dueWithin(l, rawPieceTime))
+			size = min(size, unread.DueWithin(l, rawPieceTime))
 		}
 	}
 	return size, true

@@ -3,6 +3,7 @@ package linerate
 import (
 	"github.com/throttle/throttle/shaper"
 	"github.com/throttle/throttle/shaper/bytepool"
+	"github.com/throttle/throttle/shaper/unread"
 )
 
 // A span is what the Shaper handles: a unit, a run of units, or the rest of a
@@ -14,7 +15,7 @@ type span struct {
 	units  int32
 	// tag is the unit's place under event time, and otherwise pooled, raw or zero.
 	tag   uint32
-	class class
+	class unread.Class
 }
 
 func (s span) end() int64 { return s.offset + int64(len(s.data)) }

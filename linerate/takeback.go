@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"github.com/throttle/throttle/linerate/internal/stream"
+	"github.com/throttle/throttle/shaper/unread"
 )
 
 // copiedLines is the largest allowance at which the output is copied without
@@ -25,7 +26,7 @@ type outputCopy struct {
 // newOutputCopy returns nil where nothing is to be taken back.
 func newOutputCopy(p *Pipe, dst io.Writer) *outputCopy {
 	stats := p.shaper.Stats()
-	slow := allowanceOf(slices.Concat(stats.Limits, stats.Total)).units <= copiedLines
+	slow := unread.AllowanceOf(slices.Concat(stats.Limits, stats.Total)).Units <= copiedLines
 	if p.config.Unit != Lines || !stream.TellsUnread(dst) || p.dropped == nil && !slow {
 		return nil
 	}

@@ -1,0 +1,78 @@
+// Package unread counts the units that a front end has written to a pipe and
+// its reader has yet to take. A pipe holds thousands of lines, and a reader that
+// stalls would otherwise find them all waiting, and act on them at once.
+//
+// It is handed positions in the output, and has no descriptor, lock or clock.
+package unread
+
+import (
+	"math"
+	"time"
+
+	"github.com/throttle/throttle/shaper"
+)
+
+const (
+	// Unlimited is the allowance where no limit counts units.
+	Unlimited = math.MaxInt64
+	// Time is how much of the rate may be unread by default: enough to ride out
+	// the reader's scheduling, and only 5% of a second.
+	Time = 50 * time.Millisecond
+	// StallTime is the wait from which a reader counts as having stalled. A
+	// limit catches up on a shorter one, as on a late wake-up.
+	StallTime = 10 * time.Millisecond
+	// LongestPause is the most that [Allowance.Pause] returns.
+	LongestPause = time.Second
+
+	// pipeLines is more lines than a pipe can hold.
+	pipeLines = 1 << 20
+)
+
+// An Allowance is how many units may be unread under some limits.
+type Allowance struct {
+	Units    int64
+	interval time.Duration // between two units, at the rate
+}
+
+// AllowanceOf takes the strictest of the count limits, which must be resolved.
+// Each allows what it lets out at once, or [Time] of its rate if that is more.
+func AllowanceOf(limits []shaper.Limit) Allowance {
+	least := Allowance{Units: Unlimited}
+	for _, l := range limits {
+		if l.IsUnlimited() || l.Measure != shaper.Units {
+			continue
+		}
+		if units := DueWithin(l, Time); units < least.Units {
+			least = Allowance{units, l.Period / time.Duration(l.Count)}
+		}
+	}
+	return least
+}
+
+// DueWithin is what a resolved limit lets out at once, or its rate for d if that is more.
+func DueWithin(l shaper.Limit, d time.Duration) int64 {
+	atOnce := l.Count
+	switch l.Algorithm {
+	case shaper.LeakyBucket:
+		atOnce = 1
+	case shaper.TokenBucket:
+		atOnce = l.Burst
+	}
+	return max(atOnce, int64(min(float64(l.Count)*float64(d)/float64(l.Period), 1<<62)))
+}
+
+// NeedsCounting is false for an allowance that no pipe can reach.
+func (a Allowance) NeedsCounting() bool { return a.Units <= pipeLines }
+
+// Duration is how long some units take at the rate, up to [Time].
+func (a Allowance) Duration(units int64) time.Duration {
+	return time.Duration(min(float64(units)*float64(a.interval), float64(Time)))
+}
+
+// Pause is how long a writer that has waited so long for room should sleep before
+// it looks again. It looks several times in the span that a stands for, so that a
+// slow reader never runs dry, and less often as a stall goes on.
+func (a Allowance) Pause(waited time.Duration) time.Duration {
+	const shortest = 20 * time.Microsecond
+	return max(shortest, a.Duration(a.Units)/8, min(waited/4, Time+waited/64, LongestPause))
+}
