@@ -63,10 +63,7 @@ func newPipe(dst io.Writer, datagrams *datagrams, config Config) (*Pipe, error) 
 	if err := config.resolve(); err != nil {
 		return nil, err
 	}
-	p := &Pipe{config: config, delimiter: '\n', out: stream.NewOutput(dst), dropped: newDroppedLog(config.Dropped)}
-	if config.Null {
-		p.delimiter = 0
-	}
+	p := &Pipe{config: config, delimiter: delimiterOf(config.Null), out: stream.NewOutput(dst), dropped: newDroppedLog(config.Dropped)}
 	p.in, p.datagrams = stream.NewInput(p.out), datagrams
 	p.firstUnsent.Store(math.MaxInt64)
 	p.summary = newSummarizer(p)

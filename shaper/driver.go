@@ -10,6 +10,10 @@ import (
 	"github.com/throttle/throttle/shaper/internal/limit"
 )
 
+// QueueMemory bounds all the queues of a Shaper together, with what its front end
+// holds ([DriverOptions.Held]), unless [Config.Queue] asks for more.
+const QueueMemory = 64 << 20
+
 // A Driver is a [Shaper] with the further controls that a front end needs.
 // Packages linerate and udp are built on it; most programs want a plain Shaper.
 //
@@ -83,6 +87,9 @@ func NewDriver[T any](config Config, hooks Hooks[T], options DriverOptions[T]) (
 	d.totalSettings.Remember(config.Total)
 	return d, nil
 }
+
+// UnitOverhead is the memory that a queued unit takes, beside its [Hooks.Size].
+func (d *Driver[T]) UnitOverhead() int64 { return fairqueue.UnitOverhead[T]() }
 
 // HandleBatchAt is HandleAt for many units, each with its time in Unix
 // nanoseconds. Without a queue, the callbacks come after all have been judged.

@@ -110,7 +110,7 @@ func (s *Shaper[T]) reportDrops() {
 func (s *Shaper[T]) yieldToOutput() {
 	const (
 		grace   = 50 * time.Millisecond // longer than a busy scheduler holds a thread back
-		backlog = 1 << 20               // bytes: far below queueMemory, where drops begin
+		backlog = 1 << 20               // bytes: far below QueueMemory, where drops begin
 	)
 	o := &s.outbox
 	if o.size == 0 {

@@ -10,9 +10,6 @@ import (
 	"github.com/throttle/throttle/shaper/internal/limit"
 )
 
-// queueMemory bounds all queues together, unless Config.Queue asks for more.
-const queueMemory = 64 << 20
-
 // enqueue forwards the units that fit now, and queues or drops the others.
 func (s *Shaper[T]) enqueue(batch []item[T]) {
 	if s.outbox.closing && s.config.Block && s.counts.confirms {
@@ -155,7 +152,7 @@ func (s *Shaper[T]) memoryBeside(it *item[T]) int64 {
 		outside += s.driver.Held()
 	}
 	asked := s.config.Queue
-	most := arith.Add(max(queueMemory, asked.Bytes), arith.Mul(asked.Units, fairqueue.UnitOverhead[T]()).Floor(1))
+	most := arith.Add(max(QueueMemory, asked.Bytes), arith.Mul(asked.Units, fairqueue.UnitOverhead[T]()).Floor(1))
 	left := most - outside - min(it.Size, math.MaxInt64/2)
 	if outside == 0 {
 		return max(left, 0)

@@ -3,7 +3,6 @@ package udp
 import (
 	"cmp"
 	"errors"
-	"io"
 	"net"
 	"reflect"
 	"time"
@@ -25,12 +24,9 @@ type Config struct {
 	Listen Addr
 	// To is the upstream server.
 	To Addr
-	// Output, in place of To, gets each request as a line: a newline is added if
-	// the payload does not end in one. While a Write has been blocked for 250 ms,
-	// requests are dropped; Close does not wait for that Write. An error ends Serve.
-	Output io.Writer
-	// Null has lines of the Output end in NUL.
-	Null bool
+	// Output, in place of To, gets the requests. An error of it ends Serve.
+	// The Key and Pass of Requests must then be safe for concurrent use.
+	Output Output
 
 	// Requests limits what clients send, and Replies what comes back. A Key
 	// sees a reply with its addresses swapped, so that it names the client.
@@ -82,8 +78,6 @@ func (c Config) withDefaults() (Config, error) {
 	switch {
 	case c.Output != nil && (c.To != Addr{} || c.Idle != 0 || c.MaxSessions != 0 || !reflect.ValueOf(c.Replies).IsZero()):
 		return c, errors.New("a relay with an output has no upstream, sessions or replies")
-	case c.Output == nil && c.Null:
-		return c, errors.New("only an output has line endings")
 	case c.Output == nil && c.To.Port == 0:
 		return c, errors.New("the upstream address needs a port other than 0")
 	case c.Idle < 0 || c.MaxSessions < 0 || c.ResolveEvery < 0:

@@ -39,7 +39,7 @@ type forwarder struct {
 
 // newForwarder completes config with the direction and the hooks.
 func newForwarder(way Direction, config pipeline.Config, hooks Hooks) (*forwarder, error) {
-	f := &forwarder{way: way, hooks: hooks, toStream: config.StreamBatch > 0}
+	f := &forwarder{way: way, hooks: hooks, toStream: config.Output != nil}
 	config.IsReply = way == Reply
 	config.Failed = f.failed
 	if hooks.Forwarded != nil {

@@ -7,12 +7,13 @@ import (
 	"os"
 	"testing"
 
+	"github.com/throttle/throttle/linerate"
 	"github.com/throttle/throttle/shaper"
 )
 
 func TestOutputGetsEachDatagramAsALine(t *testing.T) {
 	var out bytes.Buffer
-	relay := listen(t, Config{Listen: Addr{Host: "127.0.0.1"}, Output: &out})
+	relay := listen(t, Config{Listen: Addr{Host: "127.0.0.1"}, Output: linerate.NewLineWriter(&out)})
 	client, large := newPeer(t, anyPort), pattern(1, 60000)+"."
 	for _, payload := range []string{"bare", "ended\n", "", "two\nlines", large} {
 		client.send(relay.Addr(), payload)
@@ -27,7 +28,7 @@ func TestStalledOutputHoldsExactlyWhatCountsAsForwarded(t *testing.T) {
 	reader, writer, err := os.Pipe()
 	must(t, err)
 	defer reader.Close()
-	relay := start(t, Config{Listen: Addr{Host: "127.0.0.1"}, Output: writer})
+	relay := start(t, Config{Listen: Addr{Host: "127.0.0.1"}, Output: linerate.NewLineWriter(writer)})
 	client, line := newPeer(t, anyPort), string(bytes.Repeat([]byte{'x'}, 999))
 	await(t, relay, func(s Stats) bool {
 		client.send(relay.Addr(), line)
@@ -45,7 +46,7 @@ func TestStalledOutputHoldsExactlyWhatCountsAsForwarded(t *testing.T) {
 func TestOutputErrorEndsServe(t *testing.T) {
 	reader, writer := io.Pipe()
 	reader.Close()
-	relay := listen(t, Config{Listen: Addr{Host: "127.0.0.1"}, Output: writer})
+	relay := listen(t, Config{Listen: Addr{Host: "127.0.0.1"}, Output: linerate.NewLineWriter(writer)})
 	newPeer(t, anyPort).send(relay.Addr(), "hello")
 	if err := relay.Serve(t.Context()); !errors.Is(err, io.ErrClosedPipe) {
 		t.Errorf("Serve returned %v", err)

@@ -85,11 +85,7 @@ func (r *Relay) requestPipeline() pipeline.Config {
 	if c.Output == nil {
 		return pipeline.Config{Rules: c.Requests, Send: r.sessions.Send}
 	}
-	out := &output{writer: c.Output, ending: '\n', failed: r.stop}
-	if c.Null {
-		out.ending = 0
-	}
-	return pipeline.Config{Rules: c.Requests, Send: out.send, StreamBatch: out.batchSize()}
+	return pipeline.Config{Rules: c.Requests, Output: c.Output, OutputFailed: r.stop}
 }
 
 func (r *Relay) bind(ctx context.Context) error {

@@ -16,6 +16,7 @@ import (
 	"github.com/google/gopacket"
 	"github.com/google/gopacket/layers"
 
+	"github.com/throttle/throttle/linerate"
 	"github.com/throttle/throttle/shaper"
 	"github.com/throttle/throttle/udp"
 	"github.com/throttle/throttle/udp/capture"
@@ -105,7 +106,7 @@ func (b *bench) relayLibrary(mode relayMode, algorithm shaper.Algorithm, to rela
 	config := udp.Config{Listen: udp.Addr{Host: "127.0.0.1"}, Requests: rulesOf(neverReached, algorithm)}
 	config.Requests.Link = mode.link
 	if mode.toStdout {
-		config.Output = to.pipe
+		config.Output = linerate.NewLineWriter(to.pipe)
 	} else {
 		config.To = must(udp.ParseAddr(to.addr.String()))
 	}

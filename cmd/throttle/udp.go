@@ -118,7 +118,7 @@ func (o *udpOptions) Run(operands []string) error {
 		defer keyTrial.end()
 		defer o.noteOverflows(relay)
 		defer relay.Close()
-		return o.serve(ctx, relay)
+		return relay.Serve(ctx)
 	}
 	o.sharing.watch(j, true)
 	return o.reports.supervise(j)
@@ -145,26 +145,6 @@ func (o *udpOptions) noteOverflows(relay *udp.Relay) {
 		report.Notice("the kernel dropped at least %s before they could be read; see that sysctl net.core.rmem_max allows 4 MiB",
 			report.Plural(lost, "datagram"))
 	}
-}
-
-// serve runs the relay until ctx ends, or the reader of its output leaves.
-func (o *udpOptions) serve(ctx context.Context, relay *udp.Relay) error {
-	ctx, stop := context.WithCancelCause(ctx)
-	defer stop(nil)
-	if o.writesStdout() {
-		go func() {
-			if awaitClosedStdout() {
-				stop(syscall.EPIPE)
-			}
-		}()
-	}
-	if err := relay.Serve(ctx); err != nil {
-		return err
-	}
-	if cause := context.Cause(ctx); errors.Is(cause, syscall.EPIPE) {
-		return cause
-	}
-	return nil
 }
 
 func explainListenError(err error) error {

@@ -1,12 +1,12 @@
 package main
 
 import (
-	"io"
 	"os"
 	"strings"
 
 	"github.com/throttle/throttle/cmd/throttle/internal/cli"
 	"github.com/throttle/throttle/cmd/throttle/internal/report"
+	"github.com/throttle/throttle/linerate"
 	"github.com/throttle/throttle/udp"
 )
 
@@ -29,29 +29,20 @@ func (o *udpOptions) setOutput(c *udp.Config) error {
 			return err
 		}
 	}
-	c.Output = os.Stdout
-	c.Null = o.null
+	lines := linerate.NewLineWriter(os.Stdout)
+	lines.Null = o.null
 	if isTerminal(os.Stdout) {
-		c.Output = escapingWriter{os.Stdout}
+		lines.Escape = escapeControls
 	}
+	c.Output = lines
 	return nil
 }
 
-// An escapingWriter keeps senders on the network from controlling a terminal.
-// It leaves newlines alone, and takes whole lines or NUL-ended units.
-type escapingWriter struct{ terminal io.Writer }
-
-func (w escapingWriter) Write(lines []byte) (int, error) {
-	var escaped strings.Builder
-	for line := range strings.Lines(string(lines)) {
-		text, hasNewline := strings.CutSuffix(line, "\n")
-		escaped.WriteString(report.Printable(text))
-		if hasNewline {
-			escaped.WriteByte('\n')
-		}
+// escapeControls keeps senders on the network from controlling a terminal. It leaves newlines alone.
+func escapeControls(text []byte) []byte {
+	lines := strings.Split(string(text), "\n")
+	for i, line := range lines {
+		lines[i] = report.Printable(line)
 	}
-	if _, err := io.WriteString(w.terminal, escaped.String()); err != nil {
-		return 0, err
-	}
-	return len(lines), nil
+	return []byte(strings.Join(lines, "\n"))
 }

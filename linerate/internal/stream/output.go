@@ -52,6 +52,9 @@ func (o *Output) Close() error {
 	return o.err
 }
 
+// Err is the first error of any write.
+func (o *Output) Err() error { return o.err }
+
 // Failed reports whether a write has failed, for another reason than that the reader has gone.
 func (o *Output) Failed() bool { return o.err != nil && !errors.Is(o.err, syscall.EPIPE) }
 
@@ -112,7 +115,10 @@ func TellsUnread(w io.Writer) bool {
 func (o *Output) Written() int64 { return o.written }
 
 // Taken is how many of them the reader has taken. It may be too low, until the reader has all.
-func (o *Output) Taken() int64 { return o.written - int64(o.file.unread()) }
+func (o *Output) Taken() int64 { return o.written - o.Unread() }
+
+// Unread is how many bytes the reader has yet to take. Unlike Taken, it may run beside a Write.
+func (o *Output) Unread() int64 { return int64(o.file.unread()) }
 
 // Leftover is the part of the output that will never be read, because the reader
 // of the pipe has gone. Any goroutine may call it, once writes are interrupted.

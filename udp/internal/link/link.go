@@ -36,9 +36,9 @@ const (
 	// ReasonLoss is given for a datagram that the link loses.
 	ReasonLoss shaper.Reason = "loss"
 
-	// MaxMemory bounds what is in flight. It counts against the queues' 64 MiB,
+	// MaxMemory bounds what is in flight. It counts against the queues' memory,
 	// and is less so that a full link leaves room for a queue.
-	MaxMemory = 48 << 20
+	MaxMemory = shaper.QueueMemory * 3 / 4
 
 	// maxDelay is far above any real link's, and keeps sums from overflowing.
 	maxDelay = 24 * time.Hour
@@ -142,9 +142,6 @@ func (l *Link[T]) Next() (due time.Time, ok bool) {
 	}
 	return l.inFlight[0].due, true
 }
-
-// Peek returns the first unit. There must be one.
-func (l *Link[T]) Peek() T { return l.inFlight[0].unit }
 
 // Take removes the first unit, due or not. There must be one.
 func (l *Link[T]) Take() T {

@@ -2,7 +2,6 @@ package pipeline
 
 import (
 	"context"
-	"errors"
 	"sync"
 	"time"
 
@@ -10,7 +9,6 @@ import (
 	"github.com/throttle/throttle/shaper/bytepool"
 	"github.com/throttle/throttle/shaper/sleep"
 	"github.com/throttle/throttle/udp/internal/link"
-	"github.com/throttle/throttle/udp/internal/socket"
 )
 
 const (
@@ -23,15 +21,10 @@ const (
 
 	// maxBatch keeps the lock from being held for long.
 	maxBatch = 1024
-
-	// streamGrace is how long a stream gets, at the end, to take what waits for it.
-	streamGrace = time.Second
 )
 
-var errStalled = errors.New("its reader has stalled")
-
 // A delayLine runs a link on the real clock. Its goroutine sends each unit when
-// it is due. With no delay, it is the buffer in front of a stream.
+// it is due.
 type delayLine struct {
 	pipeline *Pipeline
 	sleeper  sleep.Sleeper
@@ -39,14 +32,12 @@ type delayLine struct {
 	once     sync.Once
 	rejected []Unit // belongs to put
 
-	mu        sync.Mutex
-	link      *link.Link[Unit]
-	lag       time.Duration // of the link's clock behind the real one
-	batch     []Unit        // taken from the link, and not yet reported
-	sendStart time.Time     // zero unless batch is being sent
-	emptied   chan struct{} // closed when nothing is left, if anybody waits for that
-	stopped   bool
-	abandoned bool // close has reported batch, as its send did not return
+	mu      sync.Mutex
+	link    *link.Link[Unit]
+	lag     time.Duration // of the link's clock behind the real one
+	batch   []Unit        // taken from the link, and not yet reported
+	drains  drainWaiters
+	stopped bool
 }
 
 func startDelayLine(p *Pipeline) *delayLine {
@@ -65,16 +56,9 @@ func (l *delayLine) now() time.Time {
 	return now
 }
 
-// put takes over units. It drops those that find the link full or the output stalled.
+// put takes over units. It drops those that find the link full.
 func (l *delayLine) put(units []Unit) {
 	l.mu.Lock()
-	if l.isStalled() {
-		l.mu.Unlock()
-		for _, u := range units {
-			l.pipeline.fail(u, errStalled)
-		}
-		return
-	}
 	now := l.now()
 	before, wasBusy := l.link.Next()
 	allowance := l.pipeline.linkAllowance()
@@ -98,11 +82,6 @@ func (l *delayLine) put(units []Unit) {
 	l.rejected = l.rejected[:0]
 }
 
-// isStalled gives a stream as long to make room as a socket gets.
-func (l *delayLine) isStalled() bool {
-	return l.pipeline.config.StreamBatch > 0 && !l.sendStart.IsZero() && time.Since(l.sendStart) > socket.SendTimeout
-}
-
 func (l *delayLine) run() {
 	const untilWoken = 1000 * time.Hour
 	defer close(l.done)
@@ -119,7 +98,7 @@ func (l *delayLine) run() {
 		if due, ok := l.link.Next(); ok {
 			wait = max(due.Sub(now), minSleep)
 		} else {
-			l.announceEmpty()
+			l.drains.announceEmpty()
 		}
 		l.mu.Unlock()
 		l.sleeper.Sleep(context.Background(), wait)
@@ -129,13 +108,8 @@ func (l *delayLine) run() {
 
 // takeDue moves units that are due from the link to the batch.
 func (l *delayLine) takeDue(now time.Time) {
-	maxBytes := l.pipeline.config.StreamBatch
-	for bytes := 0; len(l.batch) < maxBatch; {
+	for len(l.batch) < maxBatch {
 		if due, ok := l.link.Next(); !ok || due.After(now) {
-			break
-		}
-		bytes += len(l.link.Peek().Payload) + 1
-		if maxBytes > 0 && bytes > maxBytes && len(l.batch) > 0 {
 			break
 		}
 		l.batch = append(l.batch, l.link.Take())
@@ -145,93 +119,37 @@ func (l *delayLine) takeDue(now time.Time) {
 
 // sendBatch is called with the lock, and gives it up for the hooks.
 func (l *delayLine) sendBatch() {
-	l.sendStart = time.Now()
 	l.mu.Unlock()
-	at := l.pipeline.send(l.batch)
-	l.mu.Lock()
-	l.sendStart = time.Time{}
-	if l.abandoned {
-		return
-	}
-	l.mu.Unlock()
-	l.pipeline.report(l.batch, at)
+	l.pipeline.deliver(l.batch)
 	l.mu.Lock()
 	clear(l.batch)
 	l.batch = l.batch[:0]
 }
 
-func (l *delayLine) announceEmpty() {
-	if l.emptied != nil {
-		close(l.emptied)
-		l.emptied = nil
-	}
-}
-
 func (l *delayLine) drain(ctx context.Context) error {
-	l.mu.Lock()
-	if l.stopped || l.link.Len() == 0 && len(l.batch) == 0 {
-		l.mu.Unlock()
-		return nil
-	}
-	if l.emptied == nil {
-		l.emptied = make(chan struct{})
-	}
-	emptied := l.emptied
-	l.mu.Unlock()
-	select {
-	case <-emptied:
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
+	return l.drains.wait(ctx, &l.mu, func() bool { return l.link.Len() == 0 && len(l.batch) == 0 })
 }
 
-// close ends the goroutine and drops what is left.
+// close ends the goroutine and drops what is left. No put may be under way.
 func (l *delayLine) close() {
 	l.once.Do(func() {
-		if !l.pipeline.config.Rules.Link.Delays() {
-			ctx, cancel := context.WithTimeout(context.Background(), streamGrace)
-			defer cancel()
-			_ = l.drain(ctx) // what is left is dropped below
-		}
-		for _, u := range l.stop() {
-			u.pooled = false // the send may still refer to it
+		l.mu.Lock()
+		l.stopped = true
+		l.mu.Unlock()
+		l.sleeper.Wake()
+		<-l.done
+		for u, ok := l.takeLeftover(); ok; u, ok = l.takeLeftover() {
 			l.pipeline.lose(u, shaper.ReasonClosed)
 		}
-		for l.link.Len() > 0 {
-			l.pipeline.lose(l.takeFirst(), shaper.ReasonClosed)
-		}
-		l.mu.Lock()
-		defer l.mu.Unlock()
-		l.announceEmpty()
 	})
 }
 
-func (l *delayLine) takeFirst() Unit {
+func (l *delayLine) takeLeftover() (u Unit, ok bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return l.link.Take()
-}
-
-// stop waits for the goroutine, unless a stream has stalled it. It then returns
-// the batch that was being sent.
-func (l *delayLine) stop() (unsent []Unit) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.stopped = true
-	l.sleeper.Wake()
-	for ended := false; !ended; {
-		if l.isStalled() {
-			l.abandoned = true
-			return l.batch
-		}
-		l.mu.Unlock()
-		select {
-		case <-l.done:
-			ended = true
-		case <-time.After(socket.SendTimeout):
-		}
-		l.mu.Lock()
+	if l.link.Len() == 0 {
+		l.drains.announceEmpty()
+		return u, false
 	}
-	return nil
+	return l.link.Take(), true
 }

@@ -22,7 +22,7 @@ func TestDirectionsShareOneBound(t *testing.T) {
 				requests.offer(0, flood...)
 				replies.offer(0, flood...)
 				first, second := requests.Stats().Queued.Bytes, replies.Stats().Queued.Bytes
-				if second < reservedMemory*9/10 || first+second > sharedMemory+reservedMemory {
+				if second < reservedMemory*9/10 || first+second > shaper.QueueMemory+reservedMemory {
 					t.Errorf("requests hold %d bytes, and replies %d", first, second)
 				}
 

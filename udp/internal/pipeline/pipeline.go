@@ -36,7 +36,7 @@ func (u *Unit) release() {
 	}
 }
 
-// Config describes a Pipeline. Only Send is required.
+// Config describes a Pipeline. Only Send or Output is required.
 type Config struct {
 	Rules rules.Rules
 	// IsReply says that the client is a datagram's To. Keys then see the
@@ -49,10 +49,9 @@ type Config struct {
 
 	// Send sends each message or sets its Err. A message's Peer is the client.
 	Send func([]socket.Message)
-	// StreamBatch, unless zero, says that Send writes to a stream, which may
-	// block for ever. It then has a goroutine of its own, and gets one datagram
-	// or at most this many bytes at a time, counting one extra for each datagram.
-	StreamBatch int
+	// Output takes the place of Send. OutputFailed is told of its first error.
+	Output       Output
+	OutputFailed func(error)
 
 	// These must not keep a payload. Failed comes before a drop for [shaper.ReasonSend].
 	Forwarded func(at time.Time, d rules.Datagram)
@@ -67,7 +66,8 @@ type Pipeline struct {
 	config Config
 	driver *shaper.Driver[Unit]
 	link   *link.Link[Unit]
-	delay  *delayLine // nil if what passes is sent at once
+	delay  *delayLine    // nil unless the link takes time
+	buffer *outputBuffer // nil without an Output
 	memory memoryAccount
 
 	passed   []Unit           // belongs to the Driver's Forward and Flush, which run one at a time
@@ -90,14 +90,21 @@ func New(config Config) (*Pipeline, error) {
 		Keep:    p.memory.enqueue,
 		Size:    func(u Unit) int64 { return max(bytepool.Size(len(u.Payload)), config.MinSize) },
 	}
-	options := shaper.DriverOptions[Unit]{InSteps: config.InSteps, Held: p.memory.outsideQueue}
+	options := shaper.DriverOptions[Unit]{InSteps: config.InSteps, Async: waitsForReader(&config), Held: p.memory.outsideQueue}
 	driver, err := rules.NewDriver(config.Rules, describe, hooks, options)
 	if err != nil {
 		return nil, err
 	}
 	p.Control = driver
 	p.driver = driver
-	if config.Rules.Link.Delays() || config.StreamBatch > 0 {
+	p.memory.unitOverhead = driver.UnitOverhead()
+	if config.Output != nil {
+		if p.buffer, err = startOutputBuffer(p); err != nil {
+			driver.Close()
+			return nil, err
+		}
+	}
+	if config.Rules.Link.Delays() {
 		p.delay = startDelayLine(p)
 	}
 	return p, nil
@@ -114,6 +121,7 @@ func (p *Pipeline) Update(limits ...shaper.Limit) error {
 	if shaper.Limits(limits).Counts(shaper.Tokens) {
 		return rules.ErrTokens
 	}
+	defer p.limitsChanged()
 	return p.driver.Update(limits...)
 }
 
@@ -122,24 +130,41 @@ func (p *Pipeline) UpdateTotal(total ...shaper.Limit) error {
 	if shaper.Limits(total).Counts(shaper.Tokens) {
 		return rules.ErrTokens
 	}
+	defer p.limitsChanged()
 	return p.driver.UpdateTotal(total...)
+}
+
+func (p *Pipeline) limitsChanged() {
+	if p.buffer != nil {
+		p.buffer.gate.stale.Store(true)
+	}
 }
 
 // Drain returns once nothing is queued or in flight, or with the error of ctx.
 func (p *Pipeline) Drain(ctx context.Context) error {
-	if err := p.driver.Drain(ctx); err != nil || p.delay == nil {
-		return err
+	err := p.driver.Drain(ctx)
+	if err == nil && p.delay != nil {
+		err = p.delay.drain(ctx)
 	}
-	return p.delay.drain(ctx)
+	if err == nil && p.buffer != nil {
+		err = p.buffer.drain(ctx)
+	}
+	return err
 }
 
 // Close drops what is queued or in flight, with [shaper.ReasonClosed]. When it
 // returns, every unit handled so far has been reported. It may be called again.
 func (p *Pipeline) Close() {
+	if p.buffer != nil {
+		p.buffer.endWaits()
+	}
 	p.driver.Close()
 	_ = p.driver.Drain(context.Background()) // waits for a send under way, and fails only with its context
 	if p.delay != nil {
 		p.delay.close()
+	}
+	if p.buffer != nil {
+		p.buffer.close()
 	}
 }
 
@@ -162,15 +187,23 @@ func (p *Pipeline) flush() {
 	if p.delay != nil {
 		p.delay.put(p.passed)
 	} else {
-		p.report(p.passed, p.send(p.passed))
+		p.deliver(p.passed)
 	}
 	clear(p.passed)
 	p.passed = p.passed[:0]
 }
 
-// send leaves the outcomes in p.messages. It returns the time from before the
-// sending, or a reply could be stamped ahead of its request.
-func (p *Pipeline) send(units []Unit) (at time.Time) {
+// deliver takes over units that have passed the limits and the link.
+func (p *Pipeline) deliver(units []Unit) {
+	if p.buffer != nil {
+		p.buffer.put(units)
+	} else {
+		p.send(units)
+	}
+}
+
+func (p *Pipeline) send(units []Unit) {
+	var at time.Time // from before the sending, or a reply could be stamped ahead of its request
 	if p.config.Forwarded != nil {
 		at = time.Now()
 	}
@@ -184,26 +217,28 @@ func (p *Pipeline) send(units []Unit) (at time.Time) {
 		p.messages = append(p.messages, m)
 	}
 	p.config.Send(p.messages)
-	return at
+	unreported := 0
+	for i := range units {
+		if err := p.messages[i].Err; err != nil {
+			p.reportSent(units[unreported:i], at)
+			p.fail(units[i], err)
+			unreported = i + 1
+		}
+	}
+	clear(p.messages)
+	p.reportSent(units[unreported:], at)
 }
 
-// report accounts for the units of the last send.
-func (p *Pipeline) report(units []Unit, at time.Time) {
-	var sent shaper.Cost
+func (p *Pipeline) reportSent(units []Unit, at time.Time) {
+	sent := shaper.Cost{Units: int64(len(units))}
 	for i := range units {
 		u := &units[i]
-		if err := p.messages[i].Err; err != nil {
-			p.fail(*u, err)
-			continue
-		}
-		sent.Units++
 		sent.Bytes += p.config.Rules.Cost(u.Size).Bytes
 		if p.config.Forwarded != nil {
 			p.config.Forwarded(at, u.Datagram)
 		}
 		u.release()
 	}
-	clear(p.messages)
 	p.driver.Sent(sent)
 }
 

@@ -129,32 +129,6 @@ func TestWhatIsInFlightIsBoundedAndDroppedAtClose(t *testing.T) {
 	})
 }
 
-func TestStalledStreamDropsAndResumes(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		tr := newTrial(t, Config{StreamBatch: 4096})
-		unblock := tr.block()
-		tr.offer(200*ms, "a", "b", "c", "d")
-		unblock()
-		synctest.Wait()
-		tr.offer(0, "e")
-		tr.expect("a@800", "b@800", "e@800")
-		tr.expectCounts(3, map[shaper.Reason]int64{shaper.ReasonSend: 2})
-	})
-}
-
-func TestCloseLeavesAStalledStreamBehind(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		tr := newTrial(t, Config{StreamBatch: 4096})
-		unblock := tr.block()
-		tr.offer(ms, "a", "b")
-		tr.Close()
-		tr.expectCounts(0, map[shaper.Reason]int64{shaper.ReasonClosed: 2})
-		unblock()
-		synctest.Wait()
-		tr.expectCounts(0, map[shaper.Reason]int64{shaper.ReasonClosed: 2})
-	})
-}
-
 func TestQueueAndLinkShareOneBound(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		config := delayed(time.Hour)

@@ -70,8 +70,8 @@ func (r *Rules) Check() error {
 	return r.Link.Check()
 }
 
-// scratchSize holds any key made of addresses: two of IPv6 with ports and zones, and a network.
-const scratchSize = 192
+// ScratchSize holds any key made of addresses: two of IPv6 with ports and zones, and a network.
+const ScratchSize = 192
 
 // NewDriver returns a Driver that judges units by the rules; the link is left to
 // the caller. It fills in the hooks for costs, keys and exemptions from describe,
@@ -93,7 +93,7 @@ func NewDriver[T any](r Rules, describe func(T) (d Datagram, size int), hooks sh
 		return r.Cost(size)
 	}
 	if r.Key != nil {
-		scratch := make([]byte, 0, scratchSize)
+		scratch := make([]byte, 0, ScratchSize)
 		hooks.Key = func(unit T) []byte {
 			d, _ := describe(unit)
 			return r.Key(scratch, d)

@@ -1,0 +1,240 @@
+package pipeline
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/throttle/throttle/shaper"
+	"github.com/throttle/throttle/udp/internal/link"
+	"github.com/throttle/throttle/udp/internal/socket"
+)
+
+// An Output is a stream that takes datagrams. Package udp documents it.
+type Output interface {
+	Open(ctx context.Context, fail func(error)) error
+	WriteSome(payloads [][]byte) (n int, err error)
+	Taken() int64
+	Close() error
+}
+
+// closeGrace is how long an output gets, at the end, to take what waits for it.
+const closeGrace = time.Second
+
+var errStalled = errors.New("its reader has stalled")
+
+// An outputBuffer stands in front of an Output, which may block for ever. Its
+// goroutine writes, so that datagrams are still received and counted meanwhile.
+type outputBuffer struct {
+	pipeline  *Pipeline
+	output    Output
+	gate      *unreadGate
+	maxMemory int64
+
+	// waitsForReader says that units which find no room stay in the Shaper's queue.
+	waitsForReader bool
+	waitsEnded     <-chan struct{}
+	endWaits       context.CancelFunc
+	interrupt      context.CancelFunc // ends the goroutine, and any write
+	writing        sync.WaitGroup
+	closeOnce      sync.Once
+	filled         chan struct{} // waiting is no longer empty
+
+	admitted []Unit   // belongs to put
+	payloads [][]byte // belongs to the goroutine
+
+	mu         sync.Mutex
+	waiting    []Unit
+	busy       bool      // the goroutine holds units
+	writeStart time.Time // zero unless a write is under way
+	drains     drainWaiters
+}
+
+// waitsForReader is false with a link, which is behind the queue and cannot hold units back.
+func waitsForReader(c *Config) bool {
+	return c.Output != nil && c.Rules.Waits() && !c.Rules.Link.Delays()
+}
+
+func startOutputBuffer(p *Pipeline) (*outputBuffer, error) {
+	c := &p.config
+	gate, err := newUnreadGate(p)
+	if err != nil {
+		return nil, err
+	}
+	b := &outputBuffer{pipeline: p, output: c.Output, gate: gate, waitsForReader: waitsForReader(c), filled: make(chan struct{}, 1)}
+	b.maxMemory = link.MaxMemory
+	if c.Rules.Link.Delays() {
+		b.maxMemory = shaper.QueueMemory - link.MaxMemory
+	}
+	ctx, interrupt := context.WithCancel(context.Background())
+	if err := b.output.Open(ctx, c.OutputFailed); err != nil {
+		interrupt()
+		return nil, err
+	}
+	b.interrupt = interrupt
+	waits, endWaits := context.WithCancel(ctx)
+	b.waitsEnded, b.endWaits = waits.Done(), endWaits
+	b.writing.Go(func() { b.run(ctx) })
+	return b, nil
+}
+
+// put takes over units. One goroutine at a time may call it.
+func (b *outputBuffer) put(units []Unit) {
+	p := b.pipeline
+	b.gate.beginBatch()
+	stalled := b.isStalled()
+	for i := range units {
+		u := &units[i]
+		class := b.gate.classify(u)
+		switch {
+		case !stalled && b.hasRoom(u, class):
+		case b.waitsForReader:
+			if !b.awaitRoom(u, class) {
+				p.lose(*u, shaper.ReasonClosed)
+				continue
+			}
+			stalled = false
+		case stalled || !b.hasMemory(u) || b.gate.isReaderLate():
+			p.fail(*u, errStalled)
+			continue
+		}
+		b.gate.add(class)
+		p.memory.buffered.Add(p.memory.sizeOf(u))
+		b.admitted = append(b.admitted, u.keep())
+	}
+	b.handOver()
+}
+
+func (b *outputBuffer) hasRoom(u *Unit, class unreadClass) bool {
+	return b.hasMemory(u) && b.gate.hasRoom(class)
+}
+
+func (b *outputBuffer) hasMemory(u *Unit) bool {
+	m := &b.pipeline.memory
+	return m.buffered.Load()+m.sizeOf(u) <= b.maxMemory
+}
+
+// isStalled gives a write as long as a socket gets to make room.
+func (b *outputBuffer) isStalled() bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return !b.writeStart.IsZero() && time.Since(b.writeStart) > socket.SendTimeout
+}
+
+// awaitRoom reports false if the Pipeline is closed first.
+func (b *outputBuffer) awaitRoom(u *Unit, class unreadClass) bool {
+	b.handOver()
+	return b.gate.await(class, b.waitsEnded, func() bool { return !b.isStalled() && b.hasRoom(u, class) })
+}
+
+// handOver gives the admitted units to the goroutine.
+func (b *outputBuffer) handOver() {
+	if len(b.admitted) == 0 {
+		return
+	}
+	b.gate.endBatch()
+	b.mu.Lock()
+	b.waiting = append(b.waiting, b.admitted...)
+	b.mu.Unlock()
+	clear(b.admitted)
+	b.admitted = b.admitted[:0]
+	select {
+	case b.filled <- struct{}{}:
+	default:
+	}
+}
+
+func (b *outputBuffer) run(ctx context.Context) {
+	var units []Unit
+	for ctx.Err() == nil {
+		if units = b.takeWaiting(units); len(units) > 0 {
+			b.write(ctx, units)
+			clear(units)
+			continue
+		}
+		select {
+		case <-b.filled:
+		case <-ctx.Done():
+		}
+	}
+}
+
+// takeWaiting returns all units that wait, and leaves spare in their place.
+func (b *outputBuffer) takeWaiting(spare []Unit) []Unit {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	units := b.waiting
+	b.waiting = spare[:0]
+	if b.busy = len(units) > 0; !b.busy {
+		b.drains.announceEmpty()
+	}
+	return units
+}
+
+// write writes units, or drops them, and accounts for each.
+func (b *outputBuffer) write(ctx context.Context, units []Unit) {
+	p := b.pipeline
+	b.payloads = b.payloads[:0]
+	for i := range units {
+		b.payloads = append(b.payloads, units[i].Payload)
+	}
+	defer clear(b.payloads)
+	var err error
+	done := 0
+	for done < len(units) && err == nil && ctx.Err() == nil {
+		start := time.Now()
+		b.setWriteStart(start)
+		var n int
+		n, err = b.output.WriteSome(b.payloads[done:])
+		b.setWriteStart(time.Time{})
+		b.leave(units[done : done+n])
+		p.reportSent(units[done:done+n], start)
+		done += n
+	}
+	b.leave(units[done:])
+	for _, u := range units[done:] {
+		if ctx.Err() != nil {
+			p.lose(u, shaper.ReasonClosed)
+		} else {
+			p.fail(u, err)
+		}
+	}
+}
+
+func (b *outputBuffer) setWriteStart(start time.Time) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.writeStart = start
+}
+
+// leave gives back the memory of units that are about to be reported.
+func (b *outputBuffer) leave(units []Unit) {
+	var size int64
+	for i := range units {
+		size += b.pipeline.memory.sizeOf(&units[i])
+	}
+	b.pipeline.memory.buffered.Add(-size)
+}
+
+func (b *outputBuffer) drain(ctx context.Context) error {
+	return b.drains.wait(ctx, &b.mu, func() bool { return len(b.waiting) == 0 && !b.busy })
+}
+
+// close ends the goroutine and drops what is left. No put may be under way.
+func (b *outputBuffer) close() {
+	b.closeOnce.Do(func() {
+		ctx, cancel := context.WithTimeout(context.Background(), closeGrace)
+		defer cancel()
+		_ = b.drain(ctx) // what is left is dropped below
+		b.interrupt()
+		b.writing.Wait()
+		for units := b.takeWaiting(nil); len(units) > 0; units = b.takeWaiting(nil) {
+			b.leave(units)
+			for _, u := range units {
+				b.pipeline.lose(u, shaper.ReasonClosed)
+			}
+		}
+		_ = b.output.Close() // OutputFailed has had any error
+	})
+}
