@@ -32,6 +32,12 @@ func BenchmarkKeyedAllow(b *testing.B) {
 	for i := range keys {
 		keys[i] = "client-" + strconv.Itoa(i)
 	}
+	b.Run("new keys", func(b *testing.B) {
+		k := must(shaper.NewKeyed(limits("1000000/min,token")[0]))
+		for i := 0; b.Loop(); i++ {
+			k.Allow(strconv.Itoa(i))
+		}
+	})
 	for name, limit := range map[string]string{"allowing": "1000000/min,token", "refusing": "5/min,token"} {
 		b.Run(name, func(b *testing.B) {
 			k := must(shaper.NewKeyed(limits(limit)[0]))

@@ -58,9 +58,6 @@ type Config struct {
 // DefaultMaxKeys is the default of [Config.MaxKeys].
 const DefaultMaxKeys = 1_000_000
 
-// keepAtRest is how many keys a table remembers before those at rest make way.
-const keepAtRest = 4096
-
 // Policy says which unit is dropped from a queue.
 type Policy uint8
 

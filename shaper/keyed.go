@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"hash/maphash"
+	"sync/atomic"
 	"time"
 
 	"github.com/throttle/throttle/shaper/internal/algorithm"
@@ -19,10 +20,15 @@ import (
 // each key is kept. Past [Config.MaxKeys] busy keys, newcomers share one limit.
 type Keyed struct {
 	seed     maphash.Seed
-	clock    *clock
-	shards   []keyedShard // a power of two
 	textbook bool
 	shared   *sharedKeys // nil without a store
+	keys     *fairqueue.Table[struct{}]
+	direct   atomic.Bool // a key's own lock is enough to judge it: there is no store, and no Close yet
+
+	gate  gate             // guards the table and the rest
+	lines map[uint64]*line // for the keys that have been waited on
+	pair  algorithm.Pair   // spares a shared decision an allocation
+	spare *line            // saves a Wait that passes at once from making one
 }
 
 // A Decision is the answer of a [Keyed] for one key.
@@ -36,18 +42,10 @@ type Decision struct {
 	RetryAfter time.Duration
 }
 
-// Each shard has its own lock, so that goroutines seldom wait for each other.
-type keyedShard struct {
-	gate  gate
-	keys  *fairqueue.Table[struct{}]
-	lines map[uint64]*line // for the keys that have been waited on
-	pair  algorithm.Pair   // spares a shared decision an allocation
-	spare *line            // saves a Wait that passes at once from making one
-	_     [64]byte         // keeps the locks in separate cache lines
-}
-
-// keyedShards is the number of shards, unless there are too few keys to spread evenly.
-const keyedShards = 16
+// keyLinger is how long a key is kept at rest. Forgetting a key and adding it
+// again takes the lock on all keys, which a client that keeps coming back should
+// not need.
+const keyLinger = time.Second
 
 // NewKeyed returns a Keyed that gives each key limit. It takes the options of [NewLimiter].
 func NewKeyed(limit Limit, options ...Option) (*Keyed, error) {
@@ -63,28 +61,14 @@ func NewKeyedFrom(config Config) (*Keyed, error) {
 	if err := config.validateForLimiter(); err != nil {
 		return nil, err
 	}
-	k := &Keyed{seed: maphash.MakeSeed(), clock: newClock(), textbook: config.Textbook}
-	rules, classes, err := config.keyRules(config.defaults(false), k.seed)
-	if err != nil {
+	k := &Keyed{seed: maphash.MakeSeed(), textbook: config.Textbook, lines: map[uint64]*line{}}
+	k.gate.clock = newClock()
+	k.keys = fairqueue.NewTable[struct{}](cmp.Or(config.MaxKeys, DefaultMaxKeys), keyLinger)
+	k.keys.Forgotten = func(key *fairqueue.Key[struct{}]) { k.dropLine(key.Hash()) }
+	if err := setKeyLimits(k.keys, &config, config.defaults(false), k.seed, k.gate.Now()); err != nil {
 		return nil, err
 	}
-	most, shards := cmp.Or(config.MaxKeys, DefaultMaxKeys), 1
-	if most >= DefaultMaxKeys/4 && config.Sharing.Store == nil {
-		// Keys spread by chance. A sixteenth to spare is over five standard deviations.
-		most, shards = (most+most/16)/keyedShards, keyedShards
-	}
-	k.shards = make([]keyedShard, shards)
-	for i := range k.shards {
-		k.shards[i].init(k.clock, most, keepAtRest/shards)
-	}
-	for name, rules := range classes {
-		k.shardOf(name).keys.AddClass(name, rules)
-	}
-	now := k.clock.now()
-	for i := range k.shards {
-		k.shards[i].keys.Update(rules, now)
-		k.shards[i].keys.Reset(config.StartEmpty, now)
-	}
+	k.direct.Store(config.Sharing.Store == nil)
 	if config.Sharing.Store != nil {
 		if err := k.share(&config); err != nil {
 			return nil, err
@@ -93,51 +77,62 @@ func NewKeyedFrom(config Config) (*Keyed, error) {
 	return k, nil
 }
 
-func (s *keyedShard) init(c *clock, most, keepAtRest int) {
-	s.gate.clock = c
-	s.lines = map[uint64]*line{}
-	s.keys = fairqueue.NewTable[struct{}](most, keepAtRest)
-	s.keys.Forgotten = func(key *fairqueue.Key[struct{}]) { s.dropLine(key.Hash()) }
-}
-
-// shardOf goes by the high half of the hash, as a table goes by the low.
-func (k *Keyed) shardOf(hash uint64) *keyedShard {
-	return &k.shards[int(hash>>33)&(len(k.shards)-1)]
-}
-
 // Allow decides whether one unit of key may pass now, and charges it if so.
 func (k *Keyed) Allow(key string) Decision { return k.AllowN(key, 1) }
 
 // AllowN is Allow for n at once. It refuses while others Wait for this key.
 func (k *Keyed) AllowN(key string, n int) Decision {
-	now := k.clock.now()
 	hash := maphash.String(k.seed, key)
+	now := k.gate.Now()
+	if locked := k.lockKey(hash); locked != nil {
+		d := decide(locked.Set(), n, now)
+		locked.Unlock()
+		return d
+	}
+	k.gate.Lock()
+	defer k.gate.Unlock()
 	if k.shared != nil {
 		return k.decideShared(key, hash, n)
 	}
-	s := k.shardOf(hash)
-	s.gate.Lock()
-	d := s.decide(hash, n, now)
-	s.gate.Unlock()
-	return d
+	return k.decideLocal(hash, n, now)
 }
 
-func (s *keyedShard) decide(hash uint64, n int, now instant) (d Decision) {
-	c := limit.InAll(int64(n))
-	if s.gate.closed || n < 0 {
+// lockKey locks one key and no other, so that callers do not wait for each
+// other. It returns nil if the decision needs the gate.
+func (k *Keyed) lockKey(hash uint64) *fairqueue.Key[struct{}] {
+	if !k.direct.Load() {
+		return nil
+	}
+	return k.keys.Lock(hash)
+}
+
+// decideLocal is for a key that may be new, or waited on. The gate is locked.
+func (k *Keyed) decideLocal(hash uint64, n int, now instant) Decision {
+	if k.gate.closed {
 		return Decision{RetryAfter: Never}
 	}
-	set := s.find(hash, now).Set()
-	if len(s.lines) > 0 {
-		if l := s.lines[hash]; l != nil && l.waiters > 0 && !set.Oversize(c) {
-			return Decision{RetryAfter: max(1, l.next(keyLimits{s, hash}, c, now))}
+	if l := k.lines[hash]; l != nil && l.waiters > 0 && n >= 0 {
+		if limits, c := (keyLimits{k, hash}), limit.InAll(int64(n)); !limits.set().Oversize(c) {
+			return Decision{RetryAfter: max(1, l.next(limits, c, now))}
 		}
 	}
-	due := Never
+	key := k.find(hash, now)
+	key.Lock()
+	defer key.Unlock()
+	return decide(key.Set(), n, now)
+}
+
+// decide judges n by the limits of one key.
+func decide(set *algorithm.Set, n int, now instant) (d Decision) {
+	if n < 0 {
+		return Decision{RetryAfter: Never}
+	}
+	c, due := limit.InAll(int64(n)), Never
 	if !set.Oversize(c) {
 		due = algorithm.Admit(set, c, algorithm.Wait, now, now) // Wait, to learn when
 	}
-	d.OK, d.RetryAfter = due <= now, until(due, now)
+	d.OK = due <= now
+	d.RetryAfter = until(due, now)
 	if !d.OK && n == 1 {
 		return d // so none remains
 	}
@@ -145,11 +140,11 @@ func (s *keyedShard) decide(hash uint64, n int, now instant) (d Decision) {
 	return d
 }
 
-func (s *keyedShard) find(hash uint64, now instant) *fairqueue.Key[struct{}] {
-	if key := s.keys.Get(hash); key != nil {
+func (k *Keyed) find(hash uint64, now instant) *fairqueue.Key[struct{}] {
+	if key := k.keys.Get(hash); key != nil {
 		return key
 	}
-	return s.keys.Add(hash, hash, now)
+	return k.keys.Add(hash, hash, now)
 }
 
 // Wait is [Limiter.Wait] for one key. Other keys are not held up.
@@ -158,64 +153,85 @@ func (k *Keyed) Wait(ctx context.Context, key string, n int) error {
 		return errTextbookWaits
 	}
 	hash := maphash.String(k.seed, key)
-	s := k.shardOf(hash)
-	s.gate.Lock()
-	defer s.gate.Unlock()
-	l := s.lines[hash]
-	if l == nil {
-		l = s.addLine(hash)
+	if ctx.Err() == nil && k.passesDirectly(hash, n) {
+		return nil
 	}
-	err := l.waitFor(ctx, k.limitsOf(s, key, hash, l), n)
+	k.gate.Lock()
+	defer k.gate.Unlock()
+	l := k.lines[hash]
+	if l == nil {
+		l = k.addLine(hash)
+	}
+	err := l.waitFor(ctx, k.limitsOf(key, hash, l), n)
 	// A line that has slept stays with its key, to make good a late wake-up.
-	if l.due == l.left || s.keys.Get(hash) == nil {
-		s.dropLine(hash)
+	if entry := k.keys.Get(hash); entry == nil {
+		k.dropLine(hash)
+	} else if l.due == l.left && l.waiters == 0 {
+		k.dropLine(hash)
+		entry.Reserve(false)
 	}
 	return err
 }
 
-func (s *keyedShard) addLine(hash uint64) *line {
-	l := s.spare
-	if l == nil {
-		l = newLine(&s.gate)
+func (k *Keyed) passesDirectly(hash uint64, n int) bool {
+	locked := k.lockKey(hash)
+	if locked == nil {
+		return false
 	}
-	s.lines[hash], s.spare = l, nil
+	defer locked.Unlock()
+	return decide(locked.Set(), n, k.gate.Now()).OK
+}
+
+func (k *Keyed) addLine(hash uint64) *line {
+	l := k.spare
+	if l == nil {
+		l = newLine(&k.gate)
+	}
+	k.lines[hash], k.spare = l, nil
 	return l
 }
 
-func (s *keyedShard) dropLine(hash uint64) {
-	if l := s.lines[hash]; l != nil && l.waiters == 0 {
-		delete(s.lines, hash)
+func (k *Keyed) dropLine(hash uint64) {
+	if l := k.lines[hash]; l != nil && l.waiters == 0 {
+		delete(k.lines, hash)
 		l.due, l.left = 0, 0
-		s.spare = l
+		k.spare = l
+	}
+}
+
+func (k *Keyed) wakeLines() {
+	for _, l := range k.lines {
+		l.wake()
 	}
 }
 
 // Close refuses everything from now on, and ends each Wait with [ErrClosed].
 // A Keyed that is not shared and that nobody waits on need not be closed.
 func (k *Keyed) Close() error {
-	for i := range k.shards {
-		s := &k.shards[i]
-		s.gate.Lock()
-		s.gate.closed = true
-		for _, l := range s.lines {
-			l.wake()
-		}
-		if k.shared != nil {
-			k.shared.client.Close()
-		}
-		s.gate.Unlock()
+	k.gate.Lock()
+	defer k.gate.Unlock()
+	k.gate.closed = true
+	k.direct.Store(false)
+	k.wakeLines()
+	if k.shared != nil {
+		k.shared.client.Close()
 	}
 	return nil
 }
 
-// keyLimits looks a key up for each question, because it may be forgotten
-// while its waiter sleeps.
+// keyLimits is what the line of a key waits for. It looks the key up for each
+// question, because it may be forgotten while its waiter sleeps.
 type keyLimits struct {
-	shard *keyedShard
+	keyed *Keyed
 	hash  uint64
 }
 
-func (k keyLimits) set() *algorithm.Set { return k.shard.find(k.hash, k.shard.gate.Now()).Set() }
+// set reserves the key, so that every caller goes through the gate and finds the line.
+func (k keyLimits) set() *algorithm.Set {
+	key := k.keyed.find(k.hash, k.keyed.gate.Now())
+	key.Reserve(true)
+	return key.Set()
+}
 
 func (k keyLimits) Current() algorithm.Limits  { return k.set() }
 func (k keyLimits) Snapshot() algorithm.Limits { return k.set().Clone() }

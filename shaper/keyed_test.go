@@ -121,6 +121,37 @@ func TestKeyedWaitHoldsUpOnlyItsKey(t *testing.T) {
 	})
 }
 
+// The table grows and reuses keys while other goroutines look keys up without its lock.
+func TestKeyedIsExactWhileKeysComeAndGo(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const keys, waves = 3000, 6
+		k := must(shaper.NewKeyedFrom(shaper.Config{Limits: limits("3/min,token"), MaxKeys: keys}))
+		for wave := range waves {
+			var passed [keys]atomic.Int64
+			var callers sync.WaitGroup
+			for caller := range 4 {
+				callers.Go(func() {
+					ctx, cancel := context.WithTimeout(t.Context(), ms)
+					defer cancel()
+					for _, i := range seeded(caller).Perm(keys) {
+						key := strconv.Itoa(wave*keys/2 + i) // half are new in each wave
+						if caller == 0 && k.Wait(ctx, key, 1) == nil || caller > 0 && k.Allow(key).OK {
+							passed[i].Add(1)
+						}
+					}
+				})
+			}
+			callers.Wait()
+			for i := range passed {
+				if n := passed[i].Load(); n != 3 {
+					t.Fatalf("wave %d, key %d: %d passed, want 3", wave, i, n)
+				}
+			}
+			time.Sleep(time.Minute)
+		}
+	})
+}
+
 func TestKeyedIsExactUnderConcurrency(t *testing.T) {
 	k := keyed("5/day")
 	var passed atomic.Int64

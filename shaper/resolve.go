@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/throttle/throttle/shaper/internal/algorithm"
+	"github.com/throttle/throttle/shaper/internal/fairqueue"
 	"github.com/throttle/throttle/shaper/internal/limit"
 )
 
@@ -147,18 +148,17 @@ func (c *Config) allLimits(yield func(Limits) bool) {
 	}
 }
 
-// keyRules returns the rules of Limits, and those of LimitsFor by the hash of their name.
-func (c *Config) keyRules(d defaults, seed maphash.Seed) (*algorithm.Rules, map[uint64]*algorithm.Rules, error) {
+// setKeyLimits gives a new table the rules of Limits, and those of LimitsFor by the hash of their name.
+func setKeyLimits[T any](keys *fairqueue.Table[T], c *Config, d defaults, seed maphash.Seed, now instant) error {
 	rules := d.rules
 	if c.Sharing.Store != nil {
 		rules = d.rulesBesideStore
 	}
 	standard, err := rules(c.filled())
 	if err != nil {
-		return nil, nil, err
+		return err
 	}
 	settings := c.algorithmOnly()
-	classes := make(map[uint64]*algorithm.Rules, len(c.LimitsFor))
 	// Thousands of keys are on a handful of plans. Sharing their rules keeps those in the cache.
 	type plan struct {
 		limits Limits
@@ -173,13 +173,15 @@ func (c *Config) keyRules(d defaults, seed maphash.Seed) (*algorithm.Rules, map[
 		if !slices.Equal(p.limits, list) {
 			p.limits = list
 			if p.rules, err = rules(settings.Fill(list)); err != nil {
-				return nil, nil, fmt.Errorf("for %q: %w", name, err)
+				return fmt.Errorf("for %q: %w", name, err)
 			}
 			byFirstLimit[list[0]] = p
 		}
-		classes[maphash.String(seed, name)] = p.rules
+		keys.AddClass(maphash.String(seed, name), p.rules)
 	}
-	return standard, classes, nil
+	keys.Update(standard, now)
+	keys.Reset(c.StartEmpty, now)
+	return nil
 }
 
 // queueSize is how much may wait for a key that has these limits.

@@ -81,7 +81,7 @@ func newShaper[T any](config Config, hooks Hooks[T], driver DriverOptions[T]) (*
 	if s.keyed() {
 		most = cmp.Or(config.MaxKeys, DefaultMaxKeys)
 	}
-	s.keys = fairqueue.NewTable[T](most, keepAtRest)
+	s.keys = fairqueue.NewTable[T](most, 0)
 	s.queue = fairqueue.NewQueue(fairqueue.Config{
 		Mode:       driver.mode(),
 		MaxDelay:   config.MaxDelay,
@@ -102,15 +102,9 @@ func (s *Shaper[T]) openLimits() error {
 	onAll := s.config.filled()
 	if s.keyed() {
 		onAll = s.config.Total
-		standard, classes, err := s.config.keyRules(s.defaults(), s.seed)
-		if err != nil {
+		if err := setKeyLimits(s.keys, &s.config, s.defaults(), s.seed, s.now()); err != nil {
 			return err
 		}
-		for name, rules := range classes {
-			s.keys.AddClass(name, rules)
-		}
-		s.keys.Update(standard, s.now())
-		s.keys.Reset(s.config.StartEmpty, s.now())
 	}
 	if s.config.Sharing.Store != nil {
 		return s.share(onAll)

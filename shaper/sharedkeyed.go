@@ -6,21 +6,17 @@ import (
 	"github.com/throttle/throttle/shaper/internal/limit"
 )
 
-// This file joins a Keyed to a store. It then has one shard, so that the keys
-// of all its callers go to the store together.
+// This file joins a Keyed to a store. Every decision then takes the gate, so that
+// the keys of all its callers go to the store together.
 
 func (k *Keyed) share(config *Config) (err error) {
-	d, shard := config.defaults(false), &k.shards[0]
+	d := config.defaults(false)
 	if k.shared, err = newSharedKeys(config, d, k.seed); err != nil {
 		return err
 	}
-	shard.gate.Lock()
-	defer shard.gate.Unlock()
-	set, err := newSharedSet(&shard.gate, config, nil, d, k.shared, func() {
-		for _, l := range shard.lines {
-			l.wake()
-		}
-	})
+	k.gate.Lock()
+	defer k.gate.Unlock()
+	set, err := newSharedSet(&k.gate, config, nil, d, k.shared, k.wakeLines)
 	if err != nil {
 		return err
 	}
@@ -40,18 +36,18 @@ func (k leasedKeyLimits) Current() algorithm.Limits {
 
 func (k leasedKeyLimits) Snapshot() algorithm.Limits {
 	leased := reread(k.leased)
-	return estimate(k.set(), leased, k.shard.gate.Now())
+	return estimate(k.set(), leased, k.keyed.gate.Now())
 }
 
 func (k leasedKeyLimits) Estimate() algorithm.Limits {
-	return estimate(k.set(), k.leased, k.shard.gate.Now())
+	return estimate(k.set(), k.leased, k.keyed.gate.Now())
 }
 
 func (k leasedKeyLimits) Err() error { return k.leased.Err() }
 
 // limitsOf returns what the line l of a key waits for.
-func (k *Keyed) limitsOf(s *keyedShard, key string, hash uint64, l *line) waitable {
-	local := keyLimits{s, hash}
+func (k *Keyed) limitsOf(key string, hash uint64, l *line) waitable {
+	local := keyLimits{k, hash}
 	if k.shared == nil {
 		return local
 	}
@@ -63,28 +59,25 @@ func (k *Keyed) limitsOf(s *keyedShard, key string, hash uint64, l *line) waitab
 	return leasedKeyLimits{local, leased}
 }
 
-// decideShared is [keyedShard.decide] under a store.
+// decideShared is [Keyed.decideLocal] under a store.
 func (k *Keyed) decideShared(key string, hash uint64, n int) Decision {
-	s, c := &k.shards[0], limit.InAll(int64(n))
-	s.gate.Lock()
-	defer s.gate.Unlock()
-	now := s.gate.Now()
+	c, now := limit.InAll(int64(n)), k.gate.Now()
 	leased := k.shared.leased(key, hash)
 	if leased == nil || n < 0 {
-		return s.decide(hash, n, now)
+		return k.decideLocal(hash, n, now)
 	}
-	if l := s.lines[hash]; l != nil && l.waiters > 0 && !s.gate.closed {
-		return Decision{RetryAfter: max(1, l.next(leasedKeyLimits{keyLimits{s, hash}, leased}, c, now))}
+	if l := k.lines[hash]; l != nil && l.waiters > 0 && !k.gate.closed {
+		return Decision{RetryAfter: max(1, l.next(leasedKeyLimits{keyLimits{k, hash}, leased}, c, now))}
 	}
-	if leased.Lacks(c, now) && fitsNow(s.find(hash, now).Set(), c, now) {
+	if leased.Lacks(c, now) && fitsNow(k.find(hash, now).Set(), c, now) {
 		now = leased.Fetch(c, k.shared.client.RefreshIfStale(now))
 	}
-	if s.gate.closed {
+	if k.gate.closed {
 		return Decision{RetryAfter: Never}
 	}
-	local := s.find(hash, now).Set()
-	s.pair = algorithm.Pair{First: local, Second: leased}
-	due := algorithm.Admit(&s.pair, c, algorithm.NoWait, now, now)
+	local := k.find(hash, now).Set()
+	k.pair = algorithm.Pair{First: local, Second: leased}
+	due := algorithm.Admit(&k.pair, c, algorithm.NoWait, now, now)
 	room, wait := leased.Balance(c, due > now, now)
 	d := Decision{OK: due <= now, Remaining: limit.Least(limit.Min(room, local.Room(algorithm.NoWait, now, now)))}
 	switch {

@@ -1,6 +1,7 @@
 package fairqueue
 
 import (
+	"sync"
 	"time"
 
 	"github.com/throttle/throttle/shaper/internal/algorithm"
@@ -10,7 +11,9 @@ import (
 // A Key is one key's limits and queue.
 type Key[T any] struct {
 	// What every decision reads comes first, to share cache lines.
-	hash    uint64
+	hash uint64
+	// Mutex guards the hash, the set and extra against the callers of [Table.Lock].
+	sync.Mutex
 	set     algorithm.Set
 	extra   *extra        // nil for most keys
 	lag     time.Duration // how far its own clock is behind the table's
@@ -18,10 +21,12 @@ type Key[T any] struct {
 	class   *class[T]
 }
 
-// extra holds the limits that only some keys have.
+// extra holds what only some keys have.
 type extra struct {
 	shared algorithm.Limits // in place of the key's set
 	pace   *algorithm.Pace  // on top of it
+
+	reserved bool // see [Key.Reserve]
 }
 
 // A class is the keys that have the same limits.
@@ -57,6 +62,16 @@ func (k *Key[T]) Pace() *algorithm.Pace {
 		k.extra.pace = new(algorithm.Pace)
 	}
 	return k.extra.pace
+}
+
+// Reserve says whether [Table.Lock] is to keep away from k, so that the table's
+// owner can use it unlocked.
+func (k *Key[T]) Reserve(reserved bool) {
+	k.Lock()
+	defer k.Unlock()
+	if reserved || k.extra != nil {
+		k.extend().reserved = reserved
+	}
 }
 
 func (k *Key[T]) extend() *extra {

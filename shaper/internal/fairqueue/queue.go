@@ -88,7 +88,7 @@ func UnitOverhead[T any]() int64 {
 // KeyOverhead is the memory that a key takes while it has units queued: itself,
 // its backlog, and its places in the index and three heaps, which may be half empty.
 func KeyOverhead[T any]() int64 {
-	places := unsafe.Sizeof(slot{}) + 3*unsafe.Sizeof(heap.Entry[*Key[T]]{})
+	places := unsafe.Sizeof(slot(0)) + 3*unsafe.Sizeof(heap.Entry[*Key[T]]{})
 	return int64(unsafe.Sizeof(Key[T]{}) + unsafe.Sizeof(backlog[T]{}) + 2*places)
 }
 

@@ -1,6 +1,8 @@
 package fairqueue
 
 import (
+	"time"
+
 	"github.com/throttle/throttle/shaper/internal/algorithm"
 	"github.com/throttle/throttle/shaper/internal/arith"
 	"github.com/throttle/throttle/shaper/internal/heap"
@@ -9,14 +11,17 @@ import (
 
 // A Table finds the [Key] for a hash, in bounded memory. Two of a million keys
 // have the same hash, and so share a limit, about once in 40 million runs.
+//
+// Its owner makes one call at a time, except of [Table.Lock].
 type Table[T any] struct {
 	// Total is the limits on all keys together, or nil if there are none.
 	Total algorithm.Limits
 	// Forgotten, if set, is told of each key just before it makes way for another.
 	Forgotten func(*Key[T])
 
-	most, keepAtRest int
-	index            index[T]
+	most   int
+	linger time.Duration
+	index  index[T]
 	// rests ranks each key by the earliest that it may be at rest.
 	rests heap.Heap[*Key[T]]
 	turn  int // the number of the key that findRested last tried first
@@ -32,17 +37,24 @@ type Table[T any] struct {
 	shifted          algorithm.Shifted
 }
 
+// Forgetting a key at rest changes no decision, but costs time if it comes back.
+const (
+	keepAtRest    = 4096    // a smaller table forgets nothing
+	keepLingering = 1 << 18 // a larger one lets no key linger, so a flood of new keys takes under 40 MB
+)
+
 // NewTable returns a table for at most most keys, under no limit until Update.
-// Keys at rest make way once there are keepAtRest: forgetting a key changes no
-// decision, but costs time if it comes back. If most is 0, all units have one key.
-func NewTable[T any](most, keepAtRest int) *Table[T] {
+// If most is 0, all units have one key. A key makes way for a new one once it
+// has been at rest for linger.
+func NewTable[T any](most int, linger time.Duration) *Table[T] {
 	t := &Table[T]{
 		most:       most,
-		keepAtRest: min(most, keepAtRest),
+		linger:     linger,
 		classes:    map[uint64]*class[T]{},
 		inOverflow: map[uint64]int{},
 	}
 	t.standard.init(algorithm.NewRules(nil, false))
+	t.index.grow()
 	return t
 }
 
@@ -86,6 +98,22 @@ func (t *Table[T]) Get(hash uint64) *Key[T] {
 	return k
 }
 
+// Lock returns a key, locked. It returns nil if the key is reserved or not
+// remembered, and now and then for no reason; the owner then has to Get it.
+// Any number of goroutines may call Lock, during Get and Add too.
+func (t *Table[T]) Lock(hash uint64) *Key[T] {
+	k := t.index.guess(hash)
+	if k == nil {
+		return nil
+	}
+	k.Lock()
+	if k.hash != hash || k.extra != nil && k.extra.reserved {
+		k.Unlock()
+		return nil
+	}
+	return k
+}
+
 // Add returns a Key for a hash that Get did not find. If the table is full of
 // busy keys, that is the one which the class's newcomers share; its Hash is 0.
 func (t *Table[T]) Add(hash, className uint64, now Instant) *Key[T] {
@@ -97,60 +125,74 @@ func (t *Table[T]) Add(hash, className uint64, now Instant) *Key[T] {
 	}
 	k.class, k.extra, k.lag = c, nil, 0
 	k.set.CopyFrom(&c.fresh)
+	k.Unlock()
 	return k
 }
 
 // Fresh returns a copy of the limits that a new key of the class would get.
 func (t *Table[T]) Fresh(className uint64) *algorithm.Set { return t.classOf(className).fresh.Clone() }
 
+// allocate returns a locked Key that is filed under hash, or nil.
 func (t *Table[T]) allocate(hash uint64, now Instant) *Key[T] {
 	if len(t.inOverflow) > 0 && t.inOverflow[hash] > 0 {
 		return nil // or else the key would overtake itself
 	}
-	if t.index.len >= t.keepAtRest {
-		if k := t.findRested(now); k != nil {
-			if t.Forgotten != nil {
-				t.Forgotten(k)
-			}
-			t.index.rehash(k, hash)
-			return k
+	var k *Key[T]
+	switch n := t.index.len; {
+	case n >= min(t.most, keepLingering):
+		k = t.findRested(now)
+	case n >= keepAtRest:
+		k = t.findRested(now - t.linger)
+	}
+	if k != nil {
+		if t.Forgotten != nil {
+			t.Forgotten(k)
 		}
+		t.index.rehash(k, hash)
+	} else if t.index.len < t.most {
+		k = t.index.add(hash)
+		t.rests.Push(int64(now), k)
 	}
-	if t.index.len == t.most {
-		return nil
-	}
-	k := t.index.add(hash)
-	t.rests.Push(int64(now), k)
 	return k
 }
 
-// findRested returns a key that is as good as new, if there is one.
-func (t *Table[T]) findRested(now Instant) *Key[T] {
+// findRested returns a locked key that has been as good as new since by, if there is one.
+func (t *Table[T]) findRested(by Instant) *Key[T] {
 	// Where most keys rest, the next in turn will do, and the heap is spared.
 	t.turn++
 	if t.turn > t.index.len {
 		t.turn = 1
 	}
-	if k := t.index.key(uint32(t.turn)); k.backlog == nil && t.Own(k).RestsAt() <= now {
+	if k := t.index.key(t.turn); t.lockIfRested(k, by) <= by {
 		return k
 	}
-	for t.rests.Len() > 0 && Instant(t.rests.Top().Rank) <= now {
+	for t.rests.Len() > 0 && Instant(t.rests.Top().Rank) <= by {
 		k := t.rests.Top().Value
 		if k.Waiting() {
 			k.backlog.unranked = true // until its queue is empty
 			t.rests.Pop()
 			continue
 		}
-		rests := t.Own(k).RestsAt()
-		if k.backlog != nil { // empty, but still in the schedule
-			rests = max(rests, arith.Add(now, algorithm.CatchUp))
-		}
-		if rests <= now {
+		rests := t.lockIfRested(k, by)
+		if rests <= by {
 			return k
 		}
 		t.rests.Rerank(int64(rests))
 	}
 	return nil
+}
+
+// lockIfRested says when k will be at rest, and leaves it locked if that is no later than by.
+func (t *Table[T]) lockIfRested(k *Key[T], by Instant) Instant {
+	k.Lock()
+	rests := t.Own(k).RestsAt()
+	if k.backlog != nil { // even an empty one is still in the schedule
+		rests = max(rests, arith.Add(by, algorithm.CatchUp))
+	}
+	if rests > by {
+		k.Unlock()
+	}
+	return rests
 }
 
 // noteQueued is told when a unit joins (1) or leaves (-1) the queue of k.
