@@ -72,7 +72,7 @@ func (t *Table) dialOtherPort(s *session, upstream netip.AddrPort) (*socket.Conn
 // makeRoomAfter ends sessions if a dial failed for want of a descriptor or a
 // port, and reports whether to dial again.
 func (t *Table) makeRoomAfter(err error) bool {
-	hasSessions := len(t.byAge) > 0
+	hasSessions := len(t.byFlow) > 0
 	switch {
 	case isOutOfPorts(err):
 		t.halveCapacity()
@@ -88,8 +88,8 @@ func (t *Table) makeRoomAfter(err error) bool {
 // so do our own searches, which are quick again.
 func (t *Table) halveCapacity() {
 	p, now := &t.ports, t.now()
-	capacity := max(len(t.byAge)/2, 1)
-	for len(t.byAge) >= capacity {
+	capacity := max(len(t.byFlow)/2, 1)
+	for len(t.byFlow) >= capacity {
 		t.evict()
 	}
 	t.capacity.Store(int64(capacity))

@@ -4,7 +4,6 @@ package session
 
 import (
 	"cmp"
-	"container/heap"
 	"context"
 	"errors"
 	"fmt"
@@ -13,6 +12,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/throttle/throttle/shaper/timeline"
 	"github.com/throttle/throttle/udp/internal/socket"
 )
 
@@ -56,8 +56,7 @@ type session struct {
 	conn     *socket.Conn
 	receive  socket.Receiver
 	upstream netip.AddrPort
-	used     atomic.Int64  // when a datagram last passed either way, on the table's clock
-	sortedAt time.Duration // what used was when the session took its place in byAge
+	used     atomic.Int64 // when a datagram last passed either way, on the table's clock
 }
 
 // A Table opens and ends sessions. It is safe for concurrent use.
@@ -74,9 +73,9 @@ type Table struct {
 	mu        sync.Mutex
 	writer    socket.Writer
 	byFlow    map[flow]*session
-	byAge     byAge
-	spare     *session    // the last one ended, so that a stream of new clients makes no garbage
-	expiry    *time.Timer // runs only while there are sessions
+	byAge     timeline.Queue[*session] // each under a time at which it was used, perhaps not the latest
+	spare     *session                 // the last one ended, so that a stream of new clients makes no garbage
+	expiry    *time.Timer              // runs only while there are sessions
 	ports     portShortage
 	hasWarned bool // that the table is full
 }
@@ -190,7 +189,6 @@ func (t *Table) newSession(f flow) *session {
 		s.receive = t.receiver(s)
 	}
 	s.flow = f
-	s.sortedAt = t.now()
 	return s
 }
 
@@ -202,11 +200,12 @@ func (t *Table) receiver(s *session) socket.Receiver {
 }
 
 func (t *Table) admit(s *session) {
-	if int64(len(t.byAge)) >= t.capacity.Load() {
+	if int64(len(t.byFlow)) >= t.capacity.Load() {
 		t.evictAndWarn()
 	}
 	t.byFlow[s.flow] = s
-	heap.Push(&t.byAge, s)
+	s.used.Store(int64(t.now()))
+	t.byAge.Push(s.used.Load(), s)
 	t.opened.Add(1)
 	t.open.Add(1)
 	if t.expiry == nil && t.config.Idle > 0 {
@@ -217,19 +216,34 @@ func (t *Table) admit(s *session) {
 func (t *Table) evictAndWarn() {
 	if !t.hasWarned {
 		t.hasWarned = true
-		t.config.Notice(fmt.Errorf("%w at %d: each new client now ends the one that has been idle longest", ErrFull, len(t.byAge)))
+		t.config.Notice(fmt.Errorf("%w at %d: each new client now ends the one that has been idle longest", ErrFull, len(t.byFlow)))
 	}
 	t.evict()
 }
 
+// takeIdlest removes the session that was used longest ago from byAge, which must
+// not be empty. Sessions move to their right place there only now, so that using
+// one costs an atomic store and no lock.
+func (t *Table) takeIdlest() (*session, time.Duration) {
+	// Bounded, since replies may keep refreshing every session.
+	for tries := t.byAge.Len(); ; tries-- {
+		sortedAt, s := t.byAge.Pop()
+		used := s.used.Load()
+		if used <= sortedAt || tries == 0 {
+			return s, time.Duration(used)
+		}
+		t.byAge.Push(used, s)
+	}
+}
+
 func (t *Table) evict() {
-	t.end(t.byAge.idlest())
+	idlest, _ := t.takeIdlest()
+	t.end(idlest)
 	t.evicted.Add(1)
 }
 
-// end closes the session that idlest has just returned.
+// end closes the session that takeIdlest has just returned.
 func (t *Table) end(s *session) {
-	heap.Pop(&t.byAge)
 	delete(t.byFlow, s.flow)
 	s.conn.Close()
 	t.open.Add(-1)
@@ -239,15 +253,17 @@ func (t *Table) end(s *session) {
 func (t *Table) expire() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if len(t.byAge) == 0 {
+	if len(t.byFlow) == 0 {
 		t.expiry = nil
 		return
 	}
 	// One at a time, so that thousands ending together do not hold up sending.
-	s := t.byAge.idlest()
-	left := t.config.Idle - (t.now() - s.sortedAt)
+	s, used := t.takeIdlest()
+	left := t.config.Idle - (t.now() - used)
 	if left <= 0 {
 		t.end(s)
+	} else {
+		t.byAge.Push(int64(used), s)
 	}
 	t.expiry.Reset(left)
 }
@@ -264,10 +280,10 @@ func (t *Table) Close() {
 	if t.expiry != nil {
 		t.expiry.Stop()
 	}
-	for _, s := range t.byAge {
+	for _, s := range t.byFlow {
 		s.conn.Close()
 	}
 	t.byFlow = nil
-	t.byAge = nil
+	t.byAge = timeline.Queue[*session]{}
 	t.group.Close()
 }
