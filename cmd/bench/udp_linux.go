@@ -92,11 +92,7 @@ func (b *bench) raceRelays(r row, relays []udpRelay, measure func(udpRelay) (flo
 
 // efficiency returns the datagrams that a relay delivers per second of its CPU time.
 func (b *bench) efficiency(relay udpRelay, cores cores, load udpLoad) (float64, error) {
-	server, sink, err := b.startRelayToSink(relay, cores.relay)
-	if err != nil {
-		return 0, err
-	}
-	defer sink.close()
-	defer server.stop()
-	return server.perCPUSecond(func() (int, error) { return load.offer(server.port, sink) })
+	return b.measureRelay(relay, cores.relay, func(rig relayRig) (float64, error) {
+		return rig.perCPUSecond(func() (int, error) { return load.offer(rig.port, rig.sink) })
+	})
 }

@@ -21,7 +21,8 @@ func udpLink(b *bench, cores cores) error {
 			continue
 		}
 		relays := []udpRelay{throttleRelay("--latency", linkLatency.String())}
-		if err := b.raceRelays(r, relays, func(relay udpRelay) (float64, error) { return b.delayError(relay, cores, int(c.perSecond)) }); err != nil {
+		measure := func(rig relayRig) (float64, error) { return rig.delayError(int(c.perSecond)) }
+		if err := b.raceRelays(r, relays, func(relay udpRelay) (float64, error) { return b.measureRelay(relay, cores.relay, measure) }); err != nil {
 			return err
 		}
 	}
@@ -29,32 +30,20 @@ func udpLink(b *bench, cores cores) error {
 }
 
 // delayError sends for two seconds, each datagram carrying the time at which it was sent.
-func (b *bench) delayError(relay udpRelay, cores cores, perSecond int) (float64, error) {
-	server, sink, err := b.startRelayToSink(relay, cores.relay)
-	if err != nil {
-		return 0, err
-	}
-	defer sink.close()
-	defer server.stop()
-	client, err := dialLoopback(server.port)
-	if err != nil {
-		return 0, err
-	}
-	defer unix.Close(client)
-
+func (rig relayRig) delayError(perSecond int) (float64, error) {
 	total, gap := 2*perSecond, time.Second/time.Duration(perSecond)
 	errs := make([]float64, 0, total)
 	payload := make([]byte, 200)
-	err = sink.askForTimes()
+	err := rig.sink.askForTimes()
 	// This loop spins, on a core of its own, as sleeping would blur the times.
 	for sent, start := 0, time.Now(); err == nil && len(errs) < total && time.Since(start) < 3*time.Second; {
 		if sent < total && time.Since(start) >= time.Duration(sent)*gap {
 			binary.NativeEndian.PutUint64(payload, uint64(time.Now().UnixNano()))
-			_, err = unix.Write(client, payload)
+			_, err = unix.Write(rig.client, payload)
 			sent++
 		}
-		if arrived, ok := sink.readTimed(); ok {
-			delay := arrived - time.Duration(binary.NativeEndian.Uint64(sink.buffer[:]))
+		if arrived, ok := rig.sink.readTimed(); ok {
+			delay := arrived - time.Duration(binary.NativeEndian.Uint64(rig.sink.buffer[:]))
 			errs = append(errs, float64((delay-linkLatency).Abs())/float64(time.Microsecond))
 		}
 	}

@@ -90,18 +90,31 @@ type udpServer struct {
 	port int
 }
 
-// startRelayToSink starts a relay with a new sink at its far end.
-func (b *bench) startRelayToSink(r udpRelay, core int) (*udpServer, *udpSink, error) {
+// A relayRig is a running relay with a sink at its far end.
+type relayRig struct {
+	*udpServer
+	sink   *udpSink
+	client int // a socket that is connected to the relay
+}
+
+// measureRelay sets up a relayRig for as long as measure runs.
+func (b *bench) measureRelay(r udpRelay, core int, measure func(relayRig) (float64, error)) (float64, error) {
 	sink, err := newUDPSink()
 	if err != nil {
-		return nil, nil, err
+		return 0, err
 	}
+	defer sink.close()
 	server, err := b.startRelay(r, core, sink.port)
 	if err != nil {
-		sink.close()
-		return nil, nil, err
+		return 0, err
 	}
-	return server, sink, nil
+	defer server.stop()
+	client, err := dialLoopback(server.port)
+	if err != nil {
+		return 0, err
+	}
+	defer unix.Close(client)
+	return measure(relayRig{server, sink, client})
 }
 
 // startRelay starts a relay on its core, and returns once it listens.

@@ -26,7 +26,7 @@ func udpTiming(b *bench, cores cores) error {
 	}
 	if r := (row{work: "1000/s from a queue, 99th-percentile gap error", unit: udpMicroseconds, target: atMost(250)}); b.wants(r.work) {
 		relays := []udpRelay{throttleRelay("--rate", "1000/s", "--queue", "2000")}
-		if err := b.raceRelays(r, relays, func(relay udpRelay) (float64, error) { return b.gapError(relay, cores) }); err != nil {
+		if err := b.raceRelays(r, relays, func(relay udpRelay) (float64, error) { return b.measureRelay(relay, cores.relay, relayRig.gapError) }); err != nil {
 			return err
 		}
 	}
@@ -80,22 +80,11 @@ func (b *bench) runThrough(relay udpRelay, cores cores, program, asServer, asCli
 }
 
 // gapError fills the queue of a relay that lets out one datagram a millisecond.
-func (b *bench) gapError(relay udpRelay, cores cores) (float64, error) {
+func (rig relayRig) gapError() (float64, error) {
 	const datagrams = 2000
-	server, sink, err := b.startRelayToSink(relay, cores.relay)
-	if err != nil {
-		return 0, err
-	}
-	defer sink.close()
-	defer server.stop()
-	client, err := dialLoopback(server.port)
-	if err != nil {
-		return 0, err
-	}
-	defer unix.Close(client)
-	times, err := sink.arrivals(func() (err error) {
+	times, err := rig.sink.arrivals(func() (err error) {
 		for i := 0; i < datagrams && err == nil; i++ {
-			_, err = unix.Write(client, make([]byte, 200))
+			_, err = unix.Write(rig.client, make([]byte, 200))
 		}
 		return err
 	})
