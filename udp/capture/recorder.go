@@ -10,9 +10,6 @@ import (
 
 const (
 	flushDelay     = 250 * time.Millisecond // the longest a datagram waits to be written
-	flushSize      = 256 << 10              // a backlog worth writing at once
-	maxBacklog     = 16 << 20               // more than this is lost; as much again may be on its way to disk
-	recordOverhead = 128                    // what a datagram counts besides its payload
 	noticeInterval = time.Second
 )
 
@@ -21,38 +18,27 @@ var errTooSlow = errors.New("the file is not taking them fast enough")
 // A Recorder saves datagrams to a pcap file, with their addresses, valid
 // checksums and nanosecond times. It writes on a goroutine of its own, within a
 // second of each datagram, so a slow or full disk costs records and never time.
-// It is safe for concurrent use.
+// It holds at most 16 MiB, and is safe for concurrent use.
 type Recorder struct {
 	path   string
 	file   *recordFile
 	notify func(error)
 	begun  chan struct{} // the backlog is no longer empty
-	urgent chan struct{} // the backlog has reached flushSize
+	urgent chan struct{} // the backlog has a full chunk
 	stop   chan struct{}
 	done   sync.WaitGroup
 
+	closeOnce sync.Once
+	closeErr  error
+
 	mu      sync.Mutex
 	backlog backlog
-	room    sync.Cond // the writer has taken the backlog
+	room    sync.Cond // the writer has taken a chunk
 	closed  bool
 	lost    int
 	cause   error         // of the latest loss
 	losing  chan struct{} // lost has grown
 }
-
-// A backlog is datagrams that are yet to be written.
-type backlog struct {
-	records  []record
-	payloads []byte // end to end
-}
-
-type record struct {
-	at       time.Time
-	from, to netip.AddrPort
-	size     int
-}
-
-func (b *backlog) size() int { return len(b.payloads) + len(b.records)*recordOverhead }
 
 // NewRecorder records to the file at path. It creates one that only its owner
 // can read, or adds to an earlier recording; any other content is refused with
@@ -89,22 +75,22 @@ func newRecorder(path string, file *recordFile, notify func(error)) *Recorder {
 func (r *Recorder) Record(at time.Time, from, to netip.AddrPort, payload []byte) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	for r.backlog.size() >= maxBacklog && r.file.awaited.Load() {
+	for !r.backlog.hasRoom(payload) && r.file.awaited.Load() {
 		r.room.Wait()
 	}
-	before := r.backlog.size()
 	switch {
 	case r.closed:
 		return
-	case before >= maxBacklog:
+	case !r.backlog.hasRoom(payload):
 		r.lose(1, errTooSlow)
 		return
+	}
+	before := len(r.backlog.chunks)
+	r.backlog.add(record{at, from, to, payload})
+	switch {
 	case before == 0:
 		signal(r.begun)
-	}
-	r.backlog.records = append(r.backlog.records, record{at, from, to, len(payload)})
-	r.backlog.payloads = append(r.backlog.payloads, payload...)
-	if before < flushSize && r.backlog.size() >= flushSize {
+	case len(r.backlog.chunks) > before:
 		signal(r.urgent)
 	}
 }
@@ -114,36 +100,50 @@ func (r *Recorder) Record(at time.Time, from, to netip.AddrPort, payload []byte)
 func (r *Recorder) BlockWhenFull() { r.file.setAwaited() }
 
 // Close writes what remains and closes the file. Its error says how many
-// datagrams the capture lacks, if any.
+// datagrams the capture lacks, if any. Every call returns once that is done,
+// with the same result.
 func (r *Recorder) Close() error {
-	r.mu.Lock()
-	already := r.closed
-	r.closed = true
-	r.mu.Unlock()
-	if already {
-		return nil
-	}
-	r.BlockWhenFull()
-	close(r.stop)
-	r.done.Wait()
-	return errors.Join(r.losses(), r.file.Close())
+	r.closeOnce.Do(func() {
+		r.mu.Lock()
+		r.closed = true
+		r.mu.Unlock()
+		r.BlockWhenFull()
+		close(r.stop)
+		r.done.Wait()
+		r.closeErr = errors.Join(r.losses(), r.file.Close())
+	})
+	return r.closeErr
 }
 
 func (r *Recorder) writeBacklogs() {
-	var spare backlog
-	for stopped := false; ; stopped = r.awaitBacklog() {
+	r.write(new(chunk)) // a file is valid, with its header, before the first datagram
+	for stopped := false; !stopped; {
+		stopped = r.awaitBacklog()
+		for more := true; more; {
+			more = r.writeOldest()
+		}
+	}
+}
+
+// writeOldest writes one chunk, if there is one, and reports whether others were behind it.
+func (r *Recorder) writeOldest() (more bool) {
+	r.mu.Lock()
+	oldest := r.backlog.take()
+	more = len(r.backlog.chunks) > 0
+	r.mu.Unlock()
+	r.room.Broadcast()
+	if oldest != nil {
+		r.write(oldest)
+		oldest.release()
+	}
+	return more
+}
+
+func (r *Recorder) write(c *chunk) {
+	if err := r.file.write(c); err != nil {
 		r.mu.Lock()
-		r.backlog, spare = backlog{spare.records[:0], spare.payloads[:0]}, r.backlog
-		r.mu.Unlock()
-		r.room.Broadcast()
-		if written, err := r.file.write(spare); err != nil {
-			r.mu.Lock()
-			r.lose(len(spare.records)-written, err)
-			r.mu.Unlock()
-		}
-		if stopped {
-			return
-		}
+		defer r.mu.Unlock()
+		r.lose(c.records, err)
 	}
 }
 

@@ -217,6 +217,52 @@ func TestABlockingRecorderLosesNothingToASlowDisk(t *testing.T) {
 	})
 }
 
+func TestEveryCloseOfARecorderWaitsAndGivesTheSameResult(t *testing.T) {
+	d := &fakeDisk{room: 0, stall: make(chan struct{})}
+	recorder := newRecorder("out", newRecordFile(d, true), nil)
+	recorder.Record(epoch, client4, server4, nil)
+	results := make(chan error)
+	for range 2 {
+		go func() { results <- recorder.Close() }()
+	}
+	select {
+	case err := <-results:
+		t.Fatalf("Close returned %v during the write", err)
+	case <-time.After(50 * time.Millisecond):
+	}
+	close(d.stall)
+	for _, err := range []error{<-results, <-results, recorder.Close()} {
+		if !errors.Is(err, syscall.ENOSPC) {
+			t.Errorf("Close returned %v", err)
+		}
+	}
+}
+
+func TestARecorderThatFallsBehindHoldsOnlyItsBacklog(t *testing.T) {
+	liveHeap := func() int64 {
+		var stats runtime.MemStats
+		runtime.GC()
+		runtime.ReadMemStats(&stats)
+		return int64(stats.HeapAlloc)
+	}
+	for _, size := range []int{0, 1200, 60_000} {
+		before := liveHeap()
+		d := &fakeDisk{stall: make(chan struct{})}
+		recorder := newRecorder("out", newRecordFile(d, false), nil)
+		payload := make([]byte, size)
+		for range 2 * maxChunks * chunkSize / (recordHeaderSize + size) {
+			recorder.Record(epoch, client4, server4, payload)
+		}
+		if held := liveHeap() - before; held > 17<<20 {
+			t.Errorf("with payloads of %d bytes it holds %d", size, held)
+		}
+		close(d.stall)
+		if err := recorder.Close(); err == nil {
+			t.Error("Close reports no loss")
+		}
+	}
+}
+
 func recordTo(t *testing.T, path, payloads string) {
 	t.Helper()
 	recorder, err := NewRecorder(path, nil)

@@ -30,7 +30,7 @@ type recordFile struct {
 	broken    error // a failed write that could not be undone
 	packets   *encoder
 	pcap      pcapEncoder
-	chunk     []byte
+	encoded   []byte
 
 	awaited atomic.Bool // somebody waits for the writes, so each has a deadline
 }
@@ -39,39 +39,29 @@ func newRecordFile(d disk, hasHeader bool) *recordFile {
 	return &recordFile{disk: d, hasHeader: hasHeader, packets: newEncoder(), pcap: pcapEncoder{link: recordedInterface.Link}}
 }
 
-// write appends b, and returns how many of its records reached the file.
-func (f *recordFile) write(b backlog) (written int, err error) {
+// write appends all of c, or none.
+func (f *recordFile) write(c *chunk) error {
 	if f.broken != nil {
-		return 0, f.broken
+		return f.broken
 	}
-	f.chunk = f.chunk[:0]
+	f.encoded = f.encoded[:0]
 	if !f.hasHeader {
-		f.chunk = f.pcap.appendHeader(f.chunk, recordedInterface)
+		f.encoded = f.pcap.appendHeader(f.encoded, recordedInterface)
 	}
-	for i, r := range b.records {
-		if err := f.add(r, b.payloads[:r.size]); err != nil {
-			return written, err
-		}
-		b.payloads = b.payloads[r.size:]
-		if len(f.chunk) >= flushSize {
-			if err := f.flush(); err != nil {
-				return written, err
-			}
-			written = i + 1
+	for r := range c.all() {
+		if err := f.add(r); err != nil {
+			return err
 		}
 	}
-	if err := f.flush(); err != nil {
-		return written, err
-	}
-	return len(b.records), nil
+	return f.flush()
 }
 
-func (f *recordFile) add(r record, payload []byte) error {
-	packet, err := f.packets.encode(r.from, r.to, payload)
+func (f *recordFile) add(r record) error {
+	packet, err := f.packets.encode(r.from, r.to, r.payload)
 	if err != nil {
 		return err
 	}
-	f.chunk, err = f.pcap.appendFrame(f.chunk, &Frame{Data: packet, Length: len(packet), Interface: recordedInterface}, r.at)
+	f.encoded, err = f.pcap.appendFrame(f.encoded, &Frame{Data: packet, Length: len(packet), Interface: recordedInterface}, r.at)
 	return err
 }
 
@@ -87,14 +77,14 @@ func (f *recordFile) renewDeadline() {
 }
 
 func (f *recordFile) flush() error {
-	if len(f.chunk) == 0 {
+	if len(f.encoded) == 0 {
 		return nil
 	}
 	if f.awaited.Load() {
 		f.renewDeadline()
 	}
-	n, err := f.Write(f.chunk)
-	f.chunk = f.chunk[:0]
+	n, err := f.Write(f.encoded)
+	f.encoded = f.encoded[:0]
 	switch {
 	case err == nil:
 		f.hasHeader = true
