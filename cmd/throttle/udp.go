@@ -17,11 +17,12 @@ import (
 
 var udpCommand = cli.Command{
 	Name:    "udp",
-	Usage:   "--listen ADDR --to ADDR --rate LIMIT [flags]",
+	Usage:   "--listen ADDR --to ADDR [--rate LIMIT] [flags]",
 	Summary: "relay UDP datagrams at a rate",
 	About: `Relay datagrams from clients to a server, and the replies back, each client
 through a socket of its own. What is over the limit is dropped, or waits first
-if there is a --queue or a --max-delay. Runs until SIGINT or SIGTERM.`,
+if there is a --queue or a --max-delay. Runs until SIGINT or SIGTERM.
+--rate is optional with another limit, a bad link, --capture or --to -.`,
 	Examples: `  throttle udp --listen :514 --to logs.example:514 --rate 200/s --key ip --total 5000/s
   throttle udp --listen :514 --to - --rate 100/s --key ip --rate-for 10.0.9.0/24=unlimited
   throttle udp --listen 5002 --to 5001 --rate 20Mbit/s --queue 100
