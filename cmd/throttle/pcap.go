@@ -168,7 +168,10 @@ func explainCaptureError(name string, err error) error {
 	if errors.As(err, new(*capture.ReadError)) {
 		err = fmt.Errorf("%s: %w", name, err)
 	}
-	if errors.As(err, new(*timeline.MixedClocksError)) {
+	switch {
+	case errors.Is(err, capture.ErrUnsorted):
+		return cli.Failed(err).Hint("sort the frames with reordercap")
+	case errors.As(err, new(*timeline.MixedClocksError)):
 		return cli.Failed(err).Hint("shift the captures to one clock with editcap -t, or sort the frames with reordercap")
 	}
 	return err
@@ -197,6 +200,10 @@ func noteSummary(s capture.Summary, fate string) {
 	}
 	if s.Incomplete > 0 {
 		report.Notice("%s with a fragment missing: %s", report.Plural(int64(s.Incomplete), "datagram"), fate)
+	}
+	if s.Strays > 0 {
+		report.Notice("%s with a time far from those around it: judged at the time before; if the times are right, sort the frames with reordercap",
+			report.Plural(int64(s.Strays), "frame"))
 	}
 	if s.JumpsBack > 0 {
 		report.Notice("time jumps back in %s: the limit carries on", report.Plural(int64(s.JumpsBack), "place"))

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"time"
 
@@ -26,6 +27,10 @@ const (
 	idleAfter = 200 * time.Millisecond
 )
 
+// ErrUnsorted means that a datagram comes too long after its time to be sorted
+// into place. Judging it there would give other drops than the times call for.
+var ErrUnsorted = errors.New("a datagram is too far out of order to sort")
+
 // A Summary says what a capture held, besides what a limit made of it.
 type Summary struct {
 	Frames     int
@@ -36,6 +41,7 @@ type Summary struct {
 	Incomplete int // sets of fragments with one missing
 	Unopened   int // frames that may hide UDP: unknown, encrypted, tunnelled or damaged
 	JumpsBack  int // lasting jumps back in time, as where captures were joined
+	Strays     int // frames with a time far from those around them, judged at the time before
 }
 
 // walkOptions say what a visitor needs. A datagram that it does not want is
@@ -89,6 +95,8 @@ type walker struct {
 	shift         time.Duration
 	lastShift     time.Duration // that the last frame showed
 
+	lateBy time.Duration // of the frame being added, if it could not be sorted
+
 	added, retired uint64 // frames
 	offset         int64  // in the file, of about the end of the last frame added
 }
@@ -100,6 +108,10 @@ func walk(ctx context.Context, r *Reader, v visitor, options walkOptions) (Summa
 		w.conversations = newConversations()
 	}
 	w.sorter = timeline.NewSorter(timeSlack, w.arrive, w.jumpBack)
+	if !options.anyTimes {
+		w.sorter.OnStray = func(_, _ time.Time) { w.summary.Strays++ }
+		w.sorter.OnUnsorted = func(late, judged time.Time) { w.lateBy = judged.Sub(late) }
+	}
 	err := w.addAll(ctx)
 	close(w.input.stop)
 	w.holdAtMost(0)
@@ -152,8 +164,13 @@ func (w *walker) add(e *entry) error {
 	if e.content == contentFragment {
 		w.fragments.add(e)
 	}
+	w.lateBy = 0
 	if err := w.sorter.Add(e.frame.Time, e); err != nil && !w.options.anyTimes {
 		return &ReadError{e.offset, err}
+	}
+	if w.lateBy > 0 && e.content == contentDatagram && w.wantsPort(e) {
+		return &ReadError{e.offset, fmt.Errorf("%w within %d frames or %d MiB: frame %d is %v behind those already judged",
+			ErrUnsorted, maxHeldFrames, maxHeldBytes>>20, w.added, w.lateBy)}
 	}
 	w.holdAtMost(maxHeldFrames - 1)
 	return nil
@@ -183,10 +200,14 @@ func (w *walker) arrive(at time.Time, e *entry) {
 	w.visitor.arrive(at, e)
 }
 
+func (w *walker) wantsPort(e *entry) bool {
+	return w.options.port == 0 || e.datagram.To.Port() == w.options.port
+}
+
 // selectDatagram counts a datagram, and hides it if it is not selected.
 func (w *walker) selectDatagram(e *entry) {
 	d := &e.datagram
-	if w.options.port != 0 && d.To.Port() != w.options.port {
+	if !w.wantsPort(e) {
 		w.summary.OtherPorts++
 		e.content = contentOther
 		return
