@@ -49,11 +49,10 @@ func (f *runFramer) rawPieceSize() (size int64, ok bool) {
 	if !f.config.followsLimits {
 		return size, f.config.Unit == Bytes
 	}
-	limits := shaper.Limits(f.shaper.Stats().Limits)
-	if limits.Counts(shaper.Units) || f.config.Unit == Lines && !limits.Counts(shaper.Bytes) {
+	if f.shaper.Counts(shaper.Units) || f.config.Unit == Lines && !f.shaper.Counts(shaper.Bytes) {
 		return 0, false
 	}
-	for _, l := range limits {
+	for _, l := range f.shaper.Stats().Limits {
 		if !l.IsUnlimited() && !f.stopped.Load() {
 			size = min(size, unread.DueWithin(l, rawPieceTime))
 		}

@@ -62,7 +62,7 @@ func (f *runFramer) holding() bool { return f.in.Start < f.in.End && f.mayStream
 
 // mayStream reports whether a line can be judged before its length is known.
 func (f *runFramer) mayStream() bool {
-	return !f.queues && !shaper.Limits(f.Stats().Limits).Counts(shaper.Bytes)
+	return !f.queues && !f.shaper.Counts(shaper.Bytes)
 }
 
 func (f *runFramer) frame(why event) error {

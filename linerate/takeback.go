@@ -45,6 +45,10 @@ func (c *outputCopy) add(out *stream.Output, data []byte, parts ...part) {
 		c.forgetBefore(out.Taken())
 		c.nextTrim = 2*len(c.buf) + stream.ReadSize
 	}
+	if need := len(c.buf) + len(data); need > cap(c.buf) {
+		// Large steps, as each outgrown buffer stays in memory, and untouched pages cost nothing.
+		c.buf = slices.Grow(c.buf, min(8*need, need+2<<20))
+	}
 	c.buf = append(c.buf, data...)
 	c.parts = append(c.parts, parts...)
 }

@@ -160,6 +160,13 @@ func (d *Driver[T]) Redate(cost Cost, since time.Time) {
 	d.limits.Redate(cost, d.gate.clock.instantOf(since), d.now())
 }
 
+// Counts reports whether a limit on all units together counts this measure. Unlike Stats, it makes no garbage.
+func (d *Driver[T]) Counts(measure Measure) bool {
+	d.gate.Lock()
+	defer d.gate.Unlock()
+	return d.limits.Rules().Limits.Counts(measure)
+}
+
 // UpdateTotal is Update for [Config.Total]. No limits remove the total.
 func (d *Driver[T]) UpdateTotal(total ...Limit) error {
 	if !d.keyed() {

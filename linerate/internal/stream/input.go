@@ -146,7 +146,7 @@ func bufferSize(need int64) int64 {
 func (in *Input) makeSpace() []byte {
 	size := int64(slowReadSize)
 	switch {
-	case in.Opaque && in.Splicing():
+	case in.Splicing() && (in.Opaque || in.file.isRegular()): // fewer, larger splices wake the reader less often
 		size = widePipe
 	case in.speed.width > 0:
 		size = ReadSize

@@ -14,7 +14,8 @@ const (
 )
 
 // A readAhead reads and indexes the next piece of a regular file on another
-// core, while the caller judges this one. That saves a quarter of the time.
+// core, while the caller judges this one. That saves a tenth to a fifth of the
+// time, and costs none on a busy machine.
 type readAhead struct {
 	file    *os.File
 	buf     []byte
