@@ -5,6 +5,7 @@ package cli
 import (
 	"cmp"
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 )
@@ -87,6 +88,10 @@ func (p *Program) Run(args []string) error {
 	c := p.Pipe
 	if len(args) > 0 && p.Find(args[0]) != nil {
 		c, args = p.Find(args[0]), args[1:]
+	} else if len(args) > 0 {
+		if err := p.refuseMisspelt(args[0]); err != nil {
+			return err
+		}
 	}
 	o, operands, err := p.Parse(c, args)
 	switch {
@@ -100,6 +105,31 @@ func (p *Program) Run(args []string) error {
 		err = o.Run(operands)
 	}
 	return err
+}
+
+// refuseMisspelt refuses a first word that is nearly a command, and is no file.
+func (p *Program) refuseMisspelt(word string) error {
+	if _, err := os.Lstat(word); err == nil || strings.HasPrefix(word, "-") {
+		return nil
+	}
+	for _, c := range p.Commands {
+		if oneSlipApart(strings.ToLower(word), c.Name) {
+			return Usagef("no command or file is named %q", word).Hint("did you mean %s?", c.Title())
+		}
+	}
+	return nil
+}
+
+// oneSlipApart allows one letter to be missing, extra or wrong, or two to be swapped.
+func oneSlipApart(a, b string) bool {
+	for a != "" && b != "" && a[0] == b[0] {
+		a, b = a[1:], b[1:]
+	}
+	for a != "" && b != "" && a[len(a)-1] == b[len(b)-1] {
+		a, b = a[:len(a)-1], b[:len(b)-1]
+	}
+	swapped := len(a) == 2 && len(b) == 2 && a[0] == b[1] && a[1] == b[0]
+	return swapped || len(a) <= 1 && len(b) <= 1
 }
 
 // commandsWith returns the commands that have the named flag, by its long or short name.
