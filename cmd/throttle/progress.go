@@ -76,6 +76,7 @@ func (o *progressFlags) show(j *job) (stop func()) {
 	}
 	if j.noun != "byte" {
 		config.Unit = j.noun + "s"
+		config.NoBytes = !report.ShowsBytes(j.noun, report.AccountOf(j.shaper.Stats()))
 	}
 	if canDrawMeter() {
 		config.Width = func() int { return terminalWidth(os.Stderr) }

@@ -66,9 +66,13 @@ func describe(config Config, h *history, last bool) line {
 	} else {
 		count = func(r Reading) int64 { return r.Units }
 		add(rateKind, unitsPer(rate(from, to, count), config.Unit))
-		add(byteRateKind, byteRate)
+		if !config.NoBytes {
+			add(byteRateKind, byteRate)
+		}
 		add(totalKind, humanize.Comma(now.Units)+" "+config.Unit)
-		add(byteTotalKind, byteTotal)
+		if !config.NoBytes {
+			add(byteTotalKind, byteTotal)
+		}
 	}
 	add(elapsedKind, clock(now.at.Sub(h.first.at)))
 	if !last {

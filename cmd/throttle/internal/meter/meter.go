@@ -19,12 +19,13 @@ type Reading struct {
 
 // Config says what to show, and where.
 type Config struct {
-	Out   io.Writer
-	Width func() int // of the terminal, asked at every redraw; nil for plain lines
-	Color bool
-	Unit  string // "lines" or "datagrams"; empty for raw bytes
-	Size  int64  // 0 if unknown
-	Read  func() Reading
+	Out     io.Writer
+	Width   func() int // of the terminal, asked at every redraw; nil for plain lines
+	Color   bool
+	Unit    string // "lines" or "datagrams"; empty for raw bytes
+	NoBytes bool   // the units have no size worth showing
+	Size    int64  // 0 if unknown
+	Read    func() Reading
 }
 
 const (

@@ -93,9 +93,18 @@ func (t Totals) Format(format string) string {
 	return text
 }
 
+// ShowsBytes reports whether text should give bytes beside the units that noun
+// names. Those of a command are its line's, which matter only to a byte limit.
+func ShowsBytes(noun string, a Account) bool {
+	if noun == "command" {
+		return shaper.Limits(slices.Concat(a.Limits, a.Total)).Counts(shaper.Bytes)
+	}
+	return noun != "byte"
+}
+
 func (a *Account) describe(noun string) string {
 	withBytes := func(units string, bytes int64) string {
-		if noun == "byte" || bytes == 0 {
+		if !ShowsBytes(noun, *a) || bytes == 0 {
 			return units
 		}
 		return fmt.Sprintf("%s (%s)", units, humanize.Bytes(uint64(bytes)))
