@@ -43,6 +43,9 @@ type DriverOptions[T any] struct {
 	// Window, if not 0, holds units back while this many have been given to
 	// Forward and are not yet Sent or Lost. Units must be able to wait.
 	Window int
+	// IsRetry picks out units that are being tried again. Each is queued near the
+	// front of its key's queue. It needs [Config.Block], and must not call the Driver.
+	IsRetry func(T) bool
 	// Held reports memory that the front end holds, which then counts against the
 	// bound on all queues. It must not call the Driver.
 	Held func() int64
@@ -52,6 +55,8 @@ func (o *DriverOptions[T]) validate(c *Config, h *Hooks[T]) error {
 	switch {
 	case o.Split != nil && (h.Key != nil || h.Pass != nil):
 		return errors.New("runs cannot be split by key or exempted: hand over single units")
+	case o.IsRetry != nil && (!c.Block || c.MaxDelay > 0):
+		return errors.New("retries need a queue that drops nothing")
 	case o.Window < 0 || o.Window > 0 && !c.Waits():
 		return errors.New("a window must be above zero, and needs units that can wait")
 	}
@@ -189,23 +194,31 @@ func (d *Driver[T]) UpdateTotal(total ...Limit) error {
 
 // SlowDown halves the pace of the key of unit, because the work that began at
 // started was refused as too fast. Work that began before the last halving
-// causes no second one.
-func (d *Driver[T]) SlowDown(unit T, started time.Time) {
+// causes no second one. It returns by how many units a second the pace fell.
+func (d *Driver[T]) SlowDown(unit T, started time.Time) (fall float64) {
 	d.adapt(unit, func(key *fairqueue.Key[T], now instant) {
 		limits := key.Set().Limits
 		if !limits.Counts(Units) {
 			limits = d.limits.Rules().Limits
 		}
-		key.Pace().SlowDown(limits, d.gate.clock.instantOf(started), now)
+		fall = key.Pace().SlowDown(limits, d.gate.clock.instantOf(started), now)
 	})
+	return fall
 }
 
 // SpeedUp follows a success, and lets the pace of the key of unit climb back
 // toward its limit.
-func (d *Driver[T]) SpeedUp(unit T) {
+func (d *Driver[T]) SpeedUp(unit T) { d.raisePace(unit, (*algorithm.Pace).SpeedUp) }
+
+// UndoSlowDown gives back what SlowDown took, for a unit that is refused at any speed.
+func (d *Driver[T]) UndoSlowDown(unit T, fall float64) {
+	d.raisePace(unit, func(p *algorithm.Pace) { p.Raise(fall) })
+}
+
+func (d *Driver[T]) raisePace(unit T, raise func(*algorithm.Pace)) {
 	d.adapt(unit, func(key *fairqueue.Key[T], now instant) {
 		if key.Paced() {
-			key.Pace().SpeedUp()
+			raise(key.Pace())
 			d.queue.WakeKey(key, now)
 			d.line.sleeper.Wake()
 		}

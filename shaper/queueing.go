@@ -96,6 +96,10 @@ func (s *Shaper[T]) offer(it *item[T], now instant) {
 		return
 	}
 	it.Unit = s.hooks.Keep(it.Unit)
+	if isRetry := s.driver.IsRetry; isRetry != nil && isRetry(it.Unit) {
+		s.queue.PushRetry(key, it, isRetry, now)
+		return
+	}
 	s.queue.Push(key, it, now)
 }
 

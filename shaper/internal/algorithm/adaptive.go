@@ -42,9 +42,10 @@ type Pace struct {
 
 // SlowDown halves the pace, for a unit that left at started and was refused. A
 // unit that left before the last cut says nothing about the new pace.
-func (p *Pace) SlowDown(limits limit.List, started, now Instant) {
+// It returns by how much the rate fell.
+func (p *Pace) SlowDown(limits limit.List, started, now Instant) (fall float64) {
 	if started < p.cut {
-		return
+		return 0
 	}
 	p.ceiling = unlimitedRate
 	if i := limits.Shortest(limit.Units); i >= 0 {
@@ -56,9 +57,21 @@ func (p *Pace) SlowDown(limits limit.List, started, now Instant) {
 	if p.successes > 0 || p.cycleStart == 0 {
 		p.cycleStart, p.successes = now, 0
 	}
-	halved := min(cmp.Or(p.rate, p.ceiling), p.ceiling) / 2
-	p.rate = max(halved, min(minRate, p.ceiling/2))
+	before := min(cmp.Or(p.rate, p.ceiling), p.ceiling)
+	p.rate = max(before/2, min(minRate, p.ceiling/2))
 	p.cut, p.last = now, now
+	return max(before-p.rate, 0)
+}
+
+// Raise adds to the rate, up to where it restricts nothing. It undoes a SlowDown
+// whose refusal turns out to have had another cause than speed.
+func (p *Pace) Raise(by float64) {
+	if p.rate == 0 {
+		return
+	}
+	if p.rate += by; p.rate >= p.ceiling {
+		p.rate = 0
+	}
 }
 
 // SpeedUp raises the pace after a success.
@@ -72,10 +85,7 @@ func (p *Pace) SpeedUp() {
 	if p.successes == 1 {
 		p.rate = max(p.rate, p.achieved/2)
 	}
-	p.rate += min(maxIncrease, max(cmp.Or(p.achieved, p.ceiling), p.rate)*increaseShare)
-	if p.rate >= p.ceiling {
-		p.rate = 0
-	}
+	p.Raise(min(maxIncrease, max(cmp.Or(p.achieved, p.ceiling), p.rate)*increaseShare))
 }
 
 func (p *Pace) next() Instant {

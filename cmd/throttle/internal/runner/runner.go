@@ -65,11 +65,11 @@ type Counts struct {
 
 // A task is a line, from when it is read until it is done or has failed.
 type task struct {
-	text      []byte
-	number    int64
-	cost      shaper.Cost
-	retries   int
-	refusedAt time.Time // the last time
+	text    []byte
+	number  int64
+	cost    shaper.Cost
+	retries int
+	refusal *refusal // nil until it has been refused
 }
 
 // A Runner runs one input. It is a [shaper.Control].
@@ -91,6 +91,7 @@ type Runner struct {
 	received, started shaper.Cost // each line once, however often it is tried
 	toRetry           []*task
 	lastGoodStart     time.Time // the latest start of a command that succeeded
+	refusedKeys       map[string]*refusedKey
 	running           map[*os.Process]struct{}
 	bottleneck        bottleneck
 	err               error // the first that stopped the run
@@ -99,10 +100,11 @@ type Runner struct {
 // New checks config, and opens its store if it has one.
 func New(config Config) (*Runner, error) {
 	r := &Runner{
-		config:  config,
-		changed: make(chan struct{}, 1),
-		running: map[*os.Process]struct{}{},
-		outputs: newOutputs(config.Stdout, config.Stderr, config.Jobs),
+		config:      config,
+		changed:     make(chan struct{}, 1),
+		running:     map[*os.Process]struct{}{},
+		refusedKeys: map[string]*refusedKey{},
+		outputs:     newOutputs(config.Stdout, config.Stderr, config.Jobs),
 	}
 	hooks := shaper.Hooks[*task]{
 		Forward: r.start,
@@ -115,7 +117,8 @@ func New(config Config) (*Runner, error) {
 	}
 	config.Shaping.Block = true
 	var err error
-	r.driver, err = shaper.NewDriver(config.Shaping, hooks, shaper.DriverOptions[*task]{Window: config.Jobs})
+	options := shaper.DriverOptions[*task]{Window: config.Jobs, IsRetry: func(t *task) bool { return t.retries > 0 }}
+	r.driver, err = shaper.NewDriver(config.Shaping, hooks, options)
 	if err != nil {
 		return nil, err
 	}
@@ -229,12 +232,12 @@ func (r *Runner) finish(t *task, p process, startedAt time.Time) {
 		r.fail(err)
 	case state.Success():
 		r.speedUp(t, startedAt)
-		r.conclude(&r.counts.Done)
+		r.conclude(t, &r.counts.Done)
 	case tooFast && t.retries < r.config.Retries:
 		r.retry(t, state.ExitCode())
 	default:
 		r.config.OnFailure(t.number, describeFailure(state, t.retries))
-		r.conclude(&r.counts.Failed)
+		r.conclude(t, &r.counts.Failed)
 	}
 	r.update(func() {
 		delete(r.running, p.Process)
@@ -248,11 +251,12 @@ func (r *Runner) finish(t *task, p process, startedAt time.Time) {
 }
 
 // conclude moves a line from those that are left to the given count.
-func (r *Runner) conclude(count *int64) {
+func (r *Runner) conclude(t *task, count *int64) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	*count++
 	r.counts.Left--
+	r.forgetRefusal(t)
 }
 
 func describeFailure(state *os.ProcessState, retries int) error {

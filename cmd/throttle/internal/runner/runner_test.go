@@ -80,6 +80,18 @@ func TestTwoLinesThatAlwaysFailLetOthersRun(t *testing.T) {
 	}
 }
 
+// Twelve halvings that stayed would leave a start in two seconds, and each retry would halve that again.
+func TestLinesThatAlwaysFailGiveBackThePace(t *testing.T) {
+	for _, key := range []func([]byte) []byte{nil, func([]byte) []byte { return []byte("k") }} {
+		config := Config{Jobs: 1, Key: key, RetryOn: []int{22}, Retries: 4, OnFailure: func(int64, error) {}}
+		input := strings.Repeat("bad\n"+strings.Repeat("good\n", 6), 12) + strings.Repeat("good\n", 10)
+		tries := strings.Fields(run(t, config, "10000/s", `echo $1; test $1 = good || exit 22`, input))
+		if len(tries) != 12*5+82 || tries[len(tries)-1] != "good" {
+			t.Errorf("want five tries of each bad line, and none put off to the end; got %s", tries)
+		}
+	}
+}
+
 // Load can only make a run longer, so this holds on a busy machine too.
 func TestWaitingForAJobEarnsNoBurst(t *testing.T) {
 	for _, key := range []func([]byte) []byte{nil, func([]byte) []byte { return []byte("k") }} {
