@@ -1,6 +1,7 @@
 package udp
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"math/rand/v2"
@@ -192,6 +193,20 @@ func TestCloseReportsWhatWasQueued(t *testing.T) {
 	}
 	equal(t, "dropped at Close", stats.DroppedBy[shaper.ReasonClosed], 2)
 	equal(t, "queued", stats.Queued.Units, 0)
+}
+
+func TestWhatArrivedBeforeAStopIsReadHoweverSlowly(t *testing.T) {
+	server, client := newPeer(t, anyPort), newPeer(t, anyPort)
+	config := between(server)
+	config.Forwarded = func(time.Time, Direction, Datagram) { time.Sleep(10 * time.Millisecond) }
+	relay := listen(t, config)
+	for range 20 {
+		client.send(relay.Addr(), "hello")
+	}
+	stopped, stop := context.WithCancel(t.Context())
+	stop()
+	must(t, relay.Serve(stopped))
+	equal(t, "forwarded", relay.Stats().Requests.Forwarded.Units, 20)
 }
 
 func TestServeRunsOnce(t *testing.T) {

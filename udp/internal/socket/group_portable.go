@@ -7,8 +7,18 @@ import (
 	"errors"
 	"net"
 	"net/netip"
+	"os"
 	"sync"
 	"time"
+)
+
+const (
+	// A socket counts as emptied once this many reads in a row have waited quietWait
+	// in vain. One might have passed its deadline before it began, on a busy machine.
+	quietReads = 3
+	quietWait  = 5 * time.Millisecond
+	// minFinalReads are made however long they take, as in one batch on Linux.
+	minFinalReads = 128
 )
 
 // A Group is a set of sockets, each read by a goroutine of its own.
@@ -17,9 +27,13 @@ type Group struct {
 	// listens at its peer. Set it before the first Dial.
 	OnRefusal func()
 
-	readers sync.WaitGroup
-	serving chan struct{} // closed by Serve or Close, whichever is first
-	begin   func()
+	serving  chan struct{} // closed by Serve or Close, whichever is first
+	begin    func()
+	stopping context.Context // ends with Serve's
+	stop     context.CancelFunc
+
+	starting sync.Mutex // keeps a reader from starting while Serve waits for them
+	readers  sync.WaitGroup
 
 	mu       sync.Mutex // held for each batch, which is one datagram
 	endBatch func()     // nil unless Serve is running
@@ -29,6 +43,7 @@ type Group struct {
 func NewGroup(bool) (*Group, error) {
 	g := &Group{serving: make(chan struct{})}
 	g.begin = sync.OnceFunc(func() { close(g.serving) })
+	g.stopping, g.stop = context.WithCancel(context.Background())
 	return g, nil
 }
 
@@ -71,14 +86,45 @@ func (g *Group) add(c *Conn) *Conn {
 	for size := receiveBuffer; size > maxRead && c.udp.SetReadBuffer(size) != nil; size /= 2 {
 	}
 	makeRoomToSend(c.udp)
-	g.readers.Go(func() {
-		<-g.serving
-		for err := error(nil); !errors.Is(err, net.ErrClosed); { // any other error is about one datagram
-			err = g.read(c)
+	g.starting.Lock()
+	defer g.starting.Unlock()
+	if g.stopping.Err() == nil {
+		g.readers.Go(func() { g.readAll(c) })
+	}
+	return c
+}
+
+// readAll reads c until it is closed, or Serve is told to stop.
+func (g *Group) readAll(c *Conn) {
+	<-g.serving
+	defer context.AfterFunc(g.stopping, func() { _ = c.udp.SetReadDeadline(time.Unix(1, 0)) })()
+	for {
+		switch err := g.read(c); {
+		case errors.Is(err, net.ErrClosed):
+			return
+		case errors.Is(err, os.ErrDeadlineExceeded):
+			g.readRest(c)
+			return
+		default:
+			g.noteError(err) // any other is about one datagram
+		}
+	}
+}
+
+// readRest reads what has arrived by now.
+func (g *Group) readRest(c *Conn) {
+	start := time.Now()
+	for reads, quiet := 0, 0; quiet < quietReads && (reads < minFinalReads || time.Since(start) < finalReadTime); reads++ {
+		if c.udp.SetReadDeadline(time.Now().Add(quietWait)) != nil {
+			return // it is closed
+		}
+		if err := g.read(c); errors.Is(err, os.ErrDeadlineExceeded) {
+			quiet++
+		} else {
+			quiet = 0
 			g.noteError(err)
 		}
-	})
-	return c
+	}
 }
 
 type buffer struct {
@@ -129,7 +175,10 @@ func (g *Group) Serve(ctx context.Context, endBatch func()) error {
 	defer g.setEndBatch(nil)
 	g.begin()
 	<-ctx.Done()
-	time.Sleep(finalReadTime)
+	g.starting.Lock()
+	g.stop()
+	g.starting.Unlock()
+	g.readers.Wait()
 	return nil
 }
 
