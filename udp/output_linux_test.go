@@ -9,6 +9,7 @@ import (
 
 	"github.com/throttle/throttle/linerate"
 	"github.com/throttle/throttle/shaper"
+	"github.com/throttle/throttle/shaper/unread"
 )
 
 func TestStalledReaderFindsOnlyWhatTheLimitAllows(t *testing.T) {
@@ -16,7 +17,7 @@ func TestStalledReaderFindsOnlyWhatTheLimitAllows(t *testing.T) {
 		most int
 		why  shaper.Reason
 	}{
-		"100/s":       {100 + 5, shaper.ReasonSend}, // the burst, and 50 ms of the rate
+		"100/s":       {100, shaper.ReasonSend},
 		"100/s,leaky": {5, shaper.ReasonQueue},
 	} {
 		t.Run(limit, func(t *testing.T) {
@@ -24,7 +25,11 @@ func TestStalledReaderFindsOnlyWhatTheLimitAllows(t *testing.T) {
 			must(t, err)
 			defer reader.Close()
 			relay := start(t, Config{Listen: Addr{Host: "127.0.0.1"}, Requests: limited(t, limit), Output: linerate.NewLineWriter(writer)})
-			client, began := newPeer(t, anyPort), time.Now()
+			client := newPeer(t, anyPort)
+			client.send(relay.Addr(), "first")
+			await(t, relay, func(s Stats) bool { return s.Requests.Forwarded.Units == 1 })
+			time.Sleep(unread.Time) // from then on, the reader is late
+			began := time.Now()
 			await(t, relay, func(s Stats) bool {
 				client.send(relay.Addr(), "line")
 				return s.Requests.DroppedBy[want.why] > 0 && time.Since(began) > 400*time.Millisecond
@@ -33,7 +38,7 @@ func TestStalledReaderFindsOnlyWhatTheLimitAllows(t *testing.T) {
 			n, err := reader.Read(found)
 			must(t, err)
 			first := bytes.Count(found[:n], []byte("\n"))
-			if first > want.most {
+			if first != want.most {
 				t.Errorf("the reader found %d lines", first)
 			}
 

@@ -8,10 +8,12 @@ import (
 	"io"
 	"net"
 	"net/netip"
+	"os"
 	"os/exec"
 	"regexp"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
@@ -19,8 +21,8 @@ import (
 	"github.com/rogpeppe/go-internal/testscript"
 )
 
-// The scripts in testdata/udp have a server at $SERVER, a port that was just
-// free at $FREE, and these commands:
+// The scripts in testdata/udp have a server at $SERVER, a port on which nothing
+// listens at $FREE, and these commands:
 //
 //	relay FLAG...            start throttle udp, and set $RELAY and $PORT to where it listens
 //	send CLIENT PAYLOAD...   send to the relay from the client of that name
@@ -58,21 +60,37 @@ func listenOnLoopback() (*net.UDPConn, error) {
 	return net.ListenUDP("udp", &net.UDPAddr{IP: net.IPv4(127, 0, 0, 1)})
 }
 
+var portsTried atomic.Int32
+
+// freePort returns a new port each time. It is below the ephemeral ones, which the
+// system may give to another test at any moment, and apart from another process's.
+func freePort() (port int, err error) {
+	const first, count, perProcess = 20000, 12000, 100
+	for range perProcess {
+		port = first + (os.Getpid()*perProcess+int(portsTried.Add(1)))%count
+		var trial *net.UDPConn
+		if trial, err = net.ListenUDP("udp", &net.UDPAddr{IP: net.IPv4(127, 0, 0, 1), Port: port}); err == nil {
+			return port, trial.Close()
+		}
+	}
+	return 0, err
+}
+
 func setUpUDPScript(env *testscript.Env) error {
 	server, err := listenOnLoopback()
 	if err != nil {
 		return err
 	}
 	env.Defer(func() { server.Close() })
-	free, err := listenOnLoopback()
+	free, err := freePort()
 	if err != nil {
 		return err
 	}
 	env.Values["udp"] = &udpScript{server: server, clients: map[string]*net.UDPConn{}}
 	env.Setenv("SERVER", server.LocalAddr().String())
-	env.Setenv("FREE", strconv.Itoa(free.LocalAddr().(*net.UDPAddr).Port))
+	env.Setenv("FREE", strconv.Itoa(free))
 	env.Setenv("GORACE", "atexit_sleep_ms=0")
-	return free.Close()
+	return nil
 }
 
 func (s *udpScript) start(flags []string) {
