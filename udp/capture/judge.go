@@ -3,6 +3,7 @@ package capture
 import (
 	"cmp"
 	"context"
+	"math"
 	"time"
 
 	"github.com/throttle/throttle/shaper"
@@ -76,18 +77,17 @@ func (j *judge) play(r *round) {
 		} else if j.queued > 0 {
 			j.check(j.driver.Advance(a.at))
 		}
-		j.deliver(a.at)
+		j.deliver(sinceEpoch(a.at))
 	}
 	j.arriving = nil
 }
 
 // finish lets the queues and the links empty into r.
 func (j *judge) finish(r *round) {
-	endOfTime := time.Unix(1<<60, 0)
 	j.round = r
 	j.check(j.driver.Drain(context.Background()))
 	j.check(j.driver.Close())
-	j.deliver(endOfTime)
+	j.deliver(math.MaxInt64)
 }
 
 func (j *judge) check(err error) {
@@ -114,30 +114,33 @@ func (j *judge) pass(e *entry) {
 	case wire.Lose():
 		j.lose(e, link.ReasonLoss)
 	case j.rules.Link.Delays():
-		now := j.driver.Now()
+		now := sinceEpoch(j.driver.Now())
 		j.deliver(now) // makes room
 		if e == j.arriving {
 			e = j.clones.clone(e)
 		}
-		if !wire.Put(now, link.Flow{From: e.datagram.From, To: e.datagram.To}, e.size(), e) {
+		if !wire.Put(now, link.FlowOf(e.datagram.From, e.datagram.To), e.size(), e) {
 			j.lose(e, shaper.ReasonQueue)
 		}
 	case e == j.arriving:
 		e.passed = true
 	default:
-		j.depart(e, j.driver.Now())
+		j.depart(e, sinceEpoch(j.driver.Now()))
 	}
 }
 
+// sinceEpoch is a time on the links' clock.
+func sinceEpoch(t time.Time) time.Duration { return time.Duration(t.UnixNano()) }
+
 // deliver takes what is due by now off the links.
-func (j *judge) deliver(now time.Time) {
+func (j *judge) deliver(now time.Duration) {
 	for j.requestLink.Len()+j.replyLink.Len() > 0 {
 		wire := j.requestLink
 		due, ok := wire.Next()
-		if replyDue, hasReply := j.replyLink.Next(); hasReply && (!ok || replyDue.Before(due)) {
+		if replyDue, hasReply := j.replyLink.Next(); hasReply && (!ok || replyDue < due) {
 			wire, due = j.replyLink, replyDue
 		}
-		if due.After(now) {
+		if due > now {
 			return
 		}
 		j.depart(wire.Take(), due)
@@ -145,9 +148,9 @@ func (j *judge) deliver(now time.Time) {
 }
 
 // depart gives a clone its time, and a place before the frame that is arriving.
-func (j *judge) depart(e *entry, at time.Time) {
+func (j *judge) depart(e *entry, at time.Duration) {
 	e.turn = j.turn
-	e.frame.Time = at.Add(-j.shift)
+	e.frame.Time = time.Unix(0, int64(at-j.shift))
 	j.round.departed = append(j.round.departed, e)
 }
 

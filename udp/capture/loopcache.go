@@ -2,6 +2,7 @@ package capture
 
 import (
 	"iter"
+	"net/netip"
 	"time"
 
 	"github.com/throttle/throttle/udp"
@@ -11,6 +12,8 @@ const (
 	maxCachedBytes     = 64 << 20
 	maxCachedDatagrams = 1 << 19
 )
+
+type flow struct{ from, to netip.AddrPort }
 
 // A loopCache holds a small capture's datagrams, so that a loop costs nothing however
 // short it is. It never grows and its bulk has no pointers, as copying or

@@ -4,15 +4,15 @@
 package link
 
 import (
-	"container/heap"
 	"errors"
+	"maps"
+	"math"
 	"math/rand/v2"
-	"net/netip"
-	"sync"
 	"time"
 	"unsafe"
 
 	"github.com/throttle/throttle/shaper"
+	"github.com/throttle/throttle/shaper/timeline"
 )
 
 // Config describes a link. The zero value does nothing.
@@ -43,10 +43,12 @@ const (
 	// maxDelay is far above any real link's, and keeps sums from overflowing.
 	maxDelay = 24 * time.Hour
 
-	// slotMemory is a pointer in the heap, and the allocator's rounding of an entry.
-	slotMemory = 32
-	// flowMemory is about what an entry in a map of flows takes, spare room included.
-	flowMemory = 160
+	// slotsPerUnit allows for the queue's spare room: it has two arrays, which grow by doubling.
+	slotsPerUnit = 3
+	// flowMemory is about what two entries in the map of flows take, spare room included.
+	flowMemory = 80
+	// minFlows is how many flows may gather before it is worth forgetting some.
+	minFlows = 4096
 )
 
 // Check says what is wrong with c, if anything is.
@@ -60,21 +62,22 @@ func (c Config) Check() error {
 	return nil
 }
 
-// A Flow is the datagrams between two addresses, which keep their order.
-type Flow struct{ From, To netip.AddrPort }
-
-// A Link holds units of type T while they are in flight. Lose shares no state
-// with the other methods, so it may run beside them.
+// A Link holds units of type T while they are in flight. Its times count from any
+// moment that the caller chooses, and must not be negative or go back. Lose shares
+// no state with the other methods, so it may run beside them.
 type Link[T any] struct {
 	config Config
 	// Two generators, so that adding jitter does not change the losses.
 	losses, jitters *rand.Rand
 
-	inFlight byDue[T]
-	latest   map[Flow]position // of each flow's last unit in flight; only with jitter
-	spares   sync.Pool         // of *entry[T], so that a steady stream makes no garbage
-	puts     uint64
+	inFlight timeline.Queue[entry[T]]
+	latest   map[Flow]time.Duration // when each flow's last unit is due; only with jitter
 	memory   int64
+}
+
+type entry[T any] struct {
+	memory int64
+	unit   T
 }
 
 // New returns an empty Link. Replies get other random numbers than requests.
@@ -87,8 +90,7 @@ func New[T any](config Config, isReply bool) *Link[T] {
 		config:  config,
 		losses:  rand.New(rand.NewPCG(config.Seed, stream)),
 		jitters: rand.New(rand.NewPCG(config.Seed, stream+1)),
-		spares:  sync.Pool{New: func() any { return new(entry[T]) }},
-		latest:  map[Flow]position{},
+		latest:  map[Flow]time.Duration{},
 	}
 }
 
@@ -99,7 +101,8 @@ func (l *Link[T]) Lose() bool { return l.config.Loss > 0 && l.losses.Float64() <
 func (l *Link[T]) HasRoom(memory int64) bool { return l.memory+memory+l.entryMemory() <= MaxMemory }
 
 func (l *Link[T]) entryMemory() int64 {
-	memory := int64(unsafe.Sizeof(entry[T]{})) + slotMemory
+	const dueSize = 8
+	memory := slotsPerUnit * int64(dueSize+unsafe.Sizeof(entry[T]{}))
 	if l.config.Jitter > 0 {
 		memory += flowMemory
 	}
@@ -108,23 +111,30 @@ func (l *Link[T]) entryMemory() int64 {
 
 // Put adds a unit that enters the link at now and refers to so much memory. It
 // reports false if the link is full.
-func (l *Link[T]) Put(now time.Time, flow Flow, memory int64, unit T) bool {
+func (l *Link[T]) Put(now time.Duration, flow Flow, memory int64, unit T) bool {
 	if !l.HasRoom(memory) {
 		return false
 	}
 	memory += l.entryMemory()
 	l.memory += memory
-	l.puts++
-	e := l.spares.Get().(*entry[T])
-	*e = entry[T]{position: position{due: now.Add(l.delay()), sequence: l.puts}, flow: flow, memory: memory, unit: unit}
+	due := min(now, math.MaxInt64-2*maxDelay) + l.delay()
 	if l.config.Jitter > 0 {
-		if ahead, ok := l.latest[flow]; ok && ahead.due.After(e.due) {
-			e.due = ahead.due
-		}
-		l.latest[flow] = e.position
+		due = l.keepOrder(flow, now, due)
 	}
-	heap.Push(&l.inFlight, e)
+	l.inFlight.Push(int64(due), entry[T]{memory, unit})
 	return true
+}
+
+// keepOrder returns due, or that of the flow's last unit if it is later.
+func (l *Link[T]) keepOrder(flow Flow, now, due time.Duration) time.Duration {
+	if ahead := l.latest[flow]; ahead >= due {
+		return ahead
+	}
+	if len(l.latest) > 2*l.Len()+minFlows { // so most of them have nothing in flight
+		maps.DeleteFunc(l.latest, func(_ Flow, last time.Duration) bool { return last <= now })
+	}
+	l.latest[flow] = due
+	return due
 }
 
 func (l *Link[T]) delay() time.Duration {
@@ -136,62 +146,22 @@ func (l *Link[T]) delay() time.Duration {
 }
 
 // Next returns when the first unit is due, or false if there is none.
-func (l *Link[T]) Next() (due time.Time, ok bool) {
-	if len(l.inFlight) == 0 {
-		return time.Time{}, false
+func (l *Link[T]) Next() (due time.Duration, ok bool) {
+	if l.Len() == 0 {
+		return 0, false
 	}
-	return l.inFlight[0].due, true
+	return time.Duration(l.inFlight.Earliest()), true
 }
 
 // Take removes the first unit, due or not. There must be one.
 func (l *Link[T]) Take() T {
-	e := heap.Pop(&l.inFlight).(*entry[T])
+	_, e := l.inFlight.Pop()
 	l.memory -= e.memory
-	if l.config.Jitter > 0 && l.latest[e.flow].sequence == e.sequence {
-		delete(l.latest, e.flow)
-	}
-	unit := e.unit
-	*e = entry[T]{}
-	l.spares.Put(e)
-	return unit
+	return e.unit
 }
 
 // Len returns the number of units in flight.
-func (l *Link[T]) Len() int { return len(l.inFlight) }
+func (l *Link[T]) Len() int { return l.inFlight.Len() }
 
 // Memory returns what they take.
 func (l *Link[T]) Memory() int64 { return l.memory }
-
-// A position orders units by when they are due, and then by when they came.
-type position struct {
-	due      time.Time
-	sequence uint64
-}
-
-type entry[T any] struct {
-	position
-	flow   Flow
-	memory int64
-	unit   T
-}
-
-// byDue is a [heap.Interface].
-type byDue[T any] []*entry[T]
-
-func (h *byDue[T]) Len() int      { return len(*h) }
-func (h *byDue[T]) Swap(i, j int) { (*h)[i], (*h)[j] = (*h)[j], (*h)[i] }
-func (h *byDue[T]) Push(e any)    { *h = append(*h, e.(*entry[T])) }
-
-func (h *byDue[T]) Less(i, j int) bool {
-	a, b := (*h)[i], (*h)[j]
-	order := a.due.Compare(b.due)
-	return order < 0 || order == 0 && a.sequence < b.sequence
-}
-
-func (h *byDue[T]) Pop() any {
-	last := len(*h) - 1
-	e := (*h)[last]
-	(*h)[last] = nil
-	*h = (*h)[:last]
-	return e
-}

@@ -8,9 +8,11 @@ import (
 	"time"
 )
 
-var start = time.Unix(1e9, 0)
+const start = time.Hour
 
-func flowOf(n int) Flow { return Flow{From: netip.AddrPortFrom(netip.IPv6Loopback(), uint16(n))} }
+func flowOf(n int) Flow {
+	return FlowOf(netip.AddrPortFrom(netip.IPv6Loopback(), uint16(n)), netip.AddrPort{})
+}
 
 func losses(config Config, isReply bool, n int) (lost []int) {
 	l := New[int](config, isReply)
@@ -18,7 +20,7 @@ func losses(config Config, isReply bool, n int) (lost []int) {
 		if l.Lose() {
 			lost = append(lost, i)
 		} else if config.Delays() {
-			l.Put(start, Flow{}, 0, i)
+			l.Put(start, flowOf(0), 0, i)
 		}
 	}
 	return lost
@@ -51,7 +53,7 @@ func TestJitterReordersFlowsButNoneWithin(t *testing.T) {
 	const units, flows, gap = 5000, 50, 100 * time.Microsecond
 	l := New[int](Config{Latency: 50 * time.Millisecond, Jitter: 10 * time.Millisecond}, false)
 	for i := range units {
-		l.Put(start.Add(time.Duration(i)*gap), flowOf(i%flows), 100, i)
+		l.Put(start+time.Duration(i)*gap, flowOf(i%flows), 100, i)
 	}
 	var order []int
 	var delays []time.Duration
@@ -63,26 +65,37 @@ func TestJitterReordersFlowsButNoneWithin(t *testing.T) {
 		}
 		seen[i%flows]++
 		order = append(order, i)
-		delays = append(delays, due.Sub(start)-time.Duration(i)*gap)
+		delays = append(delays, due-start-time.Duration(i)*gap)
 	}
 	least, most := slices.Min(delays).Round(time.Millisecond), slices.Max(delays).Round(time.Millisecond)
 	if least != 40*time.Millisecond || most != 60*time.Millisecond || slices.IsSorted(order) || len(order) != units {
 		t.Errorf("%d delays from %v to %v", len(order), least, most)
 	}
-	if l.Memory() != 0 || len(l.latest) != 0 {
-		t.Errorf("an empty link holds %d bytes and %d flows", l.Memory(), len(l.latest))
+	if l.Memory() != 0 {
+		t.Errorf("an empty link holds %d bytes", l.Memory())
+	}
+}
+
+func TestFlowsWithNothingInFlightAreForgotten(t *testing.T) {
+	l := New[int](Config{Latency: time.Millisecond, Jitter: time.Millisecond}, false)
+	for i := range 10 * minFlows {
+		l.Put(time.Duration(i)*time.Second, flowOf(i), 0, i)
+		l.Take()
+	}
+	if len(l.latest) > minFlows+1 {
+		t.Errorf("%d flows are remembered", len(l.latest))
 	}
 }
 
 func TestFullLinkRefusesUntilThereIsRoom(t *testing.T) {
 	const size = 60_000
 	l := New[int](Config{Latency: time.Second}, false)
-	for l.Put(start, Flow{}, size, l.Len()) {
+	for l.Put(start, flowOf(0), size, l.Len()) {
 	}
 	if held := l.Len() * size; held > MaxMemory || held < MaxMemory*9/10 {
 		t.Errorf("full at %d bytes", held)
 	}
-	if l.Take() != 0 || !l.Put(start, Flow{}, size, 0) {
+	if l.Take() != 0 || !l.Put(start, flowOf(0), size, 0) {
 		t.Error("taking the first unit made no room")
 	}
 }

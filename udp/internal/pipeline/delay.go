@@ -4,6 +4,7 @@ import (
 	"context"
 	"sync"
 	"time"
+	"unsafe"
 
 	"github.com/throttle/throttle/shaper"
 	"github.com/throttle/throttle/shaper/bytepool"
@@ -27,31 +28,51 @@ const (
 // it is due.
 type delayLine struct {
 	pipeline *Pipeline
+	start    time.Time // the zero of the link's clock
 	sleeper  sleep.Sleeper
 	done     chan struct{} // closed when the goroutine ends
 	once     sync.Once
 	rejected []Unit // belongs to put
 
 	mu      sync.Mutex
-	link    *link.Link[Unit]
+	link    *link.Link[*Unit]
 	lag     time.Duration // of the link's clock behind the real one
 	batch   []Unit        // taken from the link, and not yet reported
 	drains  drainWaiters
 	stopped bool
 }
 
+// The link holds units by pointer, as its arrays never shrink. The pool keeps a
+// steady stream from making garbage.
+var boxes = sync.Pool{New: func() any { return new(Unit) }}
+
+const boxSize = int64(unsafe.Sizeof(Unit{}))
+
+func box(u Unit) *Unit {
+	boxed := boxes.Get().(*Unit)
+	*boxed = u
+	return boxed
+}
+
+func unbox(boxed *Unit) Unit {
+	u := *boxed
+	*boxed = Unit{}
+	boxes.Put(boxed)
+	return u
+}
+
 func startDelayLine(p *Pipeline) *delayLine {
-	l := &delayLine{pipeline: p, link: p.link, sleeper: sleep.New(), done: make(chan struct{})}
+	l := &delayLine{pipeline: p, start: time.Now(), link: p.link, sleeper: sleep.New(), done: make(chan struct{})}
 	go l.run()
 	return l
 }
 
 // now reads the link's clock, which stands still during a stall.
-func (l *delayLine) now() time.Time {
-	now := time.Now().Add(-l.lag)
-	if due, ok := l.link.Next(); ok && now.Sub(due) > maxCatchUp {
-		l.lag += now.Sub(due) - maxCatchUp
-		return due.Add(maxCatchUp)
+func (l *delayLine) now() time.Duration {
+	now := time.Since(l.start) - l.lag
+	if due, ok := l.link.Next(); ok && now-due > maxCatchUp {
+		l.lag += now - due - maxCatchUp
+		return due + maxCatchUp
 	}
 	return now
 }
@@ -63,14 +84,14 @@ func (l *delayLine) put(units []Unit) {
 	before, wasBusy := l.link.Next()
 	allowance := l.pipeline.linkAllowance()
 	for _, u := range units {
-		if memory := bytepool.Size(len(u.Payload)); l.link.HasRoom(memory) && l.link.Memory()+memory <= allowance {
-			l.link.Put(now, link.Flow{From: u.From, To: u.To}, memory, u.keep())
+		if memory := bytepool.Size(len(u.Payload)) + boxSize; l.link.HasRoom(memory) && l.link.Memory()+memory <= allowance {
+			l.link.Put(now, link.FlowOf(u.From, u.To), memory, box(u.keep()))
 		} else {
 			l.rejected = append(l.rejected, u)
 		}
 	}
 	l.pipeline.memory.inFlight.Store(l.link.Memory())
-	if due, _ := l.link.Next(); !wasBusy || due.Before(before) {
+	if due, _ := l.link.Next(); !wasBusy || due < before {
 		l.sleeper.Wake()
 	}
 	l.mu.Unlock()
@@ -96,7 +117,7 @@ func (l *delayLine) run() {
 		}
 		wait := untilWoken
 		if due, ok := l.link.Next(); ok {
-			wait = max(due.Sub(now), minSleep)
+			wait = max(due-now, minSleep)
 		} else {
 			l.drains.announceEmpty()
 		}
@@ -107,12 +128,12 @@ func (l *delayLine) run() {
 }
 
 // takeDue moves units that are due from the link to the batch.
-func (l *delayLine) takeDue(now time.Time) {
+func (l *delayLine) takeDue(now time.Duration) {
 	for len(l.batch) < maxBatch {
-		if due, ok := l.link.Next(); !ok || due.After(now) {
+		if due, ok := l.link.Next(); !ok || due > now {
 			break
 		}
-		l.batch = append(l.batch, l.link.Take())
+		l.batch = append(l.batch, unbox(l.link.Take()))
 	}
 	l.pipeline.memory.inFlight.Store(l.link.Memory())
 }
@@ -151,5 +172,5 @@ func (l *delayLine) takeLeftover() (u Unit, ok bool) {
 		l.drains.announceEmpty()
 		return u, false
 	}
-	return l.link.Take(), true
+	return unbox(l.link.Take()), true
 }

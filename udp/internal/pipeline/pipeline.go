@@ -65,7 +65,7 @@ type Pipeline struct {
 	shaper.Control
 	config Config
 	driver *shaper.Driver[Unit]
-	link   *link.Link[Unit]
+	link   *link.Link[*Unit]
 	delay  *delayLine    // nil unless the link takes time
 	buffer *outputBuffer // nil without an Output
 	memory memoryAccount
@@ -76,7 +76,7 @@ type Pipeline struct {
 
 // New returns a Pipeline, which must be closed.
 func New(config Config) (*Pipeline, error) {
-	p := &Pipeline{config: config, link: link.New[Unit](config.Rules.Link, config.IsReply)}
+	p := &Pipeline{config: config, link: link.New[*Unit](config.Rules.Link, config.IsReply)}
 	describe := func(u Unit) (rules.Datagram, int) {
 		if config.IsReply {
 			u.From, u.To = u.To, u.From
