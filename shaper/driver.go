@@ -136,7 +136,7 @@ func (d *Driver[T]) openWindow() {
 // Discard drops a unit that the front end has judged itself, so that it is
 // counted and reaches the drop callback like any other.
 func (d *Driver[T]) Discard(unit T, why Reason) {
-	cost := d.costOf(unit)
+	cost := d.costOf(&unit)
 	d.gate.Lock()
 	d.counts.receive(cost)
 	d.counts.dropped = d.counts.dropped.Plus(cost)
@@ -149,7 +149,7 @@ func (d *Driver[T]) Discard(unit T, why Reason) {
 // of one that has passed. It is counted but not charged, even after Close.
 // With a queue, the caller must see to it that no Forward is under way.
 func (d *Driver[T]) Bypass(unit T) {
-	cost := d.costOf(unit)
+	cost := d.costOf(&unit)
 	d.enter()
 	defer d.leave()
 	d.counts.receive(cost)
@@ -226,8 +226,8 @@ func (d *Driver[T]) raisePace(unit T, raise func(*algorithm.Pace)) {
 }
 
 func (d *Driver[T]) adapt(unit T, change func(*fairqueue.Key[T], instant)) {
-	var it item[T]
-	d.describe(&it, unit, noTime)
+	it := item[T]{Unit: unit, At: noTime}
+	d.describe(&it)
 	if it.Exempt {
 		return
 	}

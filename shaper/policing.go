@@ -100,7 +100,7 @@ func (s *Shaper[T]) cut(run item[T], room Cost) (head, tail item[T], more bool) 
 	}
 	head, tail = run, run
 	head.Unit, tail.Unit = s.driver.Split(run.Unit, room)
-	head.Cost = s.costOf(head.Unit)
+	head.Cost = s.costOf(&head.Unit)
 	tail.Cost = run.Cost.Minus(head.Cost)
 	return head, tail, tail.Cost != Cost{}
 }

@@ -31,7 +31,7 @@ func (s *Shaper[T]) Next(n int) time.Duration {
 
 // NextFor is Next for the key and the cost of unit.
 func (s *Shaper[T]) NextFor(unit T) time.Duration {
-	cost := s.costOf(unit)
+	cost := s.costOf(&unit)
 	return s.next(s.oneKey(unit), func() Cost { return cost })
 }
 
@@ -50,8 +50,8 @@ func (s *Shaper[T]) everyKey(yield func(algorithm.Limits) bool) {
 }
 
 func (s *Shaper[T]) oneKey(unit T) snapshots {
-	var it item[T]
-	s.describe(&it, unit, noTime)
+	it := item[T]{Unit: unit, At: noTime}
+	s.describe(&it)
 	return func(yield func(algorithm.Limits) bool) {
 		if it.Exempt || !yield(s.limits.Snapshot()) {
 			return

@@ -150,8 +150,8 @@ func (s *Shaper[T]) HandleAt(t time.Time, unit T) {
 }
 
 func (s *Shaper[T]) handleOne(unit T, at instant) {
-	var batch [1]item[T]
-	s.describe(&batch[0], unit, at)
+	batch := [1]item[T]{{Unit: unit, At: at}}
+	s.describe(&batch[0])
 	s.handle(batch[:])
 }
 
@@ -164,11 +164,13 @@ func (s *Shaper[T]) handleBatch(units []T, times []int64) {
 	scratch := s.borrowScratch(len(units))
 	batch := *scratch
 	for i := range units {
-		at := noTime
+		it := &batch[i]
+		it.Unit = units[i]
+		it.At = noTime
 		if times != nil {
-			at = min(max(0, instant(times[i])), algorithm.Latest)
+			it.At = min(max(0, instant(times[i])), algorithm.Latest)
 		}
-		s.describe(&batch[i], units[i], at)
+		s.describe(it)
 	}
 	s.handle(batch)
 	s.returnScratch(scratch)
@@ -197,20 +199,20 @@ func (s *Shaper[T]) handle(batch []item[T]) {
 }
 
 // describe asks the hooks about a unit, before any lock is taken.
-func (s *Shaper[T]) describe(it *item[T], unit T, at instant) {
-	it.Unit, it.At = unit, at
-	it.Cost = s.costOf(unit)
-	it.Exempt = s.hooks.Pass != nil && s.hooks.Pass(unit)
+func (s *Shaper[T]) describe(it *item[T]) {
+	it.Cost = s.costOf(&it.Unit)
+	it.Exempt = s.hooks.Pass != nil && s.hooks.Pass(it.Unit)
 	if s.keyed() && !it.Exempt {
-		it.Hash = maphash.Bytes(s.seed, s.hooks.Key(unit))
+		it.Hash = maphash.Bytes(s.seed, s.hooks.Key(it.Unit))
 	}
 }
 
-func (s *Shaper[T]) costOf(unit T) Cost {
+// costOf takes a pointer, as copies of a large T would take longer than judging it.
+func (s *Shaper[T]) costOf(unit *T) Cost {
 	if s.hooks.Cost == nil {
 		return Cost{Units: 1}
 	}
-	c := s.hooks.Cost(unit)
+	c := s.hooks.Cost(*unit)
 	c = Cost{Units: max(c.Units, 0), Bytes: max(c.Bytes, 0), Tokens: max(c.Tokens, 0)}
 	// A front end hands over parts of units. Anybody else has just left Units
 	// out, and would escape every limit and queue size that is a count.
