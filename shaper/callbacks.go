@@ -85,7 +85,7 @@ func (s *Shaper[T]) redate(since instant, batches ...[]item[T]) {
 	}
 	for _, batch := range batches {
 		for i := range batch {
-			if it := &batch[i]; it.Key != nil && it.Verdict == fairqueue.Pass {
+			if it := &batch[i]; it.Key != nil && !it.Exempt && it.Verdict == fairqueue.Pass {
 				total = total.Plus(it.Cost)
 				if byKey != nil {
 					byKey[it.Key] = byKey[it.Key].Plus(it.Cost)

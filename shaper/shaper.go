@@ -224,9 +224,11 @@ func (s *Shaper[T]) costOf(unit *T) Cost {
 
 // keyOf finds the key of a unit, or adds it.
 func (s *Shaper[T]) keyOf(it *item[T], now instant) *fairqueue.Key[T] {
-	key := s.keys.Get(it.Hash)
-	if key == nil {
-		key = s.keys.Add(it.Hash, s.classOf(it), now)
+	key := it.Key
+	if key == nil || key.Hash() != it.Hash {
+		if key = s.keys.Get(it.Hash); key == nil {
+			key = s.keys.Add(it.Hash, s.classOf(it), now)
+		}
 	}
 	if s.sharedKeys != nil && key.Shared() == nil {
 		s.shareKey(key, it)

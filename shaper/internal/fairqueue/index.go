@@ -136,29 +136,26 @@ func (x *index[T]) all(yield func(*Key[T]) bool) {
 	}
 }
 
-// prefetch brings the keys of a batch into the cache. Here the processor can
-// wait for many at once, where judging them would make it wait for each in turn.
+// prefetch brings the keys of a batch into the cache, and leaves a guess in each
+// item's Key. Here the processor can wait for many at once, where judging them
+// would make it wait for each in turn.
 func (x *index[T]) prefetch(batch []Item[T]) {
 	if x.len < 2048 || len(batch) == 1 {
 		return // they are there already, or there is nothing to overlap
 	}
 	var sum int64
-	var slots [64]slot
-	for len(batch) > 0 {
-		part := batch[:min(len(batch), len(slots))]
-		batch = batch[len(part):]
-		for i := range part {
-			sum += int64(x.slot(x.home(uint32(part[i].Hash))))
-		}
-		// Each step is a loop of its own, as a mispredicted probe would cut the overlap short.
-		for i := range part {
-			hash := uint32(part[i].Hash)
-			slots[i], _ = x.probe(hash, x.home(hash))
-		}
-		for _, s := range slots[:len(part)] {
-			k := x.key(max(1, s.number()))
-			sum += int64(k.hash) + int64(k.set.State(0).End) + int64(k.lag)
-		}
+	for i := range batch {
+		sum += int64(x.slot(x.home(uint32(batch[i].Hash))))
+	}
+	// Each step is a loop of its own, as a mispredicted probe would cut the overlap short.
+	for i := range batch {
+		hash := uint32(batch[i].Hash)
+		s, _ := x.probe(hash, x.home(hash))
+		batch[i].Key = x.key(max(1, s.number()))
+	}
+	for i := range batch {
+		k := batch[i].Key
+		sum += int64(k.hash) + int64(k.set.State(0).End) + int64(k.lag)
 	}
 	x.warmed = sum
 }

@@ -19,7 +19,7 @@ type Item[T any] struct {
 	Unit    T
 	Cost    limit.Cost
 	Hash    uint64  // of its key's text
-	Key     *Key[T] // nil until it is charged or queued
+	Key     *Key[T] // nil, or only a guess, until it is charged or queued
 	At      Instant // the time that its caller gave; in a queue, when it arrived
 	Size    int64   // the memory that it holds while it waits
 	Verdict Verdict
