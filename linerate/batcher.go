@@ -58,16 +58,32 @@ func (b *batcher) add(u unit) error {
 		b.handOver()
 		_ = b.shaper.Drain(context.Background()) // a stop empties the queue
 	}
-	// Filled in place: building a span and then copying it is much slower.
+	if full := b.push(data, u.start, u.tokens, units); full {
+		b.handOver()
+	}
+	return nil
+}
+
+// addLines is add for the lines between ends, which count from base. It spares
+// each line three calls, which is a tenth of its time.
+func (b *batcher) addLines(base int64, ends []int32) {
+	data, start := b.in.Bytes(base, b.in.End), ends[0]
+	for _, end := range ends[1:] {
+		if full := b.push(data[start:end], base+int64(start), 0, 1); full {
+			b.handOver()
+		}
+		start = end
+	}
+}
+
+// push fills a span in place: building one and then copying it is much slower.
+func (b *batcher) push(data []byte, offset, tokens int64, units int32) (full bool) {
 	place := len(b.batch)
 	b.batch = b.batch[:place+1]
 	s := &b.batch[place]
 	s.data = data
-	s.offset, s.tokens, s.units, s.class = u.start, u.tokens, units, unread.Class(place)
-	if len(b.batch) == batchSize {
-		b.handOver()
-	}
-	return nil
+	s.offset, s.tokens, s.units, s.class = offset, tokens, units, unread.Class(place)
+	return place+1 == batchSize
 }
 
 func (b *batcher) catchUp(event) error {

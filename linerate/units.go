@@ -39,6 +39,7 @@ type unitFramer struct {
 	ends  []int32   // scratch space
 	rows  *rowState // nil unless the input is a table
 	stage stage
+	plain *batcher // the stage, if it can take lines that nobody has looked at
 	err   error // the fault that ended the cutting
 }
 
@@ -60,7 +61,11 @@ func newUnitFramer(p *Pipe, hooks *shaper.Hooks[span]) *unitFramer {
 	case p.config.Time != nil:
 		f.stage = newEventTime(p, hooks)
 	default:
-		f.stage = newBatcher(p, hooks)
+		b := newBatcher(p, hooks)
+		f.stage = b
+		if c := &p.config; c.RecordStart == nil && c.Table == nil && c.Cost == nil && p.datagrams == nil {
+			f.plain = b
+		}
 	}
 	return f
 }
@@ -110,10 +115,18 @@ func (f *unitFramer) cutLines(why event) error {
 		f.ends = lineEnds(f.in.Bytes(from, f.in.End), f.delimiter, f.ends[:0])
 		ends = f.ends
 	}
-	for _, end := range ends {
+	for i, end := range ends {
 		f.scanned = from + int64(end)
 		if err := f.endLine(); err != nil {
 			return err
+		}
+		// The first line may have begun in an earlier read. The others cannot be too long.
+		if i == 0 && f.plain != nil && f.in.End-from <= f.config.MaxLine {
+			f.plain.addLines(from, ends)
+			f.lineStart = from + int64(ends[len(ends)-1])
+			f.line += int64(len(ends) - 1)
+			f.unitStart, f.unitLine = f.lineStart, f.line
+			break
 		}
 	}
 	if f.scanned = f.in.End; f.lineStart < f.scanned && (why == ending || f.scanned-f.lineStart > f.config.MaxLine) {

@@ -126,22 +126,26 @@ func (k *keyFinder) find(unit []byte) []byte {
 
 // buffered returns a find that does not allocate, for one goroutine at a time.
 func (k *keyFinder) buffered() func(unit []byte) []byte {
-	pick := k.whole.Func()
+	pick, onTrial := k.whole.Func(), true
 	return func(unit []byte) []byte {
-		k.try(unit)
+		if onTrial {
+			onTrial = k.try(unit)
+		}
 		key, _ := pick(unit)
 		return key
 	}
 }
 
-// try shows a unit to the parts that are still on trial.
-func (k *keyFinder) try(unit []byte) {
+// try shows a unit to the parts that are still on trial, and reports whether there were any.
+func (k *keyFinder) try(unit []byte) (onTrial bool) {
 	for i, t := 0, k.trial; t != nil; i, t = i+1, t.next {
 		if !t.over.Load() {
 			_, found := k.parts[i].Select(unit)
 			t.record(found)
+			onTrial = true
 		}
 	}
+	return onTrial
 }
 
 // keySelector returns the function that --key names, which finds a key in a

@@ -1,7 +1,7 @@
 package selector
 
 import (
-	"bytes"
+	"encoding/binary"
 	"strings"
 )
 
@@ -28,17 +28,26 @@ func AppendPart(key []byte, i int, part []byte) []byte {
 	if i > 0 {
 		key = append(key, ',')
 	}
-	if bytes.IndexByte(part, ',') < 0 && bytes.IndexByte(part, '\\') < 0 {
-		return append(key, part...)
-	}
 	copied := 0
-	for j, c := range part {
-		if c == ',' || c == '\\' {
+	for j := skipUnescaped(part); j < len(part); j++ {
+		if c := part[j]; c == ',' || c == '\\' {
 			key = append(append(key, part[copied:j]...), '\\')
 			copied = j
 		}
 	}
 	return append(key, part[copied:]...)
+}
+
+// skipUnescaped passes over bytes that need no backslash, eight at a time. It may stop early.
+func skipUnescaped(part []byte) (i int) {
+	for ; i+8 <= len(part); i += 8 {
+		word := binary.LittleEndian.Uint64(part[i:])
+		commas, backslashes := word^ones*',', word^ones*'\\' // zero where one stands
+		if ((commas-ones)&^commas|(backslashes-ones)&^backslashes)&tops != 0 {
+			break
+		}
+	}
+	return i
 }
 
 // A compound is the picker of a key of several parts. None is itself a compound.

@@ -1,6 +1,7 @@
 package selector
 
 import (
+	"bytes"
 	"errors"
 	"strings"
 )
@@ -19,38 +20,40 @@ func parseLogfmt(name string) (picker, error) {
 // value for a pair.
 func (name logfmtName) pick(text []byte, _ *buffer) ([]byte, bool) {
 	line, _, _ := cutLine(text)
-	word := 0
-	for i := 0; i < len(line); i++ {
-		if isBlank(line[i]) {
-			word = i + 1
-		} else if line[i] == '=' {
-			value, n := logfmtValue(line[i+1:])
-			if string(line[word:i]) == string(name) {
-				return value, true
-			}
-			i += n
-			word = i + 1
+	for {
+		equals := bytes.IndexByte(line, '=')
+		if equals < 0 {
+			return nil, false
 		}
+		value, n := logfmtValue(line[equals+1:])
+		if word := equals - len(name); (word == 0 || word > 0 && isBlank(line[word-1])) && string(line[word:equals]) == string(name) {
+			return value, true
+		}
+		line = line[equals+1+n:]
 	}
-	return nil, false
 }
 
 // logfmtValue returns the value that text starts with, less its quotes, and
 // the number of bytes that it takes up.
 func logfmtValue(text []byte) (value []byte, n int) {
 	if len(text) == 0 || text[0] != '"' {
-		for n < len(text) && !isBlank(text[n]) {
+		for n = skipPrinting(text, 0); n < len(text) && !isBlank(text[n]); {
 			n++
 		}
 		return text[:n], n
 	}
-	for n = 1; n < len(text); n++ {
-		switch text[n] {
-		case '\\':
-			n++
-		case '"':
+	for n = 1; ; n++ {
+		quote := bytes.IndexByte(text[n:], '"')
+		if quote < 0 {
+			return text[1:], len(text)
+		}
+		n += quote
+		backslashes := 0
+		for text[n-1-backslashes] == '\\' {
+			backslashes++
+		}
+		if backslashes%2 == 0 {
 			return text[1:n], n + 1
 		}
 	}
-	return text[1:], len(text)
 }

@@ -51,6 +51,8 @@ var selections = []struct{ spec, separator, line, want string }{
 	{"logfmt:user", "", "level=info user=ann", "ann"},
 	{"logfmt:user", "", `superuser=x msg="a \" user=y" url=/?user=z` + "\t" + `user="ann lee" n=1`, "ann lee"},
 	{"logfmt:user", "", "user= n=1", ""},
+	{"logfmt:user", "", `dir="C:\\" a=b="c user=ann`, "ann"},
+	{"logfmt:user", "", `msg="\\\" user=x"user=a-name-of-some-length`, "a-name-of-some-length"},
 	{"logfmt:user", "", `user="cut sho`, "cut sho"},
 	{"logfmt:user", "", "user n=1\nuser=ann", none},
 	{`regex:^\S+`, "", "ann logged in", "ann"},
