@@ -170,7 +170,10 @@ func (s *Shaper[T]) handleBatch(units []T, times []int64) {
 		if times != nil {
 			it.At = min(max(0, instant(times[i])), algorithm.Latest)
 		}
-		s.describe(it)
+	}
+	// A loop of its own: reading a large unit just after writing it stalls the processor.
+	for i := range batch {
+		s.describe(&batch[i])
 	}
 	s.handle(batch)
 	s.returnScratch(scratch)

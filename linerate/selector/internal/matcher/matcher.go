@@ -65,11 +65,13 @@ func explain(err error) error {
 }
 
 // RulesOut reports whether text lacks a word that every match has. It is quicker than Find.
-func (m *Matcher) RulesOut(text []byte) bool {
+func (m *Matcher) RulesOut(text []byte) bool { return !m.dfa.anchored && m.lacksWord(text) }
+
+func (m *Matcher) lacksWord(text []byte) bool {
 	if m.prefilter.words != nil {
 		return !m.prefilter.passes(text)
 	}
-	return !m.dfa.anchored && !bytes.Contains(text, m.dfa.prefix)
+	return !bytes.Contains(text, m.dfa.prefix)
 }
 
 // Find returns the first group of the first match, or else the whole match.
