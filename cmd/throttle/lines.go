@@ -92,12 +92,16 @@ func (o *lineFlags) addSelectors(c *linerate.Config) (trials []*trial, err error
 	if err := o.times.apply(c, where); err != nil {
 		return nil, err
 	}
-	if c.Pass, err = matcher("pass", o.selectors.passes...); err != nil {
+	if c.Pass, err = o.selectors.passMatcher(); err != nil {
 		return nil, err
 	}
-	starts, err := matcher("record-start", o.recordStart)
-	if starts == nil {
+	re, err := compile("record-start", o.recordStart)
+	if re == nil {
 		return trials, err
+	}
+	starts := re.MatchLine
+	if c.Null { // then a line may hold newlines
+		starts = re.Match
 	}
 	recordTrial := &trial{complaint: "--record-start matches no line so far: they all count as one record"}
 	c.RecordStart = func(line []byte) bool {

@@ -191,8 +191,17 @@ func (o *selectorFlags) checkSeparator() error {
 	return nil
 }
 
-// matcher reports whether any of a flag's regular expressions matches. It is nil if there are none.
-func matcher(flag string, expressions ...string) (func(unit []byte) bool, error) {
+// passMatcher reports whether any --pass matches. It is nil if there is none.
+func (o *selectorFlags) passMatcher() (func(unit []byte) bool, error) {
+	re, err := compile("pass", o.passes...)
+	if re == nil {
+		return nil, err
+	}
+	return re.Match, nil
+}
+
+// compile joins a flag's regular expressions. It returns nil if there are none.
+func compile(flag string, expressions ...string) (*selector.Regexp, error) {
 	expressions = slices.DeleteFunc(slices.Clone(expressions), func(e string) bool { return e == "" })
 	if len(expressions) == 0 {
 		return nil, nil
@@ -201,5 +210,5 @@ func matcher(flag string, expressions ...string) (func(unit []byte) bool, error)
 	if err != nil {
 		return nil, cli.Usagef("--%s: %w", flag, err)
 	}
-	return re.Match, nil
+	return re, nil
 }

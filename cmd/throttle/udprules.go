@@ -92,7 +92,7 @@ func (o *datagramFlags) datagramPass() (func(payload []byte) bool, error) {
 				Hint(exemptSendersHint+"; to match that text, write --pass '(%[1]s)'", text)
 		}
 	}
-	return matcher("pass", o.selectors.passes...)
+	return o.selectors.passMatcher()
 }
 
 // announce says, as a job starts, what the user may not expect of its flags.

@@ -41,6 +41,18 @@ func (re *Regexp) Match(unit []byte) bool {
 	return false
 }
 
+// MatchLine is Match for a unit that is known to be one line. It is quicker, as
+// an expression such as ^\S then reads only the start.
+func (re *Regexp) MatchLine(line []byte) bool {
+	text := trim(line)
+	for _, e := range re.choices {
+		if _, ok := e.Find(text); ok {
+			return true
+		}
+	}
+	return false
+}
+
 // An expression is the picker of regex:RE.
 type expression struct{ *matcher.Matcher }
 

@@ -1,6 +1,9 @@
 package selector
 
-import "testing"
+import (
+	"strings"
+	"testing"
+)
 
 func TestMatch(t *testing.T) {
 	for _, tt := range []struct {
@@ -27,6 +30,9 @@ func TestMatch(t *testing.T) {
 		}
 		if got := p.Match([]byte(tt.unit)); got != tt.want {
 			t.Errorf("%s on %q is %v", tt.expr, tt.unit, got)
+		}
+		if oneLine := !strings.Contains(strings.TrimSuffix(tt.unit, "\n"), "\n"); oneLine && p.MatchLine([]byte(tt.unit)) != tt.want {
+			t.Errorf("%s on the line %q is %v", tt.expr, tt.unit, !tt.want)
 		}
 	}
 }
