@@ -16,9 +16,10 @@ import (
 type eventTime struct {
 	sequencer
 
-	places []place // emitted by the sorter, and not yet judged
-	times  []int64
-	batch  [batchSize]span
+	places  []place // emitted by the sorter, and not yet judged
+	times   []int64
+	batch   [batchSize]span
+	touched byte // keeps the compiler from removing the loads that warm the cache
 
 	// With a queue, a stop or a new limit makes decisions on another goroutine.
 	queues    bool
@@ -87,6 +88,12 @@ func (e *eventTime) judge() {
 	for i, p := range e.places {
 		e.load(&batch[i], p)
 		e.held.at(p).at = e.times[i]
+	}
+	if e.key != nil || e.config.Pass != nil {
+		for i := range batch {
+			data := batch[i].data
+			e.touched += data[0] + data[len(data)-1] // a selector starts by trimming both ends
+		}
 	}
 	e.shaper.HandleBatchAt(e.times, batch)
 	e.applyDecisions()

@@ -28,7 +28,7 @@ func TestReadingAheadLosesNothing(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "input")
 	equal(t, "error", os.WriteFile(path, input, 0o600), nil)
 
-	for _, stopAt := range []int{1500, 2222, 3333, lines + 1} {
+	for round, stopAt := range []int{1500, 2222, 3333, lines + 1, 2222, 5555, 2*lines + 1} {
 		ctx, stop := context.WithCancel(t.Context())
 		seen := 0
 		key := func(line []byte) []byte {
@@ -39,7 +39,11 @@ func TestReadingAheadLosesNothing(t *testing.T) {
 		}
 		var out, dropped bytes.Buffer
 		file := must(os.Open(path))
-		p := must(linerate.New(&out, linerate.Config{Shaping: at("unlimited"), Drop: true, Key: key, Dropped: &dropped}))
+		config := linerate.Config{Shaping: at("unlimited"), Drop: true, Key: key, Dropped: &dropped}
+		if round >= 4 { // event time holds lines, so the next piece is read into the same buffer
+			config.Time = func([]byte) (int64, bool) { return int64(seen) * 1e8, true }
+		}
+		p := must(linerate.New(&out, config))
 		_ = p.Run(ctx, file)
 		stop()
 		if got := bytes.Join([][]byte{out.Bytes(), dropped.Bytes(), must(io.ReadAll(file))}, nil); !bytes.Equal(got, input) {

@@ -44,13 +44,13 @@ type clockTable struct {
 
 func (t *clockTable) keyed() bool { return t.young != nil }
 
-// of returns the clock of a key. lent says that the caller still holds others.
-func (t *clockTable) of(key []byte, lent bool) *clock {
-	if !t.keyed() {
-		t.seed = maphash.MakeSeed()
-		t.young, t.old = map[uint64]*clock{}, map[uint64]*clock{}
-	}
-	hash := maphash.Bytes(t.seed, key)
+func (t *clockTable) startKeys() {
+	t.seed = maphash.MakeSeed()
+	t.young, t.old = map[uint64]*clock{}, map[uint64]*clock{}
+}
+
+// of returns the clock of a key, by its hash. lent says that the caller still holds others.
+func (t *clockTable) of(hash uint64, lent bool) *clock {
 	if c := t.young[hash]; c != nil {
 		return c
 	}

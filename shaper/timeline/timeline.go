@@ -6,6 +6,7 @@ package timeline
 
 import (
 	"cmp"
+	"hash/maphash"
 	"time"
 )
 
@@ -42,7 +43,8 @@ type Sorter[T any] struct {
 	released int64 // the greatest rank that was emitted ahead of its turn
 
 	clocks       clockTable
-	recentOffset int64 // given last, and so the likeliest for the next key
+	inStepKeys   *inStepKeys // nil without keys
+	recentOffset int64       // given last, and so the likeliest for the next key
 	recentLag    int64
 
 	leaps      []leap[T]
@@ -81,7 +83,15 @@ func (s *Sorter[T]) Add(at time.Time, item T) error { return s.add(&s.clocks.onl
 // AddKeyed is Add where each key has a clock of its own: a key's strays, jumps
 // and order are judged by its own times. Use either Add or AddKeyed.
 func (s *Sorter[T]) AddKeyed(key []byte, at time.Time, item T) error {
-	return s.add(s.clocks.of(key, len(s.leaps) > 0), at, item)
+	if !s.clocks.keyed() {
+		s.clocks.startKeys()
+		s.inStepKeys = new(inStepKeys)
+	}
+	hash := maphash.Bytes(s.clocks.seed, key)
+	if !at.IsZero() && s.addInStep(hash, nanoseconds(at), item) {
+		return s.emitDue()
+	}
+	return s.add(s.clocks.of(hash, len(s.leaps) > 0), at, item)
 }
 
 func (s *Sorter[T]) add(c *clock, at time.Time, item T) error {
@@ -96,6 +106,11 @@ func (s *Sorter[T]) add(c *clock, at time.Time, item T) error {
 	default:
 		s.emit(at, item)
 	}
+	return s.emitDue()
+}
+
+// emitDue emits the items that no later one can precede.
+func (s *Sorter[T]) emitDue() error {
 	for s.held.Len() > 0 && s.held.Earliest() <= s.latest-s.window {
 		s.emitEarliest()
 	}

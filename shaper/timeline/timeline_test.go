@@ -110,6 +110,44 @@ func TestDisorderWithinTheSlackIsAStableSort(t *testing.T) {
 	}
 }
 
+func TestSkippingTheClocksOfKeysInStepChangesNothing(t *testing.T) {
+	for seed := range uint64(60) {
+		var logs [2][]string
+		for i := range logs {
+			log := func(what ...any) { logs[i] = append(logs[i], fmt.Sprint(what...)) }
+			s := NewSorter(time.Minute, func(at time.Time, n int) { log(at.Unix(), n) }, nil)
+			s.SharedClock = seed%2 == 0
+			s.OnUnsorted = func(late, _ time.Time) { log("unsorted", late.Unix()) }
+			_ = s.AddKeyed(nil, time.Time{}, -1)
+			for word := range s.inStepKeys.irregular {
+				s.inStepKeys.irregular[word] = -uint64(i) // the second run skips no clock
+			}
+			random, now := rand.New(rand.NewPCG(seed, 5)), int64(base)
+			for n := range 600 {
+				now += random.Int64N(3)
+				at := time.Unix(now-random.Int64N(50), 0)
+				switch far := random.Int64N(1000) - 500; random.IntN(150) {
+				case 0:
+					now += far
+				case 1:
+					at = time.Unix(now+far, 0)
+				case 2:
+					at = time.Time{}
+				case 3:
+					s.Release()
+				case 4:
+					s.Flush()
+				}
+				log(s.AddKeyed([]byte{byte(random.IntN(40))}, at, n))
+			}
+			s.Flush()
+		}
+		if !slices.Equal(logs[0], logs[1]) {
+			t.Errorf("seed %d: the results differ", seed)
+		}
+	}
+}
+
 func TestQueueAgreesWithAStableSort(t *testing.T) {
 	type item struct {
 		at     int64

@@ -83,12 +83,13 @@ func (in *Input) Fill(ctx context.Context, timeout time.Duration) error {
 	in.load()
 	in.adaptToSpeed()
 	readsAhead := in.readsAhead() && ctx.Err() == nil
+	kept := in.End - in.Start
 	var err error
 	if !in.takeAhead() {
 		err = in.fill(ctx, timeout)
 	}
 	if readsAhead && err == nil {
-		in.ahead.start(in.file.file, in.Index)
+		in.startAhead(kept)
 	}
 	return err
 }
@@ -99,7 +100,7 @@ func (in *Input) fill(ctx context.Context, timeout time.Duration) error {
 			in.setWidth(0) // a stream that has gone quiet needs no wide pipes
 		}
 	}
-	space := in.makeSpace()
+	space := in.makeSpace(in.readSize())
 	if in.Splicing() {
 		if err := in.source.wait(ctx, timeout); err != nil {
 			return err
@@ -117,7 +118,7 @@ func (in *Input) FillByte(ctx context.Context, timeout time.Duration) error {
 	in.load()
 	in.ahead.putBack(in.ahead.finish())
 	in.indexed = nil
-	return in.read(ctx, in.makeSpace()[:1], timeout)
+	return in.read(ctx, in.makeSpace(1), timeout)
 }
 
 func (in *Input) read(ctx context.Context, space []byte, timeout time.Duration) error {
@@ -141,16 +142,19 @@ func bufferSize(need int64) int64 {
 	return 2 * need
 }
 
+func (in *Input) readSize() int64 {
+	switch {
+	case in.Splicing() && (in.Opaque || in.file.isRegular()):
+		return widePipe // fewer, larger splices wake the reader less often
+	case in.speed.width > 0:
+		return ReadSize
+	}
+	return slowReadSize
+}
+
 // makeSpace returns room for one read. It moves the window down only when that
 // frees a fair part of what it moves, so a long line is not copied over and over.
-func (in *Input) makeSpace() []byte {
-	size := int64(slowReadSize)
-	switch {
-	case in.Splicing() && (in.Opaque || in.file.isRegular()): // fewer, larger splices wake the reader less often
-		size = widePipe
-	case in.speed.width > 0:
-		size = ReadSize
-	}
+func (in *Input) makeSpace(size int64) []byte {
 	kept := in.Bytes(in.Start, in.End)
 	need, have := int64(len(kept))+size, int64(len(in.buf))
 	full := in.End-in.base+size > have

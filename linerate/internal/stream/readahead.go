@@ -18,22 +18,20 @@ const (
 // time, and costs none on a busy machine.
 type readAhead struct {
 	file    *os.File
-	buf     []byte
+	spare   []byte // takes turns with the window's buffer, while the window is small
+	inPlace bool   // the piece goes to the window's own buffer instead
 	index   []int32
 	claimed *atomic.Bool // by whoever gets to the read first; nil if none is pending
 	done    chan int     // how much was read
 }
 
-func (a *readAhead) start(file *os.File, index func(data []byte, into []int32) []int32) {
-	if len(a.buf) < headroom+aheadSize {
-		a.buf = make([]byte, headroom+aheadSize)
-	}
+func (a *readAhead) start(file *os.File, space []byte, index func(data []byte, into []int32) []int32) {
 	claimed, done := new(atomic.Bool), make(chan int, 1)
 	a.file, a.claimed, a.done = file, claimed, done
 	go func() {
 		if claimed.CompareAndSwap(false, true) {
-			n, _ := file.Read(a.buf[headroom : headroom+aheadSize]) // the next plain read meets any error again
-			a.index = index(a.buf[headroom:headroom+n], a.index[:0])
+			n, _ := file.Read(space) // the next plain read meets any error again
+			a.index = index(space[:n], a.index[:0])
 			done <- n
 		}
 	}()
@@ -57,24 +55,42 @@ func (a *readAhead) putBack(n int) {
 	}
 }
 
-// readsAhead is true for a fast file whose units are short.
+// readsAhead is true for a fast file.
 func (in *Input) readsAhead() bool {
-	return in.Index != nil && in.speed.width > 0 && in.End-in.Start <= headroom && in.file.isRegular()
+	return in.Index != nil && in.speed.width > 0 && in.file.isRegular()
 }
 
-// takeAhead extends the window by trading buffers with the read-ahead, if it can.
+// startAhead begins the next read. kept is how much of the window the caller
+// held on to last time. If that is a lot, it is not worth moving to another buffer.
+func (in *Input) startAhead(kept int64) {
+	a := &in.ahead
+	if a.inPlace = kept > headroom; a.inPlace {
+		// The caller can bound what it holds only between pieces, so these are smaller.
+		a.start(in.file.file, in.makeSpace(ReadSize), in.Index)
+		return
+	}
+	if len(a.spare) < headroom+aheadSize {
+		a.spare = make([]byte, headroom+aheadSize)
+	}
+	a.start(in.file.file, a.spare[headroom:headroom+aheadSize], in.Index)
+}
+
+// takeAhead extends the window by what has been read ahead, if it can.
 func (in *Input) takeAhead() bool {
 	a := &in.ahead
 	in.indexed = in.indexed[:0]
 	n, kept := a.finish(), in.Bytes(in.Start, in.End)
-	if n == 0 || len(kept) > headroom {
+	if n == 0 || !a.inPlace && len(kept) > headroom {
 		a.putBack(n)
 		return false
 	}
-	copy(a.buf[headroom-len(kept):], kept)
-	in.buf, a.buf = a.buf, in.buf
+	if !a.inPlace {
+		copy(a.spare[headroom-len(kept):], kept)
+		in.buf, a.spare = a.spare, in.buf
+		in.base = in.End - headroom
+	}
 	in.indexed, a.index = a.index, in.indexed
-	in.base, in.indexedFrom = in.End-headroom, in.End
+	in.indexedFrom = in.End
 	in.End += int64(n)
 	in.inKernel = in.End
 	return true
