@@ -40,7 +40,7 @@ type unitFramer struct {
 	rows  *rowState // nil unless the input is a table
 	stage stage
 	plain *batcher // the stage, if it can take lines that nobody has looked at
-	err   error // the fault that ended the cutting
+	err   error    // the fault that ended the cutting
 }
 
 func newUnitFramer(p *Pipe, hooks *shaper.Hooks[span]) *unitFramer {
