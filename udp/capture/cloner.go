@@ -6,20 +6,49 @@ import (
 	"github.com/throttle/throttle/shaper/bytepool"
 )
 
+const (
+	// maxSpare is what a round or two release. After a long queue has emptied, the rest are left to the collector.
+	maxSpare = 2 * batchFrames
+	// Frames up to maxSpareSize, as all of Ethernet's are, have copies whose sizes are multiples of sizeStep.
+	maxSpareSize = 2048
+	sizeStep     = 16
+)
+
 // A cloner copies datagrams out of the input's buffers, to wait in a queue or
-// on a link. It uses each entry again once it has been released.
-type cloner struct{ spare []*entry }
+// on a link. It uses each entry again once it has been released, with its buffer:
+// a pool's atomic operations would each wait for memory that the other core has read.
+type cloner struct {
+	spare  [maxSpareSize/sizeStep + 1][]*entry // by the size of their buffers
+	spares int
+}
+
+// sparesFor returns the entries whose buffers suit a frame, or nil if it is too large.
+func (c *cloner) sparesFor(data []byte) *[]*entry {
+	if len(data) > maxSpareSize {
+		return nil
+	}
+	return &c.spare[bytepool.Size(len(data))/sizeStep]
+}
+
+// copyFrame returns an entry to fill in, and a copy of data.
+func (c *cloner) copyFrame(data []byte) (*entry, []byte) {
+	spare := c.sparesFor(data)
+	if spare == nil || len(*spare) == 0 {
+		return new(entry), bytepool.Copy(data)
+	}
+	last := len(*spare) - 1
+	e := (*spare)[last]
+	(*spare)[last] = nil
+	*spare = (*spare)[:last]
+	c.spares--
+	return e, append(e.frame.Data[:0], data...)
+}
 
 // clone copies a datagram with all its frames.
-func (c *cloner) clone(e *entry) (kept *entry) {
-	if last := len(c.spare) - 1; last >= 0 {
-		kept = c.spare[last]
-		c.spare = c.spare[:last]
-	} else {
-		kept = new(entry)
-	}
+func (c *cloner) clone(e *entry) *entry {
+	kept, data := c.copyFrame(e.frame.Data)
 	*kept = *e
-	kept.frame.Data = bytepool.Copy(e.frame.Data)
+	kept.frame.Data = data
 	kept.frame.options = bytepool.Copy(e.frame.options)
 	if start, ok := e.payloadOffset(); ok {
 		kept.datagram.Payload = kept.frame.Data[start : start+len(e.datagram.Payload)]
@@ -34,11 +63,12 @@ func (c *cloner) clone(e *entry) (kept *entry) {
 }
 
 func (c *cloner) release(e *entry) {
-	const maxSpare = 1024 // after a long queue has emptied, the rest are left to the collector
-	bytepool.Release(e.frame.Data)
 	bytepool.Release(e.frame.options)
-	if len(c.spare) < maxSpare && e.assembly == nil {
-		c.spare = append(c.spare, e)
+	if spare := c.sparesFor(e.frame.Data); spare != nil && c.spares < maxSpare && e.assembly == nil {
+		*spare = append(*spare, e)
+		c.spares++
+	} else {
+		bytepool.Release(e.frame.Data)
 	}
 }
 
