@@ -44,11 +44,13 @@ type outputBuffer struct {
 	admitted []Unit   // belongs to put
 	payloads [][]byte // belongs to the goroutine
 
-	mu         sync.Mutex
-	waiting    []Unit
-	busy       bool      // the goroutine holds units
-	writeStart time.Time // zero unless a write is under way
-	drains     drainWaiters
+	mu           sync.Mutex
+	waiting      []Unit
+	waitingSince time.Time // when the first of those came
+	heldSince    time.Time // the same for the units that the goroutine holds, or zero
+	bytes        int64     // what both cost
+	writeStart   time.Time // zero unless a write is under way
+	drains       drainWaiters
 }
 
 // waitsForReader is false with a link, which is behind the queue and cannot hold units back.
@@ -115,11 +117,13 @@ func (b *outputBuffer) hasMemory(u *Unit) bool {
 	return m.buffered.Load()+m.sizeOf(u) <= b.maxMemory
 }
 
-// isStalled gives a write as long as a socket gets to make room.
+// isStalled gives a write as long as a socket gets to make room. So long may
+// also pass before more bytes than the limits allow at once count as a backlog.
 func (b *outputBuffer) isStalled() bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	return !b.writeStart.IsZero() && time.Since(b.writeStart) > socket.SendTimeout
+	isOld := func(t time.Time) bool { return !t.IsZero() && time.Since(t) > socket.SendTimeout }
+	return isOld(b.writeStart) || b.bytes > b.gate.maxBytes && isOld(b.heldSince)
 }
 
 // awaitRoom reports false if the Pipeline is closed first.
@@ -135,7 +139,11 @@ func (b *outputBuffer) handOver() {
 	}
 	b.gate.endBatch()
 	b.mu.Lock()
+	if len(b.waiting) == 0 {
+		b.waitingSince = time.Now()
+	}
 	b.waiting = append(b.waiting, b.admitted...)
+	b.bytes += b.pipeline.costOf(b.admitted).Bytes
 	b.mu.Unlock()
 	clear(b.admitted)
 	b.admitted = b.admitted[:0]
@@ -166,7 +174,9 @@ func (b *outputBuffer) takeWaiting(spare []Unit) []Unit {
 	defer b.mu.Unlock()
 	units := b.waiting
 	b.waiting = spare[:0]
-	if b.busy = len(units) > 0; !b.busy {
+	b.heldSince = b.waitingSince
+	if len(units) == 0 {
+		b.heldSince = time.Time{}
 		b.drains.announceEmpty()
 	}
 	return units
@@ -183,11 +193,9 @@ func (b *outputBuffer) write(ctx context.Context, units []Unit) {
 	var err error
 	done := 0
 	for done < len(units) && err == nil && ctx.Err() == nil {
-		start := time.Now()
-		b.setWriteStart(start)
+		start := b.beginWrite()
 		var n int
 		n, err = b.output.WriteSome(b.payloads[done:])
-		b.setWriteStart(time.Time{})
 		b.leave(units[done : done+n])
 		p.reportSent(units[done:done+n], start)
 		done += n
@@ -202,23 +210,28 @@ func (b *outputBuffer) write(ctx context.Context, units []Unit) {
 	}
 }
 
-func (b *outputBuffer) setWriteStart(start time.Time) {
+func (b *outputBuffer) beginWrite() time.Time {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.writeStart = start
+	b.writeStart = time.Now()
+	return b.writeStart
 }
 
-// leave gives back the memory of units that are about to be reported.
+// leave ends a write, and takes out units that are about to be reported.
 func (b *outputBuffer) leave(units []Unit) {
 	var size int64
 	for i := range units {
 		size += b.pipeline.memory.sizeOf(&units[i])
 	}
 	b.pipeline.memory.buffered.Add(-size)
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.bytes -= b.pipeline.costOf(units).Bytes
+	b.writeStart = time.Time{}
 }
 
 func (b *outputBuffer) drain(ctx context.Context) error {
-	return b.drains.wait(ctx, &b.mu, func() bool { return len(b.waiting) == 0 && !b.busy })
+	return b.drains.wait(ctx, &b.mu, func() bool { return len(b.waiting) == 0 && b.heldSince.IsZero() })
 }
 
 // close ends the goroutine and drops what is left. No put may be under way.

@@ -185,6 +185,22 @@ func TestCeilingHoldsAtAReaderThatFallsBehind(t *testing.T) {
 	}
 }
 
+func TestByteLimitSavesUpNoBacklogForASlowReader(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		slowThenFast := func(n int) time.Duration {
+			if n < 100 {
+				return 40 * ms
+			}
+			return 0
+		}
+		pipe, _ := outputTrial{rules: limitedTo("100B/s", nil), gap: ms, capacity: 10, pause: slowThenFast}.run(t)
+		// The pipe, the burst, and what passes in the 250 ms before a backlog is seen.
+		if got := pipe.mostWithin(time.Nanosecond); got > 10+100+25 {
+			t.Errorf("the reader got %d bytes at once", got)
+		}
+	})
+}
+
 func TestReaderThatKeepsUpLosesNothing(t *testing.T) {
 	napping := func(nap time.Duration) func(int) time.Duration {
 		return func(n int) time.Duration {

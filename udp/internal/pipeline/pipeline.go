@@ -230,16 +230,22 @@ func (p *Pipeline) send(units []Unit) {
 }
 
 func (p *Pipeline) reportSent(units []Unit, at time.Time) {
-	sent := shaper.Cost{Units: int64(len(units))}
 	for i := range units {
 		u := &units[i]
-		sent.Bytes += p.config.Rules.Cost(u.Size).Bytes
 		if p.config.Forwarded != nil {
 			p.config.Forwarded(at, u.Datagram)
 		}
 		u.release()
 	}
-	p.driver.Sent(sent)
+	p.driver.Sent(p.costOf(units))
+}
+
+func (p *Pipeline) costOf(units []Unit) shaper.Cost {
+	cost := shaper.Cost{Units: int64(len(units))}
+	for i := range units {
+		cost.Bytes += p.config.Rules.Cost(units[i].Size).Bytes
+	}
+	return cost
 }
 
 func (p *Pipeline) fail(u Unit, err error) {

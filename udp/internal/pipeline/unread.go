@@ -19,6 +19,7 @@ type unreadGate struct {
 	networkOf func(rules.Datagram) string // nil without networks
 	scratch   []byte
 	counter   *unread.Counter
+	maxBytes  int64       // the allowance of the byte limits, which holds for the buffer and not the pipe
 	stale     atomic.Bool // the limits have changed
 
 	added      int64   // units, which is also the position in the output
@@ -49,7 +50,14 @@ func newUnreadGate(p *Pipeline) (*unreadGate, error) {
 
 func (g *unreadGate) readLimits() {
 	g.stale.Store(false)
-	g.counter.SetLimits(g.driver.Stats())
+	stats := g.driver.Stats()
+	g.counter.SetLimits(stats)
+	g.maxBytes = unread.Unlimited
+	for _, limit := range append(stats.Limits, stats.Total...) {
+		if limit.Measure == shaper.Bytes && !limit.IsUnlimited() {
+			g.maxBytes = min(g.maxBytes, unread.DueWithin(limit, unread.Time))
+		}
+	}
 }
 
 func (g *unreadGate) beginBatch() {
