@@ -89,7 +89,9 @@ func TestTheLimitCountsFromTheRead(t *testing.T) {
 			t.Parallel()
 			p, reader := start(t, kind, linerate.Config{Shaping: at("5/s")}, strings.NewReader(numbered(10)))
 			eventually(t, "a line is forwarded", func() bool { return p.Stats().Forwarded.Units > 0 })
-			time.Sleep(500 * ms)
+			for range 50 { // in steps, so that the Pipe has seen the stall even if the machine pauses
+				time.Sleep(10 * ms)
+			}
 			lines, began := bufio.NewReader(reader), time.Now()
 			equal(t, "lines", must(lines.ReadString('\n'))+must(lines.ReadString('\n')), "0\n1\n")
 			if gap := time.Since(began); gap < 190*ms {

@@ -117,10 +117,15 @@ func (e effect) check(t *testing.T) {
 		t.Skip(reason)
 	}
 	start := time.Now()
-	if seen := e.observe(t, e.flag, 30*time.Second); !e.want.MatchString(seen) {
+	if seen := e.observe(t, e.flag, e.want.MatchString); !e.want.MatchString(seen) {
 		t.Fatalf("with the flag, there is no %s in:\n%.3000s", e.want, seen)
 	}
-	if seen := e.observe(t, nil, time.Since(start)+20*time.Millisecond); e.want.MatchString(seen) {
+	// On its way to other totals, the command may pass through the wanted ones.
+	asLong := time.Now().Add(time.Since(start) + 20*time.Millisecond)
+	staysAway := func(seen string) bool {
+		return !e.want.MatchString(seen) && (time.Now().After(asLong) || hasEnded.MatchString(seen))
+	}
+	if seen := e.observe(t, nil, staysAway); e.want.MatchString(seen) {
 		t.Fatalf("without the flag, there is %s too:\n%.3000s", e.want, seen)
 	}
 }
@@ -131,9 +136,9 @@ var sampleUnits = []string{
 	"b,x 4 2026-03-14T09:00:03Z", "b,x 5 2026-03-14T09:00:04Z", "c,x 6 2026-03-14T11:00:00Z",
 }
 
-// observe runs the command until what is wanted shows, it ends, or the time is up.
+// observe runs the command until enough has been seen, or for 30 s.
 // It returns the output, the totals, the files that were made and the exit status.
-func (e effect) observe(t *testing.T, flag []string, timeout time.Duration) string {
+func (e effect) observe(t *testing.T, flag []string, enough func(seen string) bool) string {
 	dir := shortTempDir(t)
 	var out lockedBuffer
 	server := startEchoServer(t, &out)
@@ -160,17 +165,11 @@ func (e effect) observe(t *testing.T, flag []string, timeout time.Duration) stri
 	}()
 
 	sent := false
-	for deadline := time.Now().Add(timeout); ; {
-		over := time.Now().After(deadline)
-		select {
-		case <-ended:
-			over = true
-			time.Sleep(20 * time.Millisecond) // for the server to hear the last datagram
-		case <-time.After(10 * time.Millisecond):
-		}
+	for deadline := time.Now().Add(30 * time.Second); ; {
+		time.Sleep(10 * time.Millisecond)
 		status, _ := control.Call(filepath.Join(dir, "sock"), control.Request{Command: "status", JSON: true})
 		seen := out.String() + status.Output + listFiles(dir)
-		if over || e.want.MatchString(seen) {
+		if enough(seen) || time.Now().After(deadline) {
 			return seen
 		}
 		if relay := listeningOn.FindStringSubmatch(seen); relay != nil && !sent {
@@ -183,7 +182,10 @@ func (e effect) observe(t *testing.T, flag []string, timeout time.Duration) stri
 	}
 }
 
-var listeningOn = regexp.MustCompile(`listening on (\S+)\n`)
+var (
+	listeningOn = regexp.MustCompile(`listening on (\S+)\n`)
+	hasEnded    = regexp.MustCompile(`(?m)^exit status \d+$`)
+)
 
 // args adds to the row what the command always needs, unless the row speaks of that itself.
 func (e effect) args(flag []string, server string) []string {

@@ -21,12 +21,11 @@ type pipeEnd struct {
 // signalFollows reports whether ctx ends within a moment. Ctrl-C also ends our
 // reader, and we may see that first, which alone would end us without a word.
 func signalFollows(ctx context.Context) bool {
-	select {
-	case <-ctx.Done():
-		return true
-	case <-time.After(50 * time.Millisecond):
-		return false
+	// In steps, so that a pause of the machine does not use up the whole wait.
+	for i := 0; i < 10 && ctx.Err() == nil; i++ {
+		time.Sleep(5 * time.Millisecond)
 	}
+	return ctx.Err() != nil
 }
 
 // describeStop says what became of the input, if the pipe did not get through

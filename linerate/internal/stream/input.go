@@ -2,6 +2,7 @@ package stream
 
 import (
 	"context"
+	"errors"
 	"io"
 	"os"
 	"time"
@@ -86,7 +87,7 @@ func (in *Input) Fill(ctx context.Context, timeout time.Duration) error {
 	kept := in.End - in.Start
 	var err error
 	if !in.takeAhead() {
-		err = in.fill(ctx, timeout)
+		err = inSteps(timeout, func(step time.Duration) error { return in.fill(ctx, step) })
 	}
 	if readsAhead && err == nil {
 		in.startAhead(kept)
@@ -118,7 +119,22 @@ func (in *Input) FillByte(ctx context.Context, timeout time.Duration) error {
 	in.load()
 	in.ahead.putBack(in.ahead.finish())
 	in.indexed = nil
-	return in.read(ctx, in.makeSpace(1), timeout)
+	return inSteps(timeout, func(step time.Duration) error { return in.read(ctx, in.makeSpace(1), step) })
+}
+
+// inSteps divides a timeout among several tries. If the whole machine is paused,
+// that uses up only one of them, and is not taken for a silence of the input.
+func inSteps(timeout time.Duration, try func(step time.Duration) error) (err error) {
+	const steps = 4
+	if timeout == Forever {
+		return try(Forever)
+	}
+	for range steps {
+		if err = try(timeout / steps); !errors.Is(err, ErrTimeout) {
+			break
+		}
+	}
+	return err
 }
 
 func (in *Input) read(ctx context.Context, space []byte, timeout time.Duration) error {

@@ -68,7 +68,8 @@ func (f *outputFile) watch(fail func(error)) {
 // readerLeaves reports whether the reader has gone with bytes unread, or soon does.
 func (f *outputFile) readerLeaves() bool {
 	const step = 5 * time.Millisecond // no event tells of a read
-	for start := time.Now(); f.unread() > 0 && time.Since(start) < leaveTime; {
+	// Steps are counted, and not time, which also passes while the machine is paused.
+	for i := time.Duration(0); f.unread() > 0 && i < leaveTime/step; i++ {
 		if events, _ := f.poll(unix.POLLHUP, nil, step); events != 0 {
 			return true
 		}

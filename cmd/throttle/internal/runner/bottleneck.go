@@ -6,8 +6,9 @@ const (
 	// promptStart is how soon a start must follow an end to have been waiting
 	// for that end, and not for the limit or the input.
 	promptStart = 2 * time.Millisecond
-	// minJobWait keeps a short run, or one slow command, from counting.
-	minJobWait = time.Second
+	// These keep a short run, or one slow command, from counting.
+	minJobWait  = time.Second
+	minJobWaits = 3
 )
 
 // A bottleneck finds out whether the number of jobs, and not the limit, sets the pace.
@@ -17,6 +18,7 @@ type bottleneck struct {
 	freedAt   time.Time     // when a slot last became free, after all were taken
 	fullFor   time.Duration // how long they had all been taken then
 	waited    time.Duration // by lines that only lacked a slot
+	waits     int           // how many lines did
 	reported  bool
 }
 
@@ -33,14 +35,15 @@ func (b *bottleneck) started(now time.Time, full bool) bool {
 	if b.first.IsZero() {
 		b.first = now
 	}
-	if now.Sub(b.freedAt) < promptStart {
+	if b.fullFor > 0 && now.Sub(b.freedAt) < promptStart {
+		b.waits++
 		b.waited += b.fullFor
 	}
 	b.fullFor = 0
 	if full {
 		b.fullSince = now
 	}
-	if b.reported || b.waited < minJobWait || b.waited < now.Sub(b.first)/2 {
+	if b.reported || b.waits < minJobWaits || b.waited < minJobWait || b.waited < now.Sub(b.first)/2 {
 		return false
 	}
 	b.reported = true

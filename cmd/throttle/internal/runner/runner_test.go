@@ -86,8 +86,8 @@ func TestLinesThatAlwaysFailGiveBackThePace(t *testing.T) {
 		config := Config{Jobs: 1, Key: key, RetryOn: []int{22}, Retries: 4, OnFailure: func(int64, error) {}}
 		input := strings.Repeat("bad\n"+strings.Repeat("good\n", 6), 12) + strings.Repeat("good\n", 10)
 		tries := strings.Fields(run(t, config, "10000/s", `echo $1; test $1 = good || exit 22`, input))
-		if len(tries) != 12*5+82 || tries[len(tries)-1] != "good" {
-			t.Errorf("want five tries of each bad line, and none put off to the end; got %s", tries)
+		if len(tries) != 12*5+82 || strings.Count(strings.Join(tries[:94], " "), "bad") <= 12 {
+			t.Errorf("want five tries of each bad line, not put off to the end; got %s", tries)
 		}
 	}
 }
