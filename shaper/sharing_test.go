@@ -134,14 +134,15 @@ func TestAFarStoreAndUnevenSizesCostNoRate(t *testing.T) {
 			bubble(t, fmt.Sprint(roundTrip, processes), func(t *testing.T) {
 				config := sharing(&memory{roundTrip: roundTrip}, "200kB/s")
 				config.Block = true
-				_, all := compete(config, processes, 5*time.Second, func(r *rig, i int) { r.send(1, packet{size: int64(1 + i*i%1499)}) })
+				_, all := compete(config, processes, 12*time.Second, func(r *rig, i int) { r.send(1, packet{size: int64(1 + i*i%1499)}) })
 				var bytes int
 				for _, o := range all {
 					if o.at >= 2*time.Second {
 						bytes += int(o.size)
 					}
 				}
-				between(t, "bytes in the last 3 s", bytes, 597_000, 603_000+int(3*200*roundTrip/ms)) // a trip is caught up
+				// Half a percent of 10 s is more than the trip that may straddle either end.
+				between(t, "bytes in the last 10 s", bytes, 1_990_000, 2_010_000)
 			})
 		}
 	}
