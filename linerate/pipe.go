@@ -11,10 +11,15 @@ import (
 	"sync"
 	"sync/atomic"
 	"syscall"
+	"time"
 
 	"github.com/throttle/throttle/linerate/internal/stream"
 	"github.com/throttle/throttle/shaper"
 )
+
+// fileStopTime is ample for a write to a stalled file to give up after a stop,
+// which takes 0.6 s on an idle machine. Its lines must be saved before the queue's.
+const fileStopTime = 10 * time.Second
 
 // A Pipe shapes one stream. Its [shaper.Control] methods may be called at any time.
 type Pipe struct {
@@ -82,6 +87,9 @@ func newPipe(dst io.Writer, datagrams *datagrams, config Config) (*Pipe, error) 
 	}
 	options := shaper.DriverOptions[span]{Async: config.Drop, InSteps: !config.Shaping.CallerClock}
 	_, toFile := dst.(*os.File)
+	if toFile {
+		options.CloseWait = fileStopTime
+	}
 	options.ThreadSleep = toFile || datagrams != nil
 	if config.judgesEach() || config.PacketSize > 0 || datagrams != nil || config.Unit == Bytes && config.queues() {
 		p.framer = newUnitFramer(p, &hooks)

@@ -138,16 +138,16 @@ func (s *Shaper[T]) close() error {
 	s.outbox.closing = true
 	s.line.wake()
 	// Units that have passed are older than those that wait, so they go first.
-	written := s.awaitBriefly(func() bool { return s.outbox.size == 0 })
+	written := s.awaitFor(max(closeGrace, s.driver.CloseWait), func() bool { return s.outbox.size == 0 })
 	s.dropQueue()
-	if !written || !s.awaitBriefly(s.idle) {
+	if !written || !s.awaitFor(closeGrace, s.idle) {
 		return errCallbackRunning
 	}
 	return nil
 }
 
-func (s *Shaper[T]) awaitBriefly(done func() bool) bool {
-	ctx, cancel := context.WithTimeout(context.Background(), closeGrace)
+func (s *Shaper[T]) awaitFor(longest time.Duration, done func() bool) bool {
+	ctx, cancel := context.WithTimeout(context.Background(), longest)
 	defer cancel()
 	return s.activity.waitUntil(ctx, &s.gate, done)
 }

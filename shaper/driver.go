@@ -43,6 +43,9 @@ type DriverOptions[T any] struct {
 	// Window, if not 0, holds units back while this many have been given to
 	// Forward and are not yet Sent or Lost. Units must be able to wait.
 	Window int
+	// CloseWait, if over half a second, is how long Close waits for the units that
+	// have passed. After that it drops the queue, and so reports newer units first.
+	CloseWait time.Duration
 	// IsRetry picks out units that are being tried again. Each is queued near the
 	// front of its key's queue. It needs [Config.Block], and must not call the Driver.
 	IsRetry func(T) bool
