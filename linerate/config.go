@@ -90,8 +90,7 @@ type Config struct {
 	// TimeSample, if set, is shown the first units before Time is, and any long
 	// run of units in which Time found none. It is for timestamp.Parser's Sample.
 	TimeSample func(units [][]byte)
-	// OnTimeJump is told when time jumps back for good. The limits carry on,
-	// unless the jump shows a second log: see [JoinedLogsError].
+	// OnTimeJump is told when time jumps back for good. The limits carry on.
 	OnTimeJump func(from, to time.Time)
 	// OnStrayTime is told of a time that is far from its neighbours', and of the one used instead.
 	OnStrayTime func(stray, used time.Time)

@@ -2,9 +2,9 @@ package linerate_test
 
 import (
 	"bytes"
-	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -31,16 +31,12 @@ func textOf(entries []entry) string {
 	return logOf(len(entries), func(i int) string { return entries[i].text })
 }
 
-// dropByTime runs sources at the limit of modelOutput. The clock stands still while they are read.
-func dropByTime(t *testing.T, config linerate.Config, sources ...io.Reader) (output string, err error) {
+// dropByTime runs src at the limit of modelOutput. The clock stands still while it is read.
+func dropByTime(t *testing.T, config linerate.Config, src io.Reader) (output string, err error) {
 	synctest.Test(t, func(t *testing.T) {
 		var out strings.Builder
 		config.Shaping.Limits, config.Drop, config.Time = at("3/30s").Limits, true, secondsAfterKey
-		err = must(linerate.New(&out, config)).RunAll(t.Context(), func(yield func(io.Reader, error) bool) {
-			for i := 0; i < len(sources) && yield(sources[i], nil); {
-				i++
-			}
-		})
+		err = must(linerate.New(&out, config)).Run(t.Context(), src)
 		output = out.String()
 	})
 	return output, err
@@ -53,57 +49,29 @@ func checkError(t *testing.T, name string, err error, want string) {
 	}
 }
 
-func TestJoinedLogsMatchTheModelOrStop(t *testing.T) {
-	const stop = "line 2001: the times go back from"
+func TestJoinedLogs(t *testing.T) {
+	first := hostLog("a", 9000, 2000)
 	for _, c := range []struct {
-		name          string
-		first, second []entry
-		keyed         bool
-		err           string
+		name         string
+		second, asIf []entry // asIf has the times that the second log is judged by
+		keyed        bool
 	}{
-		{"oldest first", hostLog("a", 0, 2000), hostLog("a", 2000, 2000), false, ""},
-		{"a small overlap", hostLog("a", 0, 2000), hostLog("a", 1970, 2000), false, ""},
-		{"newest first", hostLog("a", 9000, 2000), hostLog("a", 0, 2000), false, stop},
-		{"newest first, with keys", hostLog("a", 9000, 2000), hostLog("a", 0, 2000), true, stop},
-		{"the same times", hostLog("a", 0, 2000), hostLog("b", 70, 2000), false, stop},
-		{"the same times, told apart by a key", hostLog("a", 0, 2000), hostLog("b", 70, 2000), true, ""},
+		{"oldest first", hostLog("a", 11_000, 2000), hostLog("a", 11_000, 2000), false},
+		{"a small overlap", hostLog("a", 10_970, 2000), hostLog("a", 10_970, 2000), false},
+		{"newest first carries on", hostLog("a", 0, 2000), hostLog("a", 10_999, 2000), false},
+		{"and does with keys", hostLog("a", 0, 2000), hostLog("a", 10_999, 2000), true},
+		{"the same times, told apart by a key", hostLog("b", 9070, 2000), hostLog("b", 9070, 2000), true},
 	} {
 		var config linerate.Config
 		if c.keyed {
 			config.Key = firstField
 		}
-		first, second := textOf(c.first), textOf(c.second)
-		for source, sources := range [][]io.Reader{{strings.NewReader(first + second)}, {strings.NewReader(first), strings.NewReader(second)}} {
-			out, err := dropByTime(t, config, sources...)
-			checkError(t, c.name, err, c.err)
-			if joined, ok := errors.AsType[*linerate.JoinedLogsError](err); ok {
-				equal(t, c.name+": source", joined.Source, source)
-			} else {
-				equal(t, c.name, out, modelOutput(append(c.first, c.second...), c.keyed))
-			}
+		for i := range c.asIf {
+			c.asIf[i].text = c.second[i].text
 		}
-	}
-}
-
-func TestAClockThatIsSetBackIsNoSecondLog(t *testing.T) {
-	long := textOf(hostLog("a", 0, 7200))
-	var twoHosts []entry
-	for i := range 4000 {
-		twoHosts = append(twoHosts, hostLog("a", i, 1)[0], hostLog("b", i-i/2000*90_000, 1)[0])
-	}
-	for name, sources := range map[string][]string{
-		"summer time ends between two files": {long, textOf(hostLog("a", 3600, 2000))},
-		"by ten minutes":                     {long + textOf(hostLog("a", 6600, 2000))},
-		"soon after the start":               {textOf(hostLog("a", 9000, 200)) + long},
-		"while a host starts":                {long + textOf(hostLog("a", -900_000, 500)) + textOf(hostLog("a", 7300, 2000))},
-		"on one of two hosts":                {textOf(twoHosts)},
-	} {
-		var readers []io.Reader
-		for _, text := range sources {
-			readers = append(readers, strings.NewReader(text))
-		}
-		_, err := dropByTime(t, linerate.Config{Key: firstField}, readers...)
-		checkError(t, name, err, "")
+		out, err := dropByTime(t, config, strings.NewReader(textOf(first)+textOf(c.second)))
+		checkError(t, c.name, err, "")
+		equal(t, c.name, out, modelOutput(slices.Concat(first, c.asIf), c.keyed))
 	}
 }
 
@@ -140,20 +108,11 @@ func TestDisorderBeyondWhatCanBeHeldStops(t *testing.T) {
 
 func TestALiveLogIsNotStoppedByDisorder(t *testing.T) {
 	var texts []string
-	for _, e := range append(hostLog("a", 9000, 1100), hostLog("a", 0, 1100)...) {
-		texts = append(texts, e.text+"\n")
-	}
-	jumps := 0
-	_, err := dropByTime(t, linerate.Config{OnTimeJump: func(_, _ time.Time) { jumps++ }}, withGaps(time.Second, texts...))
-	checkError(t, "a jump back", err, "")
-	equal(t, "jumps", jumps, 1)
-
-	texts = nil
 	for i := range 52 {
 		texts = append(texts, fmt.Sprintf("a %d%s\n", 110+i/10, strings.Repeat(" ", 1<<20)))
 	}
 	var late int64
-	_, err = dropByTime(t, linerate.Config{OnUnsortedTime: func(at, _ time.Time) { late = at.Unix() }}, withGaps(100*ms, append(texts, "a 100\n")...))
+	_, err := dropByTime(t, linerate.Config{OnUnsortedTime: func(at, _ time.Time) { late = at.Unix() }}, withGaps(100*ms, append(texts, "a 100\n")...))
 	checkError(t, "a late line", err, "")
 	equal(t, "its time", late, 100)
 }

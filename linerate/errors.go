@@ -31,17 +31,6 @@ type LineError struct {
 func (e *LineError) Error() string { return fmt.Sprintf("line %d: %v", e.Line, e.Err) }
 func (e *LineError) Unwrap() error { return e.Err }
 
-// A JoinedLogsError means that the input starts again at an earlier time, as
-// when logs overlap or the newest comes first.
-type JoinedLogsError struct {
-	From, To time.Time
-	Source   int // the index, among those of [Pipe.RunAll], of the source that starts there; otherwise zero
-}
-
-func (e *JoinedLogsError) Error() string {
-	return fmt.Sprintf("the times go back from %s to %s, as if another log starts here", formatTime(e.From), formatTime(e.To))
-}
-
 // An UnsortedError means that a unit is within [Config.TimeSlack], but behind
 // more units than can be held for sorting.
 type UnsortedError struct {

@@ -41,6 +41,7 @@ func newEventTime(p *Pipe, hooks *shaper.Hooks[span]) *eventTime {
 	e.disorder = &disorderCheck{config: &p.config, in: p.in}
 	e.init(p, e.emit, e.isHarmless)
 	e.key = p.config.Key
+	e.sorter.OnStray = e.disorder.strayed
 	e.sorter.OnUnsorted = e.disorder.unsorted
 	e.sorter.SharedClock = len(p.config.Shaping.Total) > 0 || p.config.Shaping.Waits()
 	hooks.Flush = nil

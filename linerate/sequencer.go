@@ -48,12 +48,8 @@ type earlyUnits struct {
 
 func (q *sequencer) init(p *Pipe, emit func(time.Time, place), tolerates func(error) bool) {
 	q.Pipe, q.tolerates = p, tolerates
-	jumped, strayed := p.config.OnTimeJump, p.config.OnStrayTime
-	if q.disorder != nil {
-		jumped, strayed = q.disorder.jumped, q.disorder.strayed
-	}
-	q.sorter = timeline.NewSorter(p.config.TimeSlack, emit, jumped)
-	q.sorter.OnStray = strayed
+	q.sorter = timeline.NewSorter(p.config.TimeSlack, emit, p.config.OnTimeJump)
+	q.sorter.OnStray = p.config.OnStrayTime
 }
 
 func (q *sequencer) add(u unit) error {
@@ -157,7 +153,7 @@ func (q *sequencer) hold(u unit, unixNanos int64, timed bool) error {
 		at, h.timed = time.Unix(0, unixNanos), true
 		q.scarcity.noteTimed()
 		if q.disorder != nil {
-			q.disorder.note(u, unixNanos)
+			q.disorder.line = u.line
 		}
 	case u.free || isBlank(data):
 		h.ready, h.blank, h.free = true, true, u.free

@@ -125,9 +125,6 @@ func (o *pipeOptions) Run(paths []string) error {
 		if errors.Is(err, syscall.EPIPE) && signalFollows(ctx) {
 			return context.Cause(ctx)
 		}
-		if joined, ok := errors.AsType[*linerate.JoinedLogsError](err); ok && joined.Source > 0 {
-			err = fmt.Errorf("%s starts before %s ends: %w", paths[joined.Source], paths[joined.Source-1], joined)
-		}
 		return cmp.Or(o.explainPipeError(err), context.Cause(ctx))
 	}
 	o.sharing.watch(j, o.limits.drop)

@@ -66,7 +66,7 @@ func (t *timeFlags) apply(c *linerate.Config, where *selector.Selector) error {
 	t.parser = parser
 	c.Time, c.TimeSample = parser.Time, parser.Sample
 	c.TimeSlack = cmp.Or(t.slack, linerate.DefaultTimeSlack)
-	c.OnTimeJump = noticeOnce("time jumps back from %s to %s: throttle carries on as if no time had passed")
+	c.OnTimeJump = noticeOnce("time jumps back from %s to %s: throttle carries on as if no time had passed; if logs are joined here, give the oldest first, and merge those that overlap (sort -m)")
 	c.OnStrayTime = noticeOnce("the time %s is far from its neighbours', and is taken as %s (see --time-slack)")
 	c.OnUnsortedTime = noticeOnce("the time %s came too late to be sorted, after %s had been judged")
 	return nil
@@ -85,8 +85,8 @@ func noticeOnce(format string) func(a, b time.Time) {
 
 // isDisorder reports an error whose fix is to run the whole input again, in another order.
 func isDisorder(err error) bool {
-	return errors.As(err, new(*linerate.JoinedLogsError)) || errors.As(err, new(*linerate.UnsortedError)) ||
-		errors.As(err, new(*timeline.MixedClocksError)) || errors.Is(err, timeline.ErrBackwards)
+	return errors.As(err, new(*linerate.UnsortedError)) || errors.As(err, new(*timeline.MixedClocksError)) ||
+		errors.Is(err, timeline.ErrBackwards)
 }
 
 // explain adds the likely fix to an error about times.
@@ -96,8 +96,6 @@ func (t *timeFlags) explain(err error) error {
 	case isMixed:
 		enough := (mixed.Skew + mixed.Skew/4).Truncate(time.Minute) + time.Minute
 		return cli.Failed(err).Hint("give each source its own clock with --key, or allow for the disorder with --time-slack %.0fm", enough.Minutes())
-	case errors.As(err, new(*linerate.JoinedLogsError)):
-		return cli.Failed(err).Hint("give the oldest log first, and merge logs that overlap by time (sort -m); if a clock was set back, split the log here")
 	case errors.As(err, new(*linerate.UnsortedError)):
 		return cli.Failed(err).Hint("sort the input by time, or give each source its own clock with --key")
 	case errors.Is(err, linerate.ErrNoTimes):

@@ -3,7 +3,6 @@ package stream
 import (
 	"io"
 	"os"
-	"slices"
 )
 
 // An origin is where one source begins.
@@ -21,20 +20,6 @@ func (in *Input) noteOrigin() {
 		}
 	}
 	in.origins = append(in.origins, o)
-}
-
-// SourceStarting returns the index of a source that begins between two offsets,
-// both included, or zero.
-func (in *Input) SourceStarting(from, to int64) int {
-	for i, o := range slices.Backward(in.origins) {
-		if o.offset < from {
-			break
-		}
-		if o.offset <= to {
-			return i
-		}
-	}
-	return 0
 }
 
 // IsFile reports whether the current source is a regular file.
