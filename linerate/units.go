@@ -36,11 +36,11 @@ type unitFramer struct {
 	unitStart, lineStart, scanned int64
 	unitLine, line                int64 // how many lines come before the first two
 
-	ends  []int32   // scratch space
-	rows  *rowState // nil unless the input is a table
-	stage stage
-	plain *batcher // the stage, if it can take lines that nobody has looked at
-	err   error    // the fault that ended the cutting
+	ends        []int32   // scratch space
+	rows        *rowState // nil unless the input is a table
+	stage       stage
+	lineBatcher *batcher // the stage, if it can take lines that nobody has looked at
+	err         error    // the fault that ended the cutting
 }
 
 func newUnitFramer(p *Pipe, hooks *shaper.Hooks[span]) *unitFramer {
@@ -64,7 +64,7 @@ func newUnitFramer(p *Pipe, hooks *shaper.Hooks[span]) *unitFramer {
 		b := newBatcher(p, hooks)
 		f.stage = b
 		if c := &p.config; c.RecordStart == nil && c.Table == nil && c.Cost == nil && p.datagrams == nil {
-			f.plain = b
+			f.lineBatcher = b
 		}
 	}
 	return f
@@ -121,8 +121,8 @@ func (f *unitFramer) cutLines(why event) error {
 			return err
 		}
 		// The first line may have begun in an earlier read. The others cannot be too long.
-		if i == 0 && f.plain != nil && f.in.End-from <= f.config.MaxLine {
-			f.plain.addLines(from, ends)
+		if i == 0 && f.lineBatcher != nil && f.in.End-from <= f.config.MaxLine {
+			f.lineBatcher.addLines(from, ends)
 			f.lineStart = from + int64(ends[len(ends)-1])
 			f.line += int64(len(ends) - 1)
 			f.unitStart, f.unitLine = f.lineStart, f.line

@@ -11,6 +11,10 @@ import (
 type activity struct {
 	callers int           // goroutines that hold units: in Handle, or in a callback
 	changed chan struct{} // closed at the next change, if anybody waits for one
+
+	// stalled says that a Close has waited in vain. No later one waits, as a Drop
+	// callback may call Close for each unit of the queue.
+	stalled bool
 }
 
 // enter takes the lock for a goroutine that holds units. It must defer leave.

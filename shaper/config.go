@@ -42,6 +42,7 @@ type Config struct {
 
 	// MaxKeys is how many busy keys get limits of their own; any more share
 	// one. Keys at rest are forgotten. Zero means [DefaultMaxKeys].
+	// Shared limits are in the store for every key, and this bounds only their cache.
 	MaxKeys int
 
 	// Sharing, if it has a store, shares the limits with other processes.

@@ -107,41 +107,29 @@ func (s *Shaper[T]) idle() bool {
 var errCallbackRunning = errors.New("closed, but a callback has not returned: it is stalled, or it called Close")
 
 // Close drops what waits, with [ReasonClosed], and everything that comes later.
-// It waits for the callbacks that are under way, and returns an error if one is
-// still running after half a second. A second call waits for the first.
+// It calls Drop for all that waits, however long that takes. Then it waits for
+// the callbacks on other goroutines, those of another Close included, and
+// returns an error if they make no progress for half a second.
 func (s *Shaper[T]) Close() error {
 	s.gate.Lock()
 	defer s.gate.Unlock()
 	defer s.limits.Close()
-	if s.gate.closed {
-		s.gate.Unlock()
-		<-s.firstClose.over
-		s.gate.Lock()
-		return s.firstClose.err
+	if !s.gate.closed {
+		s.gate.closed = true
+		s.outbox.closing = true
+		s.line.wake()
+		// Units that have passed are older than those that wait, so they go first.
+		written := s.awaitFor(max(closeGrace, s.driver.CloseWait), func() bool { return s.outbox.size == 0 })
+		s.activity.stalled = !written
+		s.dropQueue()
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), closeGrace)
-	defer cancel()
-	s.firstClose = firstClose{over: ctx.Done(), err: errCallbackRunning}
-	s.firstClose.err = s.close()
-	return s.firstClose.err
-}
-
-// firstClose is what later calls of Close go by. They share one deadline, as a
-// Drop callback may make such a call for each unit in the queue.
-type firstClose struct {
-	over <-chan struct{} // closed when it is done, or closeGrace after it began
-	err  error
-}
-
-func (s *Shaper[T]) close() error {
-	s.gate.closed = true
-	s.outbox.closing = true
-	s.line.wake()
-	// Units that have passed are older than those that wait, so they go first.
-	written := s.awaitFor(max(closeGrace, s.driver.CloseWait), func() bool { return s.outbox.size == 0 })
-	s.dropQueue()
-	if !written || !s.awaitFor(closeGrace, s.idle) {
-		return errCallbackRunning
+	for !s.idle() {
+		if s.activity.stalled {
+			return errCallbackRunning
+		}
+		if queued := s.queue.Size(); !s.awaitFor(closeGrace, s.idle) && s.queue.Size() == queued {
+			s.activity.stalled = true
+		}
 	}
 	return nil
 }
@@ -152,7 +140,8 @@ func (s *Shaper[T]) awaitFor(longest time.Duration, done func() bool) bool {
 	return s.activity.waitUntil(ctx, &s.gate, done)
 }
 
-// dropQueue drops what waits, in order of arrival.
+// dropQueue drops what waits, in order of arrival. It goes unit by unit, so
+// that another Close can tell a slow Drop from a stalled one.
 func (s *Shaper[T]) dropQueue() {
 	s.activity.callers++
 	defer func() {
@@ -164,7 +153,7 @@ func (s *Shaper[T]) dropQueue() {
 		s.activity.notify()
 	}()
 	for s.queue.Waiting() {
-		s.queue.DropBatch(fairqueue.Closed)
+		s.queue.DropFirst(fairqueue.Closed)
 		s.reportDrops()
 	}
 }

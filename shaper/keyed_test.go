@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/throttle/throttle/shaper"
+	"github.com/throttle/throttle/shaper/store"
 )
 
 func keyed(text string, options ...shaper.Option) *shaper.Keyed {
@@ -119,6 +120,48 @@ func TestKeyedWaitHoldsUpOnlyItsKey(t *testing.T) {
 		equal(t, "closed", k.Wait(t.Context(), "a", 1), shaper.ErrClosed)
 		equal(t, "closed", k.Allow("new"), shaper.Decision{RetryAfter: shaper.Never})
 	})
+}
+
+func TestASharedKeysLineOutlastsAWaitThatGivesUp(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		m := &memory{roundTrip: 10 * ms}
+		config := sharing(m, "1/s,leaky")
+		k := must(shaper.NewKeyedFrom(config))
+		k.AllowN("a", 20)
+		config.Sharing.Key = "a"
+		equal(t, "Refill", shaper.Refill(config), nil)
+		other := must(shaper.NewLimiterFrom(config))
+		other.AllowN(3)
+		_ = other.Close()
+
+		// What k knows is too late for this deadline, so the Wait first asks the store.
+		ctx, cancel := context.WithTimeout(t.Context(), 5*time.Second)
+		defer cancel()
+		ended := make(chan error)
+		go func() { ended <- k.Wait(ctx, "a", 1) }()
+		synctest.Wait()
+		cancelled, giveUp := context.WithCancel(t.Context())
+		giveUp()
+		equal(t, "given up", k.Wait(cancelled, "a", 1), context.Canceled)
+		time.Sleep(100 * ms)
+		start := time.Now()
+		_ = k.Close()
+		equal(t, "Wait", <-ended, shaper.ErrClosed)
+		between(t, "ms after Close", int(time.Since(start)/ms), 0, 50)
+	})
+}
+
+func TestKeyedSaysNeverToAnOversizeRequestBehindAWaiter(t *testing.T) {
+	for name, s := range map[string]store.Store{"local": nil, "shared": new(memory)} {
+		bubble(t, name, func(t *testing.T) {
+			k := must(shaper.NewKeyedFrom(sharing(s, "1/s,token,burst=2")))
+			defer k.Close()
+			k.AllowN("a", 2)
+			go func() { _ = k.Wait(t.Context(), "a", 1) }()
+			synctest.Wait()
+			equal(t, "decision", k.AllowN("a", 5), shaper.Decision{RetryAfter: shaper.Never})
+		})
+	}
 }
 
 // The table grows and reuses keys while other goroutines look keys up without its lock.

@@ -36,11 +36,7 @@ func newLine(g *gate) *line {
 func (l *line) wait(ctx context.Context, admit func(from, now instant) instant) error {
 	g := l.gate
 	now := g.Now()
-	from := now
-	if now-l.left <= algorithm.CatchUp {
-		// Credit the last wait's oversleep, so that timer delay does not lower the rate.
-		from -= l.left - l.due
-	}
+	from := now - l.oversleep(now)
 	first := false
 	defer func() {
 		if first {
@@ -69,6 +65,15 @@ func (l *line) wait(ctx context.Context, admit func(from, now instant) instant) 
 			first = l.join(ctx)
 		}
 	}
+}
+
+// oversleep is how late the last waiter was let go, if that was a moment ago.
+// The next is credited with it, so that timer delay does not lower the rate.
+func (l *line) oversleep(now instant) time.Duration {
+	if now-l.left > algorithm.CatchUp {
+		return 0
+	}
+	return l.left - l.due
 }
 
 // join waits to be first, and reports false if ctx ends before that.

@@ -88,6 +88,20 @@ func TestCloseFromEachDropIsHeldUpOnlyOnce(t *testing.T) {
 		equal(t, "Close", r.Close(), nil)
 		equal(t, "dropped", r.Stats().Dropped.Units, 99)
 		equal(t, "took", time.Since(r.start), 500*ms)
+		equal(t, "a later Close", r.Close(), nil)
+	})
+}
+
+func TestASecondCloseWaitsForSlowDrops(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(shaper.Config{Limits: limits("1/h"), Queue: shaper.Cost{Units: 100}}, func(h *shaper.Hooks[packet]) {
+			h.Drop = func(packet, shaper.Reason) { time.Sleep(110 * ms) }
+		})
+		r.send(31, packet{})
+		go r.Close()
+		synctest.Wait()
+		equal(t, "Close", r.Close(), nil)
+		equal(t, "took", time.Since(r.start), 30*110*ms)
 	})
 }
 

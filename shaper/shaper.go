@@ -37,8 +37,6 @@ type Shaper[T any] struct {
 	counts   counts
 	time     callerTime
 
-	firstClose firstClose
-
 	shared     *sharedSet  // limits, if there is a store
 	sharedKeys *sharedKeys // if there are a store and keys
 }

@@ -66,8 +66,11 @@ func (k *Keyed) decideShared(key string, hash uint64, n int) Decision {
 	if leased == nil || n < 0 {
 		return k.decideLocal(hash, n, now)
 	}
-	if l := k.lines[hash]; l != nil && l.waiters > 0 && !k.gate.closed {
-		return Decision{RetryAfter: max(1, l.next(leasedKeyLimits{keyLimits{k, hash}, leased}, c, now))}
+	if l := k.waitedOn(hash); l != nil && !k.gate.closed {
+		if limits := (leasedKeyLimits{keyLimits{k, hash}, leased}); !limits.set().Oversize(c) && !leased.Rules().Oversize(c) {
+			return Decision{RetryAfter: max(1, l.next(limits, c, now))}
+		}
+		return Decision{RetryAfter: Never}
 	}
 	if leased.Lacks(c, now) && fitsNow(k.find(hash, now).Set(), c, now) {
 		now = leased.Fetch(c, k.shared.client.RefreshIfStale(now))

@@ -12,7 +12,7 @@ import (
 type Key[T any] struct {
 	// What every decision reads comes first, to share cache lines.
 	hash uint64
-	// Mutex guards the hash, the set and extra against the callers of [Table.Lock].
+	// Mutex guards the hash, the set and extra against the callers of [Table.LockIfKnown].
 	sync.Mutex
 	set     algorithm.Set
 	extra   *extra        // nil for most keys
@@ -26,7 +26,7 @@ type extra struct {
 	shared algorithm.Limits // in place of the key's set
 	pace   *algorithm.Pace  // on top of it
 
-	reserved bool // see [Key.Reserve]
+	ownerOnly bool // see [Key.SetOwnerOnly]
 }
 
 // A class is the keys that have the same limits.
@@ -64,13 +64,13 @@ func (k *Key[T]) Pace() *algorithm.Pace {
 	return k.extra.pace
 }
 
-// Reserve says whether [Table.Lock] is to keep away from k, so that the table's
+// SetOwnerOnly says whether [Table.LockIfKnown] is to keep away from k, so that the table's
 // owner can use it unlocked.
-func (k *Key[T]) Reserve(reserved bool) {
+func (k *Key[T]) SetOwnerOnly(ownerOnly bool) {
 	k.Lock()
 	defer k.Unlock()
-	if reserved || k.extra != nil {
-		k.extend().reserved = reserved
+	if ownerOnly || k.extra != nil {
+		k.extend().ownerOnly = ownerOnly
 	}
 }
 

@@ -216,11 +216,9 @@ func (q *Queue[T]) evict(k *Key[T], why Verdict, now Instant) {
 	}
 }
 
-// DropBatch drops the oldest units, as many as [BatchSize].
-func (q *Queue[T]) DropBatch(why Verdict) {
-	for i := 0; i < BatchSize && q.Waiting(); i++ {
-		q.out.Reject(q.pop(q.oldest.Key), why)
-	}
+// DropFirst drops the unit that has waited longest. There must be one.
+func (q *Queue[T]) DropFirst(why Verdict) {
+	q.out.Reject(q.pop(q.oldest.Key), why)
 	if !q.Waiting() {
 		q.schedule.clear()
 	}

@@ -1,7 +1,7 @@
 package fairqueue
 
-// PushRetry queues a unit of k behind the first that is no retry, and not at the
-// end. So it waits for one new unit and no longer, and retries cannot keep new
+// PushRetry queues a unit of k just behind the first unit that is not a retry.
+// So it waits for one new unit and no longer, and retries cannot keep new
 // units out. It is not for a queue with a MaxDelay, which needs them in order of age.
 func (q *Queue[T]) PushRetry(k *Key[T], it *Item[T], isRetry func(T) bool, now Instant) {
 	if !k.Waiting() {

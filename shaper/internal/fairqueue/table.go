@@ -12,12 +12,10 @@ import (
 // A Table finds the [Key] for a hash, in bounded memory. Two of a million keys
 // have the same hash, and so share a limit, about once in 40 million runs.
 //
-// Its owner makes one call at a time, except of [Table.Lock].
+// Its owner makes one call at a time, except of [Table.LockIfKnown].
 type Table[T any] struct {
 	// Total is the limits on all keys together, or nil if there are none.
 	Total algorithm.Limits
-	// Forgotten, if set, is told of each key just before it makes way for another.
-	Forgotten func(*Key[T])
 
 	most   int
 	linger time.Duration
@@ -98,16 +96,16 @@ func (t *Table[T]) Get(hash uint64) *Key[T] {
 	return k
 }
 
-// Lock returns a key, locked. It returns nil if the key is reserved or not
-// remembered, and now and then for no reason; the owner then has to Get it.
-// Any number of goroutines may call Lock, during Get and Add too.
-func (t *Table[T]) Lock(hash uint64) *Key[T] {
+// LockIfKnown returns a key, locked. Any number of goroutines may call it, during
+// Get and Add too. It returns nil if the key is unknown or for the owner only, and
+// may do so while slots are being moved. The owner then has to Get the key.
+func (t *Table[T]) LockIfKnown(hash uint64) *Key[T] {
 	k := t.index.guess(hash)
 	if k == nil {
 		return nil
 	}
 	k.Lock()
-	if k.hash != hash || k.extra != nil && k.extra.reserved {
+	if k.hash != hash || k.extra != nil && k.extra.ownerOnly {
 		k.Unlock()
 		return nil
 	}
@@ -145,9 +143,6 @@ func (t *Table[T]) allocate(hash uint64, now Instant) *Key[T] {
 		k = t.findRested(now - t.linger)
 	}
 	if k != nil {
-		if t.Forgotten != nil {
-			t.Forgotten(k)
-		}
 		t.index.rehash(k, hash)
 	} else if t.index.len < t.most {
 		k = t.index.add(hash)

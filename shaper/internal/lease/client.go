@@ -80,7 +80,7 @@ type Client struct {
 	err       error   // of the last batch
 	started   instant
 	closed    bool
-	leaving   chan struct{} // closed when Close has handed back what it can; nil before Close
+	closeDone chan struct{} // closed when Close has handed back what it can; nil before Close
 
 	upkeep
 	scratch ledger // a copy for [Set.view], as asking a limit moves its time on
@@ -244,15 +244,15 @@ func (c *Client) await(done <-chan struct{}) instant {
 // Close hands back leases and places in the line, unless the store is slow to take them.
 // A second call waits for the first, as its caller may go on to close the store, or to exit.
 func (c *Client) Close() {
-	if c.leaving != nil {
-		c.await(c.leaving)
+	if c.closeDone != nil {
+		c.await(c.closeDone)
 	}
 	if c.closed {
 		return
 	}
 	c.closed = true
-	c.leaving = make(chan struct{})
-	defer close(c.leaving)
+	c.closeDone = make(chan struct{})
+	defer close(c.closeDone)
 	c.stopUpkeep()
 	giveUp := time.NewTimer(closeGrace)
 	defer giveUp.Stop()
