@@ -9,8 +9,9 @@ import (
 )
 
 const (
-	// steadyStrays is how many strays in a row, all equally far off, show a second source.
-	steadyStrays = 10
+	// It takes steadyStrays strays, all equally far off and each within strayGap lines
+	// of the last, to show a second source. Rarer ones may be requests that timed out.
+	steadyStrays, strayGap = 10, 1000
 	// paceSample is how often the log's pace is compared with the real clock.
 	paceSample = time.Second
 )
@@ -25,9 +26,10 @@ type disorderCheck struct {
 	err    error
 	line   int64 // of the latest unit that has a time
 
-	strays   int
-	stray    time.Time
-	strayOff time.Duration
+	strays    int
+	stray     time.Time
+	strayOff  time.Duration
+	strayLine int64
 
 	live                bool // lately, the log's time has kept to the real clock's pace
 	sampled, sampledLog time.Time
@@ -55,13 +57,13 @@ func (d *disorderCheck) measurePace(latest time.Time) {
 func (d *disorderCheck) strayed(stray, used time.Time) {
 	// The time used is that of an earlier unit, so the distance varies a little.
 	off := stray.Sub(used)
-	if (off - d.strayOff).Abs() > max(d.config.TimeSlack, off.Abs()/10) {
+	if (off-d.strayOff).Abs() > max(d.config.TimeSlack, off.Abs()/10) || d.line-d.strayLine > strayGap {
 		d.strays = 0
 	}
 	if !stray.Equal(d.stray) { // one time over and over is a placeholder
 		d.strays++
 	}
-	d.stray, d.strayOff = stray, off
+	d.stray, d.strayOff, d.strayLine = stray, off, d.line
 	if d.strays == steadyStrays {
 		d.fail(&timeline.MixedClocksError{Skew: off.Abs()})
 	}

@@ -87,6 +87,15 @@ func TestARareSecondSourceIsNotDroppedWhole(t *testing.T) {
 	equal(t, "output", out, modelOutput(entries, true))
 }
 
+func TestAFewSlowRequestsAreNoSecondSource(t *testing.T) {
+	entries := hostLog("a", 0, 15_000)
+	for i := 25; i < len(entries); i += 1200 {
+		entries[i] = hostLog("a", i-300, 1)[0]
+	}
+	_, err := dropByTime(t, linerate.Config{}, strings.NewReader(textOf(entries)))
+	checkError(t, "strays", err, "")
+}
+
 func TestDisorderBeyondWhatCanBeHeldStops(t *testing.T) {
 	line := "a 110" + strings.Repeat(" ", 1<<20) + "\n"
 	tooMuch, total := strings.Repeat(line, 52), shaper.Config{Total: at("1/s").Limits}

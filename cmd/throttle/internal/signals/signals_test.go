@@ -10,6 +10,7 @@ import (
 
 func TestOnlyAFinishingStepOutlastsTheGrace(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
+		second = t.Context() // a channel that is made in one bubble cannot be used in the next
 		ctx, cancel := context.WithCancel(t.Context())
 		cancel()
 		slow := func() error {
