@@ -41,6 +41,9 @@ func TestLineWriterCountsALineAsTakenOnceAllOfItIs(t *testing.T) {
 }
 
 func TestInterruptedLineWriterEndsOnAWholeLine(t *testing.T) {
+	if !widensPipes {
+		t.Skip("needs a pipe that can be widened")
+	}
 	ctx, interrupt := context.WithCancel(t.Context())
 	interrupt()
 	w, reader, closeWriter := openLineWriter(ctx, t)

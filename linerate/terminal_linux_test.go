@@ -2,4 +2,4 @@
 
 package linerate_test
 
-const countsTerminalExactly = true
+const countsTerminalExactly, widensPipes = true, true

@@ -2,4 +2,4 @@
 
 package linerate_test
 
-const countsTerminalExactly = false
+const countsTerminalExactly, widensPipes = false, false
