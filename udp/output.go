@@ -6,9 +6,9 @@ import "context"
 // LineWriter of package linerate is one, and writes each as a line.
 //
 // The limits hold at the Output's reader. It may be behind by what a count limit
-// lets out at once, or in 50 ms. Beyond that, or once a write has blocked for
-// 250 ms, requests stay in their queue. With no queue, or after a [Link] that
-// delays, they are dropped with [shaper.ReasonSend].
+// lets out at once, or in 50 ms. With no count limit, a write may block for
+// 250 ms. Beyond that, requests stay in their queue. With no queue, or after a
+// [Link] that delays, they are dropped with [shaper.ReasonSend].
 type Output interface {
 	// Open comes first. Once ctx ends, writes should no longer wait for the
 	// reader: the relay's Close waits for one that is under way. Fail ends Serve.

@@ -22,7 +22,7 @@ type Output interface {
 // closeGrace is how long an output gets, at the end, to take what waits for it.
 const closeGrace = time.Second
 
-var errStalled = errors.New("its reader has stalled")
+var errReaderBehind = errors.New("its reader is too far behind")
 
 // An outputBuffer stands in front of an Output, which may block for ever. Its
 // goroutine writes, so that datagrams are still received and counted meanwhile.
@@ -98,7 +98,7 @@ func (b *outputBuffer) put(units []Unit) {
 			}
 			stalled = false
 		case stalled || !b.hasMemory(u) || b.gate.isReaderLate():
-			p.fail(*u, errStalled)
+			p.fail(*u, errReaderBehind)
 			continue
 		}
 		b.gate.add(class)
@@ -117,13 +117,21 @@ func (b *outputBuffer) hasMemory(u *Unit) bool {
 	return m.buffered.Load()+m.sizeOf(u) <= b.maxMemory
 }
 
-// isStalled gives a write as long as a socket gets to make room. So long may
-// also pass before more bytes than the limits allow at once count as a backlog.
+// isStalled reports whether the buffer should take no unit of any key. The reader
+// gets as long as a full socket does, to end a write or a backlog of bytes.
 func (b *outputBuffer) isStalled() bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	isOld := func(t time.Time) bool { return !t.IsZero() && time.Since(t) > socket.SendTimeout }
-	return isOld(b.writeStart) || b.bytes > b.gate.maxBytes && isOld(b.heldSince)
+	if b.bytes > b.gate.maxBytes && isOld(b.heldSince) {
+		return true
+	}
+	// A pipe can be full long before the keys' allowances are. With no queue to
+	// stay in, units within their allowance wait here, or they would be lost.
+	if !b.waitsForReader && b.gate.boundsBacklog() {
+		return false
+	}
+	return isOld(b.writeStart)
 }
 
 // awaitRoom reports false if the Pipeline is closed first.

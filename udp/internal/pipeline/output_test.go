@@ -155,18 +155,19 @@ func TestCeilingHoldsAtAReaderThatFallsBehind(t *testing.T) {
 		outputTrial
 		atOnce, inASecond int
 	}{
-		"token bucket":        {outputTrial{rules: hundred, pause: stallAt(150)}, 100, 200},
-		"stall from start":    {outputTrial{rules: hundred, pause: stallAt(0)}, 100, 200},
-		"slow, then fast":     {outputTrial{rules: hundred, pause: slowThenFast}, 100, 200},
-		"pipe fills first":    {outputTrial{rules: hundred, pause: slowThenFast, capacity: 10}, 100, 200},
-		"leaky bucket":        {outputTrial{rules: limitedTo("100/s,leaky", nil), pause: stallAt(50)}, 5, 105},
-		"leaky, slow reader":  {outputTrial{rules: limitedTo("100/s,leaky", nil), pause: slowThenFast}, 5, 105},
-		"token with a queue":  {outputTrial{rules: limitedTo("100/s,token,burst=50", func(r *rules.Rules) { r.Queue.Units = 500 }), pause: stallAt(80)}, 50, 150},
-		"over a link":         {outputTrial{rules: limitedTo("100/s,leaky", overLink), pause: stallAt(50)}, 5, 105},
-		"each key":            {outputTrial{rules: limitedTo("100/s", byAddress), pause: stallAt(300)}, 200, 400},
-		"each key in network": {outputTrial{rules: networks, pause: stallAt(300)}, 200, 400},
-		"total":               {outputTrial{rules: total, pause: stallAt(150)}, 100, 200},
-		"updated":             {outputTrial{rules: limitedTo("unlimited", nil), update: hundred.Limits, pause: stallAt(150)}, 100, 200},
+		"token bucket":         {outputTrial{rules: hundred, pause: stallAt(150)}, 100, 200},
+		"stall from start":     {outputTrial{rules: hundred, pause: stallAt(0)}, 100, 200},
+		"slow, then fast":      {outputTrial{rules: hundred, pause: slowThenFast}, 100, 200},
+		"pipe fills first":     {outputTrial{rules: hundred, pause: slowThenFast, capacity: 10}, 100, 200},
+		"stall at a full pipe": {outputTrial{rules: hundred, pause: stallAt(150), capacity: 10}, 100, 200},
+		"leaky bucket":         {outputTrial{rules: limitedTo("100/s,leaky", nil), pause: stallAt(50)}, 5, 105},
+		"leaky, slow reader":   {outputTrial{rules: limitedTo("100/s,leaky", nil), pause: slowThenFast}, 5, 105},
+		"token with a queue":   {outputTrial{rules: limitedTo("100/s,token,burst=50", func(r *rules.Rules) { r.Queue.Units = 500 }), pause: stallAt(80)}, 50, 150},
+		"over a link":          {outputTrial{rules: limitedTo("100/s,leaky", overLink), pause: stallAt(50)}, 5, 105},
+		"each key":             {outputTrial{rules: limitedTo("100/s", byAddress), pause: stallAt(300)}, 200, 400},
+		"each key in network":  {outputTrial{rules: networks, pause: stallAt(300)}, 200, 400},
+		"total":                {outputTrial{rules: total, pause: stallAt(150)}, 100, 200},
+		"updated":              {outputTrial{rules: limitedTo("unlimited", nil), update: hundred.Limits, pause: stallAt(150)}, 100, 200},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
@@ -201,6 +202,18 @@ func TestByteLimitSavesUpNoBacklogForASlowReader(t *testing.T) {
 	})
 }
 
+func TestKeysOwnByteLimitSavesUpNoBacklogInAStall(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := limitedTo("1000/s", byAddress)
+		r.Networks = map[netip.Prefix][]shaper.Limit{netip.MustParsePrefix("10.0.0.0/8"): limitedTo("100B/s,burst=5B", nil).Limits}
+		pipe, _ := outputTrial{rules: r, gap: ms, capacity: 10, pause: stallAt(50)}.run(t)
+		// The pipe, and for each client a burst and what passes in 250 ms.
+		if got := pipe.mostWithin(time.Nanosecond); got > 10+2*(5+25) {
+			t.Errorf("the reader got %d bytes at once", got)
+		}
+	})
+}
+
 func TestReaderThatKeepsUpLosesNothing(t *testing.T) {
 	napping := func(nap time.Duration) func(int) time.Duration {
 		return func(n int) time.Duration {
@@ -223,6 +236,26 @@ func TestReaderThatKeepsUpLosesNothing(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				c.gap, c.capacity = ms, 10_000
 				if _, stats := c.run(t); stats.Dropped.Units > stats.DroppedBy[shaper.ReasonClosed] || stats.Forwarded.Units < 4500 {
+					t.Errorf("the counts are %+v", stats)
+				}
+			})
+		})
+	}
+}
+
+func TestFullPipeDropsNothingWithinTheAllowance(t *testing.T) {
+	exempting := func(r *rules.Rules) { r.Pass = func([]byte) bool { return true } }
+	for name, r := range map[string]rules.Rules{
+		"one limit":   limitedTo("100/s", nil),
+		"each key":    limitedTo("50/s", byAddress),
+		"over a link": limitedTo("100/s", overLink),
+		"exempt":      limitedTo("100/s", exempting),
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				// 80 datagrams come during the stall, and the pipe holds 10 of them.
+				_, stats := outputTrial{rules: r, gap: 25 * ms, capacity: 10, pause: stallAt(5)}.run(t)
+				if stats.Dropped.Units > stats.DroppedBy[shaper.ReasonClosed] || stats.Forwarded.Units < 190 {
 					t.Errorf("the counts are %+v", stats)
 				}
 			})

@@ -1,6 +1,7 @@
 package pipeline
 
 import (
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -21,6 +22,8 @@ type unreadGate struct {
 	counter   *unread.Counter
 	maxBytes  int64       // the allowance of the byte limits, which holds for the buffer and not the pipe
 	stale     atomic.Bool // the limits have changed
+
+	hasOwnByteLimits bool // some key or network has one, which maxBytes does not cover
 
 	added      int64   // units, which is also the position in the output
 	batches    []batch // that have counted units and are not wholly taken
@@ -44,6 +47,9 @@ func newUnreadGate(p *Pipeline) (*unreadGate, error) {
 	g := &unreadGate{driver: p.driver, output: p.config.Output, rules: expanded, networkOf: networkOf}
 	g.scratch = make([]byte, 0, rules.ScratchSize)
 	g.counter = unread.NewCounter(&expanded.Config, expanded.Key != nil, 0)
+	for _, limits := range expanded.LimitsFor {
+		g.hasOwnByteLimits = g.hasOwnByteLimits || shaper.Limits(limits).Counts(shaper.Bytes)
+	}
 	g.stale.Store(true)
 	return g, nil
 }
@@ -53,12 +59,15 @@ func (g *unreadGate) readLimits() {
 	stats := g.driver.Stats()
 	g.counter.SetLimits(stats)
 	g.maxBytes = unread.Unlimited
-	for _, limit := range append(stats.Limits, stats.Total...) {
+	for _, limit := range slices.Concat(stats.Limits, stats.Total) {
 		if limit.Measure == shaper.Bytes && !limit.IsUnlimited() {
 			g.maxBytes = min(g.maxBytes, unread.DueWithin(limit, unread.Time))
 		}
 	}
 }
+
+// boundsBacklog reports whether the allowances alone keep the limits at a reader that has stopped.
+func (g *unreadGate) boundsBacklog() bool { return g.counter.NeedsCounting() && !g.hasOwnByteLimits }
 
 func (g *unreadGate) beginBatch() {
 	g.hasLooked = false
