@@ -30,7 +30,7 @@ func (l *linkFlags) flags() cli.Flags {
 		{Name: "loss", Arg: "P%", Group: cli.Link, Set: noting(&l.hasJitterOrLoss, cli.Value(&l.link.Loss, parsePercent)),
 			Help: "lose this share of the datagrams at random, in each direction"},
 		{Name: "seed", Arg: "N", Group: cli.Link, Set: noting(&l.hasSeed, cli.Value(&l.link.Seed, parseSeed)),
-			Help: "make the same losses and jitter on every run"},
+			Help: "give the same sequence of datagrams the same losses and jitter"},
 	}
 }
 

@@ -24,8 +24,8 @@ type Config struct {
 	Jitter time.Duration
 	// Loss is the chance, from 0 to 1, that a datagram is lost.
 	Loss float64
-	// Seed decides which datagrams are lost, by their place in the sequence, and
-	// what jitter the others get.
+	// Seed decides which datagrams are lost, and what jitter the others get. It goes
+	// by the order in which they reach the link, all flows together.
 	Seed uint64
 }
 
