@@ -16,9 +16,9 @@ const (
 	// atomicWrite is Linux's PIPE_BUF. A pipe takes a write of this size whole or
 	// not at all, so another writer, such as stderr, cannot land inside a line.
 	atomicWrite = 4096
-	// fileWrite is for regular files, which do not stall.
+	// fileWrite is the size of a write to a regular file, which has no reader to wait for.
 	fileWrite = 256 << 10
-	// minLineEnds is how many may gather before it is worth asking what is taken.
+	// minLineEnds is how many unreadEnds may gather before a system call to trim them is worth it.
 	minLineEnds = 4096
 )
 
@@ -33,14 +33,14 @@ type LineWriter struct {
 	out         *stream.Output
 	interrupted func() error
 	writeSize   int
-	tellsUnread bool
+	tellsUnread bool // the destination can say how many bytes its reader has yet to take
 	buffer      []byte
 	ends        []int // of the lines in buffer
 
 	mu            sync.Mutex
-	written       int64   // bytes
-	taken         int64   // lines
-	unreadEnds    []int64 // in the output, of the lines after those
+	written       int64   // bytes, in whole lines
+	taken         int64   // lines that the reader is known to have taken
+	unreadEnds    []int64 // where each later line ends, in bytes from the start of the output
 	maxUnreadEnds int
 }
 
@@ -134,7 +134,8 @@ func (w *LineWriter) Taken() int64 {
 	return w.taken
 }
 
-// forgetTaken may forget too few during a write, whose bytes are unread before they count as written.
+// forgetTaken moves the lines that the reader has passed from unreadEnds to taken.
+// During a write it may move too few, as the pipe has bytes that written does not yet count.
 func (w *LineWriter) forgetTaken() {
 	n, _ := slices.BinarySearch(w.unreadEnds, w.written-w.out.Unread()+1)
 	w.taken += int64(n)

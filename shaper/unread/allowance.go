@@ -61,7 +61,7 @@ func DueWithin(l shaper.Limit, d time.Duration) int64 {
 	return max(atOnce, int64(min(float64(l.Count)*float64(d)/float64(l.Period), 1<<62)))
 }
 
-// NeedsCounting is false for an allowance that no pipe can reach.
+// NeedsCounting is false for an allowance of more lines than a pipe can hold.
 func (a Allowance) NeedsCounting() bool { return a.Units <= pipeLines }
 
 // Duration is how long some units take at the rate, up to [Time].
@@ -69,9 +69,10 @@ func (a Allowance) Duration(units int64) time.Duration {
 	return time.Duration(min(float64(units)*float64(a.interval), float64(Time)))
 }
 
-// Pause is how long a writer that has waited so long for room should sleep before
-// it looks again. It looks several times in the span that a stands for, so that a
-// slow reader never runs dry, and less often as a stall goes on.
+// Pause is how long a writer should sleep before it asks for room again, given how
+// long it has waited. It asks eight times while the allowance would drain at the
+// rate, so that a slow reader never runs dry. To save CPU in a stall, the pause
+// grows: quickly to about [Time], and then slowly to [LongestPause].
 func (a Allowance) Pause(waited time.Duration) time.Duration {
 	const shortest = 20 * time.Microsecond
 	return max(shortest, a.Duration(a.Units)/8, min(waited/4, Time+waited/64, LongestPause))

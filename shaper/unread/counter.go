@@ -6,7 +6,8 @@ import (
 	"github.com/throttle/throttle/shaper"
 )
 
-// minMarks is how many marks may gather before it is worth asking what is taken.
+// minMarks is how many marks may gather before Add asks for a Forget, which costs
+// its caller a system call.
 const minMarks = 512
 
 // A Counter holds what is written and not known to be taken, for all keys
@@ -18,12 +19,13 @@ type Counter struct {
 	seed       maphash.Seed
 	ownClasses map[string]Class
 
-	all, perKey Allowance
-	own         []Allowance // of the keys with limits of their own, by class
+	all    Allowance   // of all keys together
+	perKey Allowance   // of each key that has no limits of its own
+	own    []Allowance // of the keys with limits of their own, by class
 
 	marks    []mark
-	units    int64
-	byKey    map[Class]int64
+	units    int64           // in all marks
+	byKey    map[Class]int64 // the same for each key that has any
 	maxMarks int
 }
 
@@ -70,23 +72,24 @@ func (c *Counter) SetLimits(stats shaper.Stats) {
 // Allowance is that of all keys together.
 func (c *Counter) Allowance() Allowance { return c.all }
 
-// NeedsCounting reports whether any allowance does.
+// NeedsCounting reports whether a reader could fall behind by any of the allowances.
 func (c *Counter) NeedsCounting() bool {
 	return c.all.NeedsCounting() || c.keyed && (c.perKey.NeedsCounting() || len(c.own) > 0)
 }
 
-// Units is how many are unread.
+// Units is how many units are unread, of all classes.
 func (c *Counter) Units() int64 { return c.units }
 
 // Room is how many more units of a class may be written, and the allowance that says so.
-func (c *Counter) Room(class Class) (int64, Allowance) { return c.RoomLike(class, class) }
+func (c *Counter) Room(class Class) (int64, Allowance) { return c.RoomUnder(class, class) }
 
-// RoomLike is Room for a key that has the limits of another, as under [shaper.Hooks.Class].
-func (c *Counter) RoomLike(class, like Class) (int64, Allowance) {
+// RoomUnder is Room for a key that has the limits of another class, as an address
+// has those of its network under [shaper.Hooks.Class].
+func (c *Counter) RoomUnder(class, limitsOf Class) (int64, Allowance) {
 	room := c.all.Units - c.units
 	if class.isKey() {
 		a := c.perKey
-		if i, ok := like.ownIndex(); ok {
+		if i, ok := limitsOf.ownIndex(); ok {
 			a = c.own[i]
 		}
 		if left := a.Units - c.byKey[class]; left < room {

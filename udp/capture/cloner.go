@@ -7,7 +7,8 @@ import (
 )
 
 const (
-	// maxSpare is what a round or two release. After a long queue has emptied, the rest are left to the collector.
+	// maxSpare is how many released entries are kept: two batches' worth. After a
+	// long queue has emptied, the rest are left to the collector.
 	maxSpare = 2 * batchFrames
 	// Frames up to maxSpareSize, as all of Ethernet's are, have copies whose sizes are multiples of sizeStep.
 	maxSpareSize = 2048
@@ -15,8 +16,8 @@ const (
 )
 
 // A cloner copies datagrams out of the input's buffers, to wait in a queue or
-// on a link. It uses each entry again once it has been released, with its buffer:
-// a pool's atomic operations would each wait for memory that the other core has read.
+// on a link. It keeps released entries, with their buffers, in lists of its own:
+// the atomic operations of a shared pool cost a cache miss for each frame.
 type cloner struct {
 	spare  [maxSpareSize/sizeStep + 1][]*entry // by the size of their buffers
 	spares int

@@ -47,13 +47,14 @@ type outputBuffer struct {
 	mu           sync.Mutex
 	waiting      []Unit
 	waitingSince time.Time // when the first of those came
-	heldSince    time.Time // the same for the units that the goroutine holds, or zero
-	bytes        int64     // what both cost
+	heldSince    time.Time // the same for the units that the goroutine is writing, or zero
+	bytes        int64     // the cost of both sets of units
 	writeStart   time.Time // zero unless a write is under way
 	drains       drainWaiters
 }
 
-// waitsForReader is false with a link, which is behind the queue and cannot hold units back.
+// waitsForReader needs a queue to hold units back in. It is false with a link
+// that delays, whose units have already left the queue.
 func waitsForReader(c *Config) bool {
 	return c.Output != nil && c.Rules.Waits() && !c.Rules.Link.Delays()
 }
@@ -76,12 +77,14 @@ func startOutputBuffer(p *Pipeline) (*outputBuffer, error) {
 	}
 	b.interrupt = interrupt
 	waits, endWaits := context.WithCancel(ctx)
-	b.waitsEnded, b.endWaits = waits.Done(), endWaits
+	b.waitsEnded = waits.Done()
+	b.endWaits = endWaits
 	b.writing.Go(func() { b.run(ctx) })
 	return b, nil
 }
 
-// put takes over units. One goroutine at a time may call it.
+// put takes over units: each is buffered, perhaps after a wait for the reader,
+// or dropped. One goroutine at a time may call it.
 func (b *outputBuffer) put(units []Unit) {
 	p := b.pipeline
 	b.gate.beginBatch()
@@ -90,7 +93,7 @@ func (b *outputBuffer) put(units []Unit) {
 		u := &units[i]
 		class := b.gate.classify(u)
 		switch {
-		case !stalled && b.hasRoom(u, class):
+		case !stalled && b.hasRoom(u, class): // admitted at once
 		case b.waitsForReader:
 			if !b.awaitRoom(u, class) {
 				p.lose(*u, shaper.ReasonClosed)
@@ -100,6 +103,7 @@ func (b *outputBuffer) put(units []Unit) {
 		case stalled || !b.hasMemory(u) || b.gate.isReaderLate():
 			p.fail(*u, errReaderBehind)
 			continue
+		default: // over its allowance, but the reader has not yet had time to take a burst
 		}
 		b.gate.add(class)
 		p.memory.buffered.Add(p.memory.sizeOf(u))
@@ -204,11 +208,11 @@ func (b *outputBuffer) write(ctx context.Context, units []Unit) {
 		start := b.beginWrite()
 		var n int
 		n, err = b.output.WriteSome(b.payloads[done:])
-		b.leave(units[done : done+n])
+		b.remove(units[done : done+n])
 		p.reportSent(units[done:done+n], start)
 		done += n
 	}
-	b.leave(units[done:])
+	b.remove(units[done:])
 	for _, u := range units[done:] {
 		if ctx.Err() != nil {
 			p.lose(u, shaper.ReasonClosed)
@@ -225,8 +229,8 @@ func (b *outputBuffer) beginWrite() time.Time {
 	return b.writeStart
 }
 
-// leave ends a write, and takes out units that are about to be reported.
-func (b *outputBuffer) leave(units []Unit) {
+// remove takes units out of the buffer's counts, and ends any write.
+func (b *outputBuffer) remove(units []Unit) {
 	var size int64
 	for i := range units {
 		size += b.pipeline.memory.sizeOf(&units[i])
@@ -251,7 +255,7 @@ func (b *outputBuffer) close() {
 		b.interrupt()
 		b.writing.Wait()
 		for units := b.takeWaiting(nil); len(units) > 0; units = b.takeWaiting(nil) {
-			b.leave(units)
+			b.remove(units)
 			for _, u := range units {
 				b.pipeline.lose(u, shaper.ReasonClosed)
 			}

@@ -11,8 +11,9 @@ import (
 )
 
 // An unreadGate says whether the reader of an Output is too far behind for
-// another unit. Units count as unread from when they enter the outputBuffer, so
-// that neither it nor the pipe saves up a burst. It belongs to outputBuffer.put.
+// another unit: whether its key has used up its [unread.Allowance].
+// Units count as unread from when they enter the outputBuffer, so that neither
+// it nor the pipe saves up a burst. It belongs to outputBuffer.put.
 type unreadGate struct {
 	driver    *shaper.Driver[Unit]
 	output    Output
@@ -25,19 +26,20 @@ type unreadGate struct {
 
 	hasOwnByteLimits bool // some key or network has one, which maxBytes does not cover
 
-	added      int64   // units, which is also the position in the output
-	batches    []batch // that have counted units and are not wholly taken
-	hasCounted bool    // a unit that is in none of those
-	hasLooked  bool    // since the batch began
+	added      int64   // units so far, which is also the position in the output
+	batches    []batch // oldest first: those with counted units that the reader has not wholly taken
+	hasCounted bool    // the current batch has a unit that is not exempt
+	hasAsked   bool    // the Output has been asked what is taken since this batch began
 }
 
+// A batch is units that entered the buffer together.
 type batch struct {
-	end int64
+	end int64 // the position of its last unit
 	at  time.Time
 }
 
 // An unreadClass is a unit's key, and the key or network whose limits it has.
-type unreadClass struct{ key, like unread.Class }
+type unreadClass struct{ key, limitsOf unread.Class }
 
 func newUnreadGate(p *Pipeline) (*unreadGate, error) {
 	expanded, networkOf, err := p.config.Rules.ExpandNetworks()
@@ -70,13 +72,14 @@ func (g *unreadGate) readLimits() {
 func (g *unreadGate) boundsBacklog() bool { return g.counter.NeedsCounting() && !g.hasOwnByteLimits }
 
 func (g *unreadGate) beginBatch() {
-	g.hasLooked = false
+	g.hasAsked = false
 	if g.stale.Load() {
 		g.readLimits()
 	}
 }
 
-// classify calls a unit exempt also if no allowance could hold it back, so that it is not counted.
+// classify returns the allowance that a unit counts against. A unit that matches
+// Pass, or has no count limit, is exempt.
 func (g *unreadGate) classify(u *Unit) unreadClass {
 	exempt := unreadClass{key: unread.Exempt}
 	if !g.counter.NeedsCounting() || g.rules.Pass != nil && g.rules.Pass(u.Payload) {
@@ -85,12 +88,12 @@ func (g *unreadGate) classify(u *Unit) unreadClass {
 	class := unreadClass{unread.Plain, unread.Plain}
 	if g.rules.Key != nil {
 		class.key = g.counter.ClassOf(g.rules.Key(g.scratch, u.Datagram))
-		class.like = class.key
+		class.limitsOf = class.key
 	}
 	if g.networkOf != nil {
-		class.like = g.counter.ClassOf(append(g.scratch, g.networkOf(u.Datagram)...))
+		class.limitsOf = g.counter.ClassOf(append(g.scratch, g.networkOf(u.Datagram)...))
 	}
-	if _, allowance := g.counter.RoomLike(class.key, class.like); !allowance.NeedsCounting() {
+	if _, allowance := g.counter.RoomUnder(class.key, class.limitsOf); !allowance.NeedsCounting() {
 		return exempt
 	}
 	return class
@@ -101,11 +104,11 @@ func (g *unreadGate) hasRoom(class unreadClass) bool {
 	if class.key == unread.Exempt {
 		return true
 	}
-	room, _ := g.counter.RoomLike(class.key, class.like)
-	if room <= 0 && !g.hasLooked {
+	room, _ := g.counter.RoomUnder(class.key, class.limitsOf)
+	if room <= 0 && !g.hasAsked {
 		g.readLimits() // a shared limit changes without an Update
-		g.look()
-		room, _ = g.counter.RoomLike(class.key, class.like)
+		g.forgetTaken()
+		room, _ = g.counter.RoomUnder(class.key, class.limitsOf)
 	}
 	return room > 0
 }
@@ -123,7 +126,7 @@ func (g *unreadGate) add(class unreadClass) {
 	}
 	g.hasCounted = true
 	if g.counter.Add(g.added, 1, class.key) {
-		g.look()
+		g.forgetTaken()
 	}
 }
 
@@ -134,9 +137,9 @@ func (g *unreadGate) endBatch() {
 	}
 }
 
-// look forgets the units that the reader has taken.
-func (g *unreadGate) look() {
-	g.hasLooked = true
+// forgetTaken asks the Output what its reader has taken, and stops counting that.
+func (g *unreadGate) forgetTaken() {
+	g.hasAsked = true
 	taken := g.output.Taken()
 	g.counter.Forget(taken)
 	for len(g.batches) > 0 && g.batches[0].end <= taken {
@@ -144,21 +147,22 @@ func (g *unreadGate) look() {
 	}
 }
 
-// await looks again and again until isReady, as no event tells of a read. It
+// await polls until isReady, as no event tells of a read from a pipe. It
 // reports false if stop is closed first.
 func (g *unreadGate) await(class unreadClass, stop <-chan struct{}, isReady func() bool) bool {
 	start, before := time.Now(), g.counter.Units()
-	_, allowance := g.counter.RoomLike(class.key, class.like)
+	_, allowance := g.counter.RoomUnder(class.key, class.limitsOf)
 	for !isReady() {
 		select {
 		case <-stop:
 			return false
 		case <-time.After(allowance.Pause(time.Since(start))):
 		}
-		g.hasLooked = false
+		g.hasAsked = false
 	}
 	if time.Since(start) >= unread.StallTime {
-		// What the reader has only now taken counts from now, so no burst follows it.
+		// The reader took these units only now. Charge them to the limits as of now,
+		// or the credit earned during the stall would send a second burst after them.
 		g.driver.Redate(shaper.Cost{Units: before - g.counter.Units()}, start)
 	}
 	return true
