@@ -51,14 +51,13 @@ func (a *arrays[T]) probe(hash uint32, i int) (slot, int) {
 
 // find returns the Key with this hash and the place of its slot, or nil.
 func (x *index[T]) find(hash uint64) (*Key[T], int) {
-	for s, i := slot(0), x.home(uint32(hash)); ; i = x.after(i) {
-		if s, i = x.probe(uint32(hash), i); s == 0 {
-			return nil, 0
-		}
+	half := uint32(hash)
+	for s, i := x.probe(half, x.home(half)); s != 0; s, i = x.probe(half, x.after(i)) {
 		if k := x.key(s.number()); k.hash == hash {
 			return k, i
 		}
 	}
+	return nil, 0
 }
 
 // guess returns a Key that probably has this hash, or nil. It may miss a key
