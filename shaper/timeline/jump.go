@@ -4,14 +4,23 @@ import "time"
 
 func (s *Sorter[T]) isBehind(c *clock, at int64) bool { return c.time(at) < c.latest-s.slack }
 
+// followsOthers reports whether a stamp is late by just the jump back that other
+// keys have made. The stamps of a key that is seldom seen may not show the jump.
+func (s *Sorter[T]) followsOthers(c *clock, at int64) bool {
+	if s.recentOffset <= c.offset || !s.clocks.keyed() {
+		return false
+	}
+	return c.rank(at) < s.latest-s.slack && s.inStep(min(at+s.recentOffset, horizon)+c.lag)
+}
+
 // judgeLateness is for a stamp that is too far back, or follows one that was.
 // It leaves c.behind set if this stamp is not to be believed.
 func (s *Sorter[T]) judgeLateness(c *clock, at int64) {
 	switch {
+	case s.followsOthers(c, at):
+		s.jumpBack(c, s.recentOffset)
 	case !s.isBehind(c, at):
 		s.noteStray(c.behindAt, c.latest-c.offset)
-	case s.recentOffset > c.offset && s.clocks.keyed() && s.inStep(min(at+s.recentOffset, horizon)+c.lag):
-		s.jumpBack(c, s.recentOffset) // as other keys have
 	case c.behind && at != c.behindAt: // one stamp over and over is a placeholder, not a clock
 		if s.jumped != nil {
 			s.jumped(time.Unix(0, c.latest-c.offset), time.Unix(0, c.behindAt))
@@ -38,10 +47,11 @@ func (s *Sorter[T]) jumpBack(c *clock, offset int64) {
 
 // checkReturn takes back an offset when the stamps return to the course that
 // they jumped back from. Otherwise a few late items would earn a pause as long
-// as they were late. A step of over half the jump counts as a return.
+// as they were late. A step of over half the jump counts as a return. It is
+// measured from the latest time of any key, as this one may have been silent.
 func (s *Sorter[T]) checkReturn(c *clock, at int64) {
 	jump := c.offset - c.oldOffset
-	switch step := c.time(at) - c.latest; {
+	switch step := c.time(at) - s.now(c); {
 	case step > max(jump/2, s.slack):
 		c.jumped = false
 		c.offset = max(c.oldOffset, c.latest-at)

@@ -127,7 +127,7 @@ func (s *Sorter[T]) addTimed(c *clock, at int64, item T) {
 	if len(s.leaps) > 0 {
 		s.judgeLeaps(c, at)
 	}
-	if c.behind || s.isBehind(c, at) {
+	if c.behind || s.isBehind(c, at) || s.followsOthers(c, at) {
 		s.judgeLateness(c, at)
 	}
 	switch {

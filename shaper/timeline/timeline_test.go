@@ -110,6 +110,38 @@ func TestDisorderWithinTheSlackIsAStableSort(t *testing.T) {
 	}
 }
 
+func TestBusyAndRareKeysFallBackTogether(t *testing.T) {
+	const hour = 3600
+	for seed := range uint64(20) {
+		random, wrong, jumps := rand.New(rand.NewPCG(seed, 7)), 0, 0
+		s := NewSorter(time.Minute, func(at time.Time, second int64) {
+			want := base + second
+			if second >= hour {
+				want-- // no time passes in the jump
+			}
+			if at.Unix() != want {
+				wrong++
+			}
+		}, func(_, _ time.Time) { jumps++ })
+		s.SharedClock = seed%2 == 0
+		for second := range int64(3 * hour) {
+			stamp, key := second, strconv.Itoa(random.IntN(1<<random.IntN(12)))
+			if second >= hour {
+				stamp -= hour
+			}
+			if hour-1 <= second && second <= hour+1 {
+				key = "0"
+			}
+			if err := s.AddKeyed([]byte(key), time.Unix(base+stamp, 0), second); err != nil {
+				t.Fatalf("seed %d, second %d: %v", seed, second, err)
+			}
+		}
+		if s.Flush(); wrong > 0 || jumps != 1 {
+			t.Errorf("seed %d: %d wrong times and %d jumps, want 0 and 1", seed, wrong, jumps)
+		}
+	}
+}
+
 func TestSkippingTheClocksOfKeysInStepChangesNothing(t *testing.T) {
 	for seed := range uint64(60) {
 		var logs [2][]string
