@@ -53,8 +53,13 @@ func (s *Sorter[T]) checkReturn(c *clock, at int64) {
 	jump := c.offset - c.oldOffset
 	switch step := c.time(at) - s.now(c); {
 	case step > max(jump/2, s.slack):
+		isFirst := c.offset == s.recentOffset
 		c.jumped = false
 		c.offset = max(c.oldOffset, c.latest-at)
+		if !isFirst {
+			return // keys that jumped together also return together, which counts once
+		}
+		s.recentOffset = c.offset
 		if s.returns.extend(s.added, returnGap) == mostReturns {
 			s.fail(&MixedClocksError{Skew: time.Duration(jump)})
 		}

@@ -83,6 +83,10 @@ func TestStories(t *testing.T) {
 		{"a key's stray", "A:1 B:1 A:9000 B:2 A:3", "a@1 b@1 d@2 c@2 e@3"},
 		{"a key's last item is far astray", "A:1 B:1 A:9999999 B:2", "a@1 b@1 d@2 c@2"},
 		{"all keys jump back", "A:3600 B:3601 A:2 A:3 B:4 C:5", "jump a@3600 b@3601 c@3601 d@3602 e@3603 f@3604"},
+		{"keys that return together are no second clock", "A:1000 B:1000 C:1000 A:5 A:6 B:7 C:8 A:1004 B:1005 C:1006 B:1007 C:1008",
+			"jump a@1000 b@1000 c@1000 d@1000 e@1001 f@1002 g@1003 h@1004 i@1005 j@1006 k@1007 l@1008"},
+		{"keys that each have two clocks", "A:900 B:900 A:0 A:1 B:1 A:902 B:902 A:2 A:3 B:3 A:904 B:904 A:4 A:5 B:5 A:906 B:906",
+			"q: the times go back and forth by about 15m0s, as if from two clocks"},
 		{"keys that share a limit are aligned", "shared A:7200 B:0 C:9000 A:7201 B:2 C:9002", "a@7200 b@7200 d@7201 e@7202 c@7202 f@7204"},
 		{"wild past in slow input", "1000 flush 5 flush 1001", "a@1000 b@1000 c@1001"},
 	} {
