@@ -9,6 +9,7 @@ import (
 )
 
 const (
+	// A stray is a time that is far from its neighbours'.
 	// It takes steadyStrays strays, all equally far off and each within strayGap lines
 	// of the last, to show a second source. Rarer ones may be requests that timed out.
 	steadyStrays, strayGap = 10, 1000
@@ -17,18 +18,18 @@ const (
 )
 
 // A disorderCheck finds the disorder that the sorter cannot mend: a rare second
-// source, and units too late for the memory that sorts them. Judging on would give
-// other drops than the times call for. A live input is let through, as it cannot
-// be sorted first.
+// source, and units that come after the sorter has run out of memory. Either
+// would cause wrong drops, so the Pipe stops. A live input goes on, as the user
+// cannot sort it first.
 type disorderCheck struct {
 	config *Config
 	in     *stream.Input
 	err    error
 	line   int64 // of the latest unit that has a time
 
-	strays    int
+	strays    int // in the current streak; the fields below describe its last
 	stray     time.Time
-	strayOff  time.Duration
+	strayOff  time.Duration // from the time used instead
 	strayLine int64
 
 	live                bool // lately, the log's time has kept to the real clock's pace

@@ -8,6 +8,7 @@ package timeline
 // notesPerBatch is enough to keep the processor's loads busy.
 const notesPerBatch = 256
 
+// inStepKeys holds the stamps that have yet to reach their clocks.
 type inStepKeys struct {
 	// irregular has a bit set, by hash, for each key that has had a stamp out of step.
 	irregular [64]uint64
@@ -34,7 +35,7 @@ func (s *Sorter[T]) addInStep(hash uint64, at int64, item T) (added bool) {
 	if *word&mask != 0 {
 		return false
 	}
-	// A leap that this stamp confirms would leave it out of step too.
+	// If this stamp confirms a leap, the latest rank moves, and may leave it out of step.
 	if s.added > 0 && !s.inStep(at) || len(s.leaps) > 0 {
 		*word |= mask
 	}

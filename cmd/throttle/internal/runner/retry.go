@@ -14,10 +14,10 @@ const ownFaultAfter = 2
 
 // A refusal is the history of a line that has been refused.
 type refusal struct {
-	key   *refusedKey
-	at    time.Time // the last time
-	alone int       // how often it was refused again after its key had had a success
-	fall  float64   // what it has taken from the pace
+	key       *refusedKey
+	at        time.Time // of the last refusal
+	ownFaults int       // how often it was refused again after its key had had a success
+	fall      float64   // what it has taken from the pace, in starts a second
 }
 
 // A refusedKey is a key that has lines to be tried again.
@@ -48,18 +48,18 @@ func (r *Runner) nextRetry(hasNewLine bool) (t *task, left int64) {
 
 // slowDown halves the pace for a refusal, unless the fault seems to be the line's own.
 func (r *Runner) slowDown(t *task, startedAt time.Time) {
-	alone := r.noteRefusal(t)
+	othersSucceeded := r.noteRefusal(t)
 	switch refusal := t.refusal; {
-	case refusal.alone >= ownFaultAfter:
+	case refusal.ownFaults >= ownFaultAfter:
 		r.driver.UndoSlowDown(t, refusal.fall)
 		refusal.fall = 0
-	case !alone:
+	case !othersSucceeded:
 		refusal.fall += r.driver.SlowDown(t, startedAt)
 	}
 }
 
 // noteRefusal reports whether the line's key has had a success since its last refusal.
-func (r *Runner) noteRefusal(t *task) (alone bool) {
+func (r *Runner) noteRefusal(t *task) (othersSucceeded bool) {
 	name := r.keyOf(t)
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -69,11 +69,12 @@ func (r *Runner) noteRefusal(t *task) (alone bool) {
 		}
 		t.refusal = &refusal{key: r.refusedKeys[name]}
 		t.refusal.key.lines++
-	} else if alone = t.refusal.key.lastGoodStart.After(t.refusal.at); alone {
-		t.refusal.alone++
+	} else if t.refusal.key.lastGoodStart.After(t.refusal.at) {
+		othersSucceeded = true
+		t.refusal.ownFaults++
 	}
 	t.refusal.at = time.Now()
-	return alone
+	return othersSucceeded
 }
 
 // forgetRefusal is for a line that is done or has failed. The caller holds r.mu.
