@@ -249,7 +249,7 @@ func (o *runOptions) notice(format string, args ...any) {
 func (o *runOptions) noteRetry(line int64, status int) {
 	o.notice(`line %d: exit status %d means "too fast": slowing down, and retrying such lines`, line, status)
 	if status == exitCurlHTTP {
-		o.notice("hint: curl --fail exits with 22 for a 404 too; if those are common, use a script that exits with 75 for a 429 only")
+		o.notice("hint: curl --fail exits with 22 for a 404 too; many in a row slow the run to one start a minute, so if you expect them, use a script that exits with 75 for a 429 only")
 	}
 }
 
