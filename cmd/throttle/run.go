@@ -28,7 +28,7 @@ argument. No shell is involved, and blank lines are skipped. Ctrl-C starts no
 more, and waits for the commands that run. The exit status is 0 if all
 succeeded, 123 if any failed, and 127 if COMMAND is not found.`,
 	Examples: `  throttle run --rate 5/s -- curl -sfO < urls.txt
-  throttle run -r 20/s -j 8 --retry-on 22 --resume done.txt -- curl -sf 'https://api.example.com/users/{}' < ids.txt
+  throttle run -r 20/s -j 8 --resume done.txt -- curl -sf 'https://api.example.com/users/{}' < ids.txt
   throttle run -r 1/s --key host --total 50/s -j 50 -- wget -q < urls.txt
   throttle run -r 60/min -r '90k tokens/min' --cost json:tokens -- ./ask < prompts.jsonl
   throttle run -r 2/s -- sh -c 'curl -sf "$1" | wc -c' sh {} < urls.txt`,
