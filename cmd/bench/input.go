@@ -147,8 +147,10 @@ func writeTiny(w *bufio.Writer, s *source) int {
 }
 
 // writeHuge writes a megabyte a line, as a logged request body might be.
+// writeHuge keeps its lines in order. Two seconds of them are more than event time can sort.
 func writeHuge(w *bufio.Writer, s *source) int {
 	words := s.message() + " "
-	n, _ := fmt.Fprintln(w, s.time().Format(time.RFC3339Nano), s.address(), strings.Repeat(words, 1e6/len(words)))
+	s.now = s.now.Add(time.Millisecond)
+	n, _ := fmt.Fprintln(w, s.now.Format(time.RFC3339Nano), s.address(), strings.Repeat(words, 1e6/len(words)))
 	return n
 }

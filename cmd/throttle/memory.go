@@ -6,9 +6,9 @@ import (
 	"runtime/debug"
 )
 
-// gcPercent lets garbage grow to a third of the memory in use, and not to all
+// gcPercent lets garbage grow to a quarter of the memory in use, and not to all
 // of it, so that a full queue of 64 MiB keeps the process under 160 MB.
-const gcPercent = 33
+const gcPercent = 25
 
 // collectEarly sets gcPercent, unless the user has chosen. It takes effect after
 // the first collection, so that a short run needs none.
