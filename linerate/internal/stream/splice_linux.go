@@ -22,6 +22,11 @@ func resizePipe(fd, size int) (ok bool) {
 	return err == nil
 }
 
+// widePermits is how many streams of one user may have wide pipes at once. A
+// full pipe cannot shrink, so each that stalls keeps up to 1.5 MiB: its input,
+// its output and the two pipes of its splicer. Eight take 12 of the 64 MiB.
+const widePermits = 8
+
 // takeWidePermit returns nil if all of the user's are taken. A permit is a name
 // in the abstract namespace of Unix sockets: only one socket can have it, and the
 // kernel frees it when the process dies. Nothing can connect, as it never listens.

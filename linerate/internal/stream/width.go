@@ -11,11 +11,6 @@ const (
 	widestPipe = 1 << 20
 )
 
-// widePermits is how many streams of one user may have wide pipes at once. A
-// full pipe cannot shrink, so each that stalls keeps up to 1.5 MiB: its input,
-// its output and the two pipes of its splicer. Eight take 12 of the 64 MiB.
-const widePermits = 8
-
 // pipeWidths resizes the pipes on both sides of a stream.
 type pipeWidths struct {
 	input, output pipeWidth
