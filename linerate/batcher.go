@@ -4,7 +4,7 @@ import (
 	"context"
 
 	"github.com/throttle/throttle/shaper"
-	"github.com/throttle/throttle/shaper/unread"
+	"github.com/throttle/throttle/shaper/driver/unread"
 )
 
 // batchSize is how many units are judged on one clock reading.

@@ -2,7 +2,7 @@ package linerate
 
 import (
 	"github.com/throttle/throttle/shaper"
-	"github.com/throttle/throttle/shaper/unread"
+	"github.com/throttle/throttle/shaper/driver/unread"
 )
 
 // A classifier learns each unit's class from the Shaper's own calls of the Key

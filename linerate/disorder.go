@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/throttle/throttle/linerate/internal/stream"
-	"github.com/throttle/throttle/shaper/timeline"
+	"github.com/throttle/throttle/shaper/driver/timeline"
 )
 
 const (

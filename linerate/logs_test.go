@@ -16,7 +16,7 @@ import (
 	"github.com/throttle/throttle/linerate"
 	"github.com/throttle/throttle/linerate/timestamp"
 	"github.com/throttle/throttle/shaper"
-	"github.com/throttle/throttle/shaper/timeline"
+	"github.com/throttle/throttle/shaper/driver/timeline"
 )
 
 var morning = time.Date(2026, 3, 14, 9, 0, 0, 0, time.UTC)

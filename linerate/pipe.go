@@ -15,16 +15,17 @@ import (
 
 	"github.com/throttle/throttle/linerate/internal/stream"
 	"github.com/throttle/throttle/shaper"
+	"github.com/throttle/throttle/shaper/driver"
 )
 
 // fileStopTime is ample for a write to a stalled file to give up after a stop,
 // which takes 0.6 s on an idle machine. Its lines must be saved before the queue's.
 const fileStopTime = 10 * time.Second
 
-// A Pipe shapes one stream. Its [shaper.Control] methods may be called at any time.
+// A Pipe shapes one stream. Its [driver.Control] methods may be called at any time.
 type Pipe struct {
-	shaper.Control
-	shaper    *shaper.Driver[span]
+	driver.Control
+	shaper    *driver.Driver[span]
 	config    Config
 	delimiter byte
 
@@ -85,7 +86,7 @@ func newPipe(dst io.Writer, datagrams *datagrams, config Config) (*Pipe, error) 
 	case config.Unread > 0:
 		return nil, ErrNotAPipe
 	}
-	options := shaper.DriverOptions[span]{Async: config.Drop, InSteps: !config.Shaping.CallerClock}
+	options := driver.Options[span]{Async: config.Drop, InSteps: !config.Shaping.CallerClock}
 	_, toFile := dst.(*os.File)
 	if toFile {
 		options.CloseWait = fileStopTime
@@ -97,7 +98,7 @@ func newPipe(dst io.Writer, datagrams *datagrams, config Config) (*Pipe, error) 
 		p.framer = newRunFramer(p, &hooks, &options)
 	}
 	var err error
-	if p.shaper, err = shaper.NewDriver(config.Shaping, hooks, options); err != nil {
+	if p.shaper, err = driver.New(config.Shaping, hooks, options); err != nil {
 		return nil, err
 	}
 	p.Control = p.shaper

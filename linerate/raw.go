@@ -4,7 +4,7 @@ import (
 	"time"
 
 	"github.com/throttle/throttle/shaper"
-	"github.com/throttle/throttle/shaper/unread"
+	"github.com/throttle/throttle/shaper/driver/unread"
 )
 
 // rawPieceTime is how much of the rate is handed over as raw bytes at once. If

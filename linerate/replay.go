@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/throttle/throttle/shaper"
-	"github.com/throttle/throttle/shaper/timeline"
+	"github.com/throttle/throttle/shaper/driver/timeline"
 )
 
 // replay is the stage that hands each unit to the limit when its own time has

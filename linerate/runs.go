@@ -3,6 +3,7 @@ package linerate
 import (
 	"github.com/throttle/throttle/linerate/internal/stream"
 	"github.com/throttle/throttle/shaper"
+	"github.com/throttle/throttle/shaper/driver"
 )
 
 // runFramer hands over all that has been read as one run, for the Shaper to
@@ -20,7 +21,7 @@ type runFramer struct {
 	fate shaper.Reason
 }
 
-func newRunFramer(p *Pipe, hooks *shaper.Hooks[span], options *shaper.DriverOptions[span]) *runFramer {
+func newRunFramer(p *Pipe, hooks *shaper.Hooks[span], options *driver.Options[span]) *runFramer {
 	f := &runFramer{Pipe: p, queues: p.config.queues()}
 	options.Split = f.split
 	if f.queues {

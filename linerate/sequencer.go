@@ -5,7 +5,7 @@ import (
 	"cmp"
 	"time"
 
-	"github.com/throttle/throttle/shaper/timeline"
+	"github.com/throttle/throttle/shaper/driver/timeline"
 )
 
 const (

@@ -2,8 +2,8 @@ package linerate
 
 import (
 	"github.com/throttle/throttle/shaper"
-	"github.com/throttle/throttle/shaper/bytepool"
-	"github.com/throttle/throttle/shaper/unread"
+	"github.com/throttle/throttle/shaper/driver/bytepool"
+	"github.com/throttle/throttle/shaper/driver/unread"
 )
 
 // A span is what the Shaper handles: a unit, a run of units, or the rest of a

@@ -7,7 +7,7 @@ import (
 	"sync"
 
 	"github.com/throttle/throttle/linerate/internal/stream"
-	"github.com/throttle/throttle/shaper/unread"
+	"github.com/throttle/throttle/shaper/driver/unread"
 )
 
 // copiedLines is the largest allowance at which the output is copied without

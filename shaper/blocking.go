@@ -73,6 +73,10 @@ func (s *Shaper[T]) portionOf(batch []item[T], room Cost) portion[T] {
 func (s *Shaper[T]) forwardPortion(key *fairqueue.Key[T], items []item[T], cost Cost) {
 	since := s.line.left
 	s.counts.count(cost, fairqueue.Pass)
+	s.counts.charged += cost.Units
+	for i := range items {
+		items[i].Key = key
+	}
 	s.callBack(items)
 	if s.hooks.Flush != nil {
 		s.line.left = s.now() // a slow write is caught up like a late wake-up

@@ -61,7 +61,7 @@ func (a *activity) waitUntil(ctx context.Context, g *gate, done func() bool) boo
 func (s *Shaper[T]) callBack(items []item[T]) {
 	s.gate.Unlock()
 	defer s.gate.Lock()
-	s.hooks.call(items, false)
+	s.hooks.call(items, s.driver.Charged, false)
 }
 
 // dropAll drops units that have just been received.

@@ -2,7 +2,6 @@ package shaper
 
 import (
 	"errors"
-	"math"
 	"time"
 
 	"github.com/throttle/throttle/shaper/internal/algorithm"
@@ -40,6 +39,12 @@ type DriverOptions[T any] struct {
 	// off the longest head that costs no more than room or, failing that, the
 	// first unit. It cannot be used with [Hooks.Key] or [Hooks.Pass].
 	Split func(run T, room Cost) (head, tail T)
+	// RawBytes says that runs are bytes with no units in them, unless a limit counts
+	// units. They then leave in the steps of [NewWriter].
+	RawBytes bool
+	// Charged is told what each unit was charged, just before its Forward. It is
+	// not called for an exempt unit.
+	Charged func(Charge)
 	// Window, if not 0, holds units back while this many have been given to
 	// Forward and are not yet Sent or Lost. Units must be able to wait.
 	Window int
@@ -122,10 +127,48 @@ func (d *Driver[T]) Lost(cost Cost, why Reason) {
 
 // windowRoom is how many more units may pass before some are Sent or Lost.
 func (s *Shaper[T]) windowRoom() int64 {
+	room := max(0, s.passUpTo-s.counts.charged)
 	if s.driver.Window == 0 {
-		return math.MaxInt64
+		return room
 	}
-	return max(0, int64(s.driver.Window)-s.counts.unconfirmed())
+	return min(room, max(0, int64(s.driver.Window)-s.counts.unconfirmed()))
+}
+
+// PassUpTo holds units back once n have been charged since the start. Those that
+// cannot wait are dropped with [ReasonQueue]. Exempt units are neither counted nor
+// held. The time spent held is not made good. At first n is the largest int64.
+func (d *Driver[T]) PassUpTo(n int64) {
+	d.gate.Lock()
+	defer d.gate.Unlock()
+	d.openWindow()
+	d.passUpTo = n
+}
+
+// A Charge is a cost, and whose limits it was charged to.
+type Charge struct {
+	Key  uint64 // the same for all units that are charged to the same limits
+	Cost Cost
+}
+
+// Recharge makes the latest charges count as if they had been made now, in every
+// limit that they were charged to. It is for an output that is read long after its write.
+// The charges must be all that were made from some point on.
+func (d *Driver[T]) Recharge(charges []Charge) {
+	d.gate.Lock()
+	defer d.gate.Unlock()
+	var total Cost
+	byKey := map[uint64]Cost{}
+	for _, c := range charges {
+		total = total.Plus(c.Cost)
+		byKey[c.Key] = byKey[c.Key].Plus(c.Cost)
+	}
+	now := d.now()
+	d.limits.Redate(total, 0, now)
+	for key := range d.keys.Keys {
+		if cost, ok := byKey[key.Hash()]; ok {
+			d.keys.Own(key).Redate(cost, 0, now)
+		}
+	}
 }
 
 // openWindow wakes what a full window has held back. That time is not made good.

@@ -7,7 +7,7 @@ import (
 	"reflect"
 	"unsafe"
 
-	"github.com/throttle/throttle/shaper/bytepool"
+	"github.com/throttle/throttle/shaper/driver/bytepool"
 	"github.com/throttle/throttle/shaper/internal/fairqueue"
 )
 
@@ -108,11 +108,11 @@ func (h *Hooks[T]) setDefaults() {
 
 // call is the one loop that hands judged units to their callbacks. flush says
 // that a Flush is owed for earlier units.
-func (h *Hooks[T]) call(items []item[T], flush bool) {
+func (h *Hooks[T]) call(items []item[T], charged func(Charge), flush bool) {
 	next, done := 0, false
 	defer func() {
 		if !done { // a callback has panicked, and the other units are still owed theirs
-			h.call(items[next:], flush)
+			h.call(items[next:], charged, flush)
 		}
 	}()
 	for next < len(items) {
@@ -120,6 +120,9 @@ func (h *Hooks[T]) call(items []item[T], flush bool) {
 		next++
 		if it.Verdict == fairqueue.Pass {
 			flush = true
+			if charged != nil && it.Key != nil && !it.Exempt {
+				charged(Charge{it.Key.Hash(), it.Cost})
+			}
 			h.Forward(it.Unit)
 		} else {
 			h.Drop(it.Unit, reasons[it.Verdict])

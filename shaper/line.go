@@ -5,8 +5,8 @@ import (
 	"errors"
 	"time"
 
+	"github.com/throttle/throttle/shaper/driver/sleep"
 	"github.com/throttle/throttle/shaper/internal/algorithm"
-	"github.com/throttle/throttle/shaper/sleep"
 )
 
 // ErrClosed is returned to those who wait on a closed [Limiter] or [Keyed].

@@ -37,6 +37,9 @@ func (o *outbox[T]) Accept(it item[T], due, now instant) {
 	}
 	o.passed = append(o.passed, it)
 	o.size += it.Size
+	if !it.Exempt {
+		o.counts.charged += it.Cost.Units
+	}
 	o.counts.count(it.Cost, fairqueue.Pass)
 }
 

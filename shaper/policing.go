@@ -81,6 +81,8 @@ func (s *Shaper[T]) judge(it *item[T], now instant) fairqueue.Verdict {
 		return fairqueue.Pass
 	case s.gate.paused:
 		return fairqueue.Paused
+	case s.windowRoom() == 0:
+		return fairqueue.QueueFull
 	}
 	it.Key = s.keyOf(it, now)
 	switch due := algorithm.Admit(s.keys.All(it.Key), it.Cost, algorithm.NoWait, now, now); {
@@ -89,6 +91,7 @@ func (s *Shaper[T]) judge(it *item[T], now instant) fairqueue.Verdict {
 	case due > now:
 		return s.blame(fairqueue.OverRate)
 	}
+	s.counts.charged += it.Cost.Units
 	return fairqueue.Pass
 }
 

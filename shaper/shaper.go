@@ -36,6 +36,7 @@ type Shaper[T any] struct {
 	activity activity
 	counts   counts
 	time     callerTime
+	passUpTo int64
 
 	shared     *sharedSet  // limits, if there is a store
 	sharedKeys *sharedKeys // if there are a store and keys
@@ -69,6 +70,7 @@ func newShaper[T any](config Config, hooks Hooks[T], driver DriverOptions[T]) (*
 	case config.Waits():
 		s.overflow = queueing
 	}
+	s.passUpTo = limit.Unbounded.Units
 	s.gate.clock = newClock()
 	s.line = newLine(&s.gate)
 	s.line.threadSleep = driver.ThreadSleep && s.overflow == blocking

@@ -60,6 +60,7 @@ type Stats struct {
 // counts keeps the account. What is queued is whatever the others leave.
 type counts struct {
 	received, passed, dropped Cost
+	charged                   int64 // units
 	byVerdict                 [fairqueue.Verdicts]int64
 
 	// A Driver reports what became of the units that passed.

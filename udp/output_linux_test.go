@@ -9,7 +9,7 @@ import (
 
 	"github.com/throttle/throttle/linerate"
 	"github.com/throttle/throttle/shaper"
-	"github.com/throttle/throttle/shaper/unread"
+	"github.com/throttle/throttle/shaper/driver/unread"
 )
 
 func TestStalledReaderFindsOnlyWhatTheLimitAllows(t *testing.T) {

@@ -7,7 +7,7 @@ import (
 	"net/netip"
 	"sync"
 
-	"github.com/throttle/throttle/shaper"
+	"github.com/throttle/throttle/shaper/driver"
 	"github.com/throttle/throttle/udp/internal/pipeline"
 	"github.com/throttle/throttle/udp/internal/session"
 	"github.com/throttle/throttle/udp/internal/socket"
@@ -173,7 +173,7 @@ func (r *Relay) Close() error {
 
 // A Shaper controls the limits and the queue of one direction while it runs.
 type Shaper interface {
-	shaper.Control
+	driver.Control
 	// Drain returns once nothing is queued or on the link, or with the error of ctx.
 	Drain(ctx context.Context) error
 }

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/throttle/throttle/shaper"
+	"github.com/throttle/throttle/shaper/driver"
 	"github.com/throttle/throttle/udp/internal/pipeline"
 	"github.com/throttle/throttle/udp/internal/rules"
 	"github.com/throttle/throttle/udp/internal/socket"
@@ -96,9 +97,9 @@ func TestRelayDecidesAsACaptureIsJudged(t *testing.T) {
 			must(t, err)
 			defer relay.Close()
 			r.CallerClock = true
-			var judge *shaper.Driver[Datagram]
+			var judge *driver.Driver[Datagram]
 			judge, err = rules.NewDriver(r, func(d Datagram) (Datagram, int) { return d, len(d.Payload) },
-				shaper.Hooks[Datagram]{Forward: func(d Datagram) { note(&offline, judge.Now(), d) }}, shaper.DriverOptions[Datagram]{})
+				shaper.Hooks[Datagram]{Forward: func(d Datagram) { note(&offline, judge.Now(), d) }}, driver.Options[Datagram]{})
 			must(t, err)
 			defer judge.Close()
 

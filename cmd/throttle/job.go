@@ -11,16 +11,16 @@ import (
 	"github.com/throttle/throttle/cmd/throttle/internal/cli"
 	"github.com/throttle/throttle/cmd/throttle/internal/report"
 	"github.com/throttle/throttle/cmd/throttle/internal/signals"
-	"github.com/throttle/throttle/shaper"
+	"github.com/throttle/throttle/shaper/driver"
 	"github.com/throttle/throttle/udp"
 )
 
 // A job is a pipe, a run, a relay or a capture, as reports and operators see it.
 type job struct {
 	noun   string // "line", "record", "byte", "command" or "datagram"
-	shaper shaper.Control
+	shaper driver.Control
 	// replies is the limit on a relay's replies, and nil for other jobs.
-	replies shaper.Control
+	replies driver.Control
 	// limitsOnlyReplies says that a bare "ctl set" would not change the limit that the user gave.
 	limitsOnlyReplies bool
 	// hasCost says that units have a cost in tokens, so that "ctl set" may limit those.

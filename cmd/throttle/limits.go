@@ -7,6 +7,7 @@ import (
 
 	"github.com/throttle/throttle/cmd/throttle/internal/cli"
 	"github.com/throttle/throttle/shaper"
+	"github.com/throttle/throttle/shaper/driver"
 )
 
 // limitFlags are the flags that make a shaper.Config.
@@ -26,7 +27,7 @@ func (l *limitFlags) rateFlags() cli.Flags {
 	return cli.Flags{
 		{Name: "rate", Short: "r", Arg: "LIMIT", Group: cli.Limits, Repeats: true, Set: cli.LimitList(&c.Limits),
 			Help: "the limit; repeat it for several at once"},
-		{Name: "algorithm", Short: "a", Arg: "NAME", Group: cli.Limits, Set: cli.Value(&c.Algorithm, shaper.ParseAlgorithm),
+		{Name: "algorithm", Short: "a", Arg: "NAME", Group: cli.Limits, Set: cli.Value(&c.Algorithm, driver.ParseAlgorithm),
 			Help: "token, leaky, fixed, sliding or rolling", Offer: cli.Words("token", "leaky", "fixed", "sliding", "rolling")},
 		{Name: "burst", Short: "b", Arg: "N|SIZE", Group: cli.Limits, Repeats: true, Set: l.setBurst,
 			Help: "how much a token bucket passes at once"},
@@ -65,7 +66,7 @@ func (l *limitFlags) perKeyFlags() cli.Flags {
 
 // setBurst takes one value for each measure.
 func (l *limitFlags) setBurst(text string) error {
-	n, err := shaper.ParseSize(text)
+	n, err := driver.ParseSize(text)
 	if err != nil {
 		return err
 	}

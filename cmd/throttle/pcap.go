@@ -15,7 +15,8 @@ import (
 	"github.com/throttle/throttle/cmd/throttle/internal/report"
 	"github.com/throttle/throttle/cmd/throttle/internal/signals"
 	"github.com/throttle/throttle/shaper"
-	"github.com/throttle/throttle/shaper/timeline"
+	"github.com/throttle/throttle/shaper/driver"
+	"github.com/throttle/throttle/shaper/driver/timeline"
 	"github.com/throttle/throttle/udp"
 	"github.com/throttle/throttle/udp/capture"
 )
@@ -80,7 +81,7 @@ func parsePort(text string) (uint16, error) {
 
 // A captureTask is what -o or --to does with the input.
 type captureTask struct {
-	shaper.Control
+	driver.Control
 	run func(context.Context, io.Reader) (capture.Summary, error)
 }
 

@@ -12,7 +12,7 @@ import (
 	"github.com/throttle/throttle/linerate"
 	"github.com/throttle/throttle/linerate/selector"
 	"github.com/throttle/throttle/linerate/timestamp"
-	"github.com/throttle/throttle/shaper/timeline"
+	"github.com/throttle/throttle/shaper/driver/timeline"
 )
 
 // timeFlags say where a line has its own time.

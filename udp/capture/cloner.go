@@ -3,7 +3,7 @@ package capture
 import (
 	"unsafe"
 
-	"github.com/throttle/throttle/shaper/bytepool"
+	"github.com/throttle/throttle/shaper/driver/bytepool"
 )
 
 const (

@@ -1,12 +1,15 @@
 package capture
 
-import "github.com/throttle/throttle/shaper"
+import (
+	"github.com/throttle/throttle/shaper"
+	"github.com/throttle/throttle/shaper/driver"
+)
 
 // A countingWriter reports datagrams as sent only once they are in the file,
 // and as lost if their buffer could not be written.
 type countingWriter struct {
 	*Writer
-	driver            *shaper.Driver[*entry]
+	driver            *driver.Driver[*entry]
 	buffered, writing shaper.Cost // in each of the Writer's two buffers
 }
 

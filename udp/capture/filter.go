@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/throttle/throttle/shaper"
+	"github.com/throttle/throttle/shaper/driver"
 	"github.com/throttle/throttle/udp"
 )
 
@@ -19,7 +20,7 @@ import (
 // fragment that completes it. Requests and replies share the limits, and each
 // have a link of their own.
 type Filter struct {
-	shaper.Control
+	driver.Control
 	// Port, unless zero, leaves alone the datagrams that go to any other port.
 	// Set it before Run.
 	Port uint16

@@ -19,7 +19,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/throttle/throttle/shaper"
-	"github.com/throttle/throttle/shaper/timeline"
+	"github.com/throttle/throttle/shaper/driver/timeline"
 	"github.com/throttle/throttle/udp"
 	"github.com/throttle/throttle/udp/internal/pipeline"
 	"github.com/throttle/throttle/udp/internal/socket"

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/throttle/throttle/shaper"
+	"github.com/throttle/throttle/shaper/driver"
 	"github.com/throttle/throttle/udp"
 	"github.com/throttle/throttle/udp/internal/link"
 	"github.com/throttle/throttle/udp/internal/rules"
@@ -31,7 +32,7 @@ type arrival struct {
 // A judge takes a Filter's datagrams through the limits and the links. It sets
 // passed on those that leave at once, and clones those that wait.
 type judge struct {
-	driver                 *shaper.Driver[*entry]
+	driver                 *driver.Driver[*entry]
 	rules                  udp.Rules
 	requestLink, replyLink *link.Link[*entry]
 	onDrop                 func(udp.Datagram, shaper.Reason)
@@ -50,7 +51,7 @@ func newJudge(r udp.Rules, onDrop func(udp.Datagram, shaper.Reason)) (j *judge, 
 	j = &judge{rules: r, onDrop: onDrop, requestLink: link.New[*entry](r.Link, false), replyLink: link.New[*entry](r.Link, true)}
 	describe := func(e *entry) (udp.Datagram, int) { return e.datagram.Datagram, e.datagram.Size }
 	hooks := shaper.Hooks[*entry]{Forward: j.pass, Drop: j.refuse, Keep: j.keep, Size: (*entry).size}
-	j.driver, err = rules.NewDriver(r, describe, hooks, shaper.DriverOptions[*entry]{Held: j.otherMemory})
+	j.driver, err = rules.NewDriver(r, describe, hooks, driver.Options[*entry]{Held: j.otherMemory})
 	return j, err
 }
 

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/throttle/throttle/shaper"
+	"github.com/throttle/throttle/shaper/driver"
 	"github.com/throttle/throttle/udp"
 	"github.com/throttle/throttle/udp/internal/pipeline"
 	"github.com/throttle/throttle/udp/internal/session"
@@ -67,7 +68,7 @@ type ReplayConfig struct {
 // the capture's order. Each flow in the capture gets a socket of its own. What
 // the server sends back is discarded.
 type Replay struct {
-	shaper.Control
+	driver.Control
 	config   ReplayConfig
 	pipeline *pipeline.Pipeline
 	sessions *session.Table

@@ -8,7 +8,7 @@ import (
 	"io"
 	"time"
 
-	"github.com/throttle/throttle/shaper/timeline"
+	"github.com/throttle/throttle/shaper/driver/timeline"
 )
 
 const (

@@ -12,7 +12,8 @@ import (
 	"unsafe"
 
 	"github.com/throttle/throttle/shaper"
-	"github.com/throttle/throttle/shaper/timeline"
+	"github.com/throttle/throttle/shaper/driver"
+	"github.com/throttle/throttle/shaper/driver/timeline"
 )
 
 // Config describes a link. The zero value does nothing.
@@ -38,7 +39,7 @@ const (
 
 	// MaxMemory bounds what is in flight. It counts against the queues' memory,
 	// and is less so that a full link leaves room for a queue.
-	MaxMemory = shaper.QueueMemory * 3 / 4
+	MaxMemory = driver.QueueMemory * 3 / 4
 
 	// maxDelay is far above any real link's, and keeps sums from overflowing.
 	maxDelay = 24 * time.Hour

@@ -7,8 +7,8 @@ import (
 	"unsafe"
 
 	"github.com/throttle/throttle/shaper"
-	"github.com/throttle/throttle/shaper/bytepool"
-	"github.com/throttle/throttle/shaper/sleep"
+	"github.com/throttle/throttle/shaper/driver/bytepool"
+	"github.com/throttle/throttle/shaper/driver/sleep"
 	"github.com/throttle/throttle/udp/internal/link"
 )
 

@@ -3,8 +3,8 @@ package pipeline
 import (
 	"sync/atomic"
 
-	"github.com/throttle/throttle/shaper"
-	"github.com/throttle/throttle/shaper/bytepool"
+	"github.com/throttle/throttle/shaper/driver"
+	"github.com/throttle/throttle/shaper/driver/bytepool"
 )
 
 // reservedMemory is what a direction may hold however full the other is, so
@@ -20,7 +20,7 @@ type memoryAccount struct {
 	opposite     *memoryAccount // nil unless the bound is shared
 }
 
-// ShareMemory puts two Pipelines under one [shaper.QueueMemory]. Call it before either handles a unit.
+// ShareMemory puts two Pipelines under one [driver.QueueMemory]. Call it before either handles a unit.
 func ShareMemory(a, b *Pipeline) {
 	a.memory.opposite = &b.memory
 	b.memory.opposite = &a.memory
@@ -49,7 +49,7 @@ func (m *memoryAccount) takenByOpposite() int64 {
 	if m.opposite == nil {
 		return 0
 	}
-	return min(m.opposite.queued.Load()+m.opposite.inFlight.Load(), shaper.QueueMemory-reservedMemory)
+	return min(m.opposite.queued.Load()+m.opposite.inFlight.Load(), driver.QueueMemory-reservedMemory)
 }
 
 // outsideQueue is how much of the bound the queue cannot have.
@@ -59,5 +59,5 @@ func (m *memoryAccount) outsideQueue() int64 {
 
 // linkAllowance is how much of the bound the other direction leaves for the link.
 func (p *Pipeline) linkAllowance() int64 {
-	return max(shaper.QueueMemory, p.config.Rules.Queue.Bytes) - p.memory.takenByOpposite()
+	return max(driver.QueueMemory, p.config.Rules.Queue.Bytes) - p.memory.takenByOpposite()
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/throttle/throttle/shaper"
+	"github.com/throttle/throttle/shaper/driver"
 )
 
 func TestDirectionsShareOneBound(t *testing.T) {
@@ -22,7 +23,7 @@ func TestDirectionsShareOneBound(t *testing.T) {
 				requests.offer(0, flood...)
 				replies.offer(0, flood...)
 				first, second := requests.Stats().Queued.Bytes, replies.Stats().Queued.Bytes
-				if second < reservedMemory*9/10 || first+second > shaper.QueueMemory+reservedMemory {
+				if second < reservedMemory*9/10 || first+second > driver.QueueMemory+reservedMemory {
 					t.Errorf("requests hold %d bytes, and replies %d", first, second)
 				}
 

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/throttle/throttle/shaper"
+	"github.com/throttle/throttle/shaper/driver"
 	"github.com/throttle/throttle/udp/internal/link"
 	"github.com/throttle/throttle/udp/internal/socket"
 )
@@ -68,7 +69,7 @@ func startOutputBuffer(p *Pipeline) (*outputBuffer, error) {
 	b := &outputBuffer{pipeline: p, output: c.Output, gate: gate, waitsForReader: waitsForReader(c), filled: make(chan struct{}, 1)}
 	b.maxMemory = link.MaxMemory
 	if c.Rules.Link.Delays() {
-		b.maxMemory = shaper.QueueMemory - link.MaxMemory
+		b.maxMemory = driver.QueueMemory - link.MaxMemory
 	}
 	ctx, interrupt := context.WithCancel(context.Background())
 	if err := b.output.Open(ctx, c.OutputFailed); err != nil {

@@ -7,7 +7,8 @@ import (
 	"time"
 
 	"github.com/throttle/throttle/shaper"
-	"github.com/throttle/throttle/shaper/bytepool"
+	"github.com/throttle/throttle/shaper/driver"
+	"github.com/throttle/throttle/shaper/driver/bytepool"
 	"github.com/throttle/throttle/udp/internal/link"
 	"github.com/throttle/throttle/udp/internal/rules"
 	"github.com/throttle/throttle/udp/internal/socket"
@@ -42,7 +43,7 @@ type Config struct {
 	// IsReply says that the client is a datagram's To. Keys then see the
 	// addresses swapped, so that they name the client.
 	IsReply bool
-	// InSteps is that of [shaper.DriverOptions].
+	// InSteps is that of [driver.Options].
 	InSteps bool
 	// MinSize is the least that a waiting unit takes of the queues' memory.
 	MinSize int64
@@ -62,9 +63,9 @@ type Config struct {
 // A Pipeline is safe for concurrent use, but for Handle and Discard, which one
 // goroutine at a time may call.
 type Pipeline struct {
-	shaper.Control
+	driver.Control
 	config Config
-	driver *shaper.Driver[Unit]
+	driver *driver.Driver[Unit]
 	link   *link.Link[*Unit]
 	delay  *delayLine    // nil unless the link takes time
 	buffer *outputBuffer // nil without an Output
@@ -90,17 +91,17 @@ func New(config Config) (*Pipeline, error) {
 		Keep:    p.memory.enqueue,
 		Size:    func(u Unit) int64 { return max(bytepool.Size(len(u.Payload)), config.MinSize) },
 	}
-	options := shaper.DriverOptions[Unit]{InSteps: config.InSteps, Async: waitsForReader(&config), Held: p.memory.outsideQueue}
-	driver, err := rules.NewDriver(config.Rules, describe, hooks, options)
+	options := driver.Options[Unit]{InSteps: config.InSteps, Async: waitsForReader(&config), Held: p.memory.outsideQueue}
+	engine, err := rules.NewDriver(config.Rules, describe, hooks, options)
 	if err != nil {
 		return nil, err
 	}
-	p.Control = driver
-	p.driver = driver
-	p.memory.unitOverhead = driver.UnitOverhead()
+	p.Control = engine
+	p.driver = engine
+	p.memory.unitOverhead = engine.UnitOverhead()
 	if config.Output != nil {
 		if p.buffer, err = startOutputBuffer(p); err != nil {
-			driver.Close()
+			engine.Close()
 			return nil, err
 		}
 	}
@@ -116,7 +117,7 @@ func (p *Pipeline) Handle(units []Unit) { p.driver.HandleBatch(units) }
 // Discard counts and drops a unit that the caller has judged itself.
 func (p *Pipeline) Discard(u Unit, why shaper.Reason) { p.driver.Discard(u, why) }
 
-// Update is that of [shaper.Control], and refuses a limit of tokens.
+// Update is that of [driver.Control], and refuses a limit of tokens.
 func (p *Pipeline) Update(limits ...shaper.Limit) error {
 	if shaper.Limits(limits).Counts(shaper.Tokens) {
 		return rules.ErrTokens
@@ -125,7 +126,7 @@ func (p *Pipeline) Update(limits ...shaper.Limit) error {
 	return p.driver.Update(limits...)
 }
 
-// UpdateTotal is that of [shaper.Control], and refuses a limit of tokens.
+// UpdateTotal is that of [driver.Control], and refuses a limit of tokens.
 func (p *Pipeline) UpdateTotal(total ...shaper.Limit) error {
 	if shaper.Limits(total).Counts(shaper.Tokens) {
 		return rules.ErrTokens

@@ -6,7 +6,8 @@ import (
 	"time"
 
 	"github.com/throttle/throttle/shaper"
-	"github.com/throttle/throttle/shaper/unread"
+	"github.com/throttle/throttle/shaper/driver"
+	"github.com/throttle/throttle/shaper/driver/unread"
 	"github.com/throttle/throttle/udp/internal/rules"
 )
 
@@ -15,7 +16,7 @@ import (
 // Units count as unread from when they enter the outputBuffer, so that neither
 // it nor the pipe saves up a burst. It belongs to outputBuffer.put.
 type unreadGate struct {
-	driver    *shaper.Driver[Unit]
+	driver    *driver.Driver[Unit]
 	output    Output
 	rules     rules.Rules
 	networkOf func(rules.Datagram) string // nil without networks

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/throttle/throttle/shaper"
+	"github.com/throttle/throttle/shaper/driver"
 )
 
 func TestLongestPrefixIsThatOfASearchThroughAll(t *testing.T) {
@@ -58,7 +59,7 @@ func TestEachSenderGetsTheLimitOfItsNarrowestNetwork(t *testing.T) {
 	want := map[string]int{"192.0.2.1": 1, "10.2.0.1": 2, "10.1.0.1": 3, "10.1.0.7": 10, "2001:db8::1": 4}
 	got := map[string]int{}
 	hooks := shaper.Hooks[Datagram]{Forward: func(d Datagram) { got[d.From.Addr().String()]++ }}
-	driver, err := NewDriver(r, func(d Datagram) (Datagram, int) { return d, 0 }, hooks, shaper.DriverOptions[Datagram]{})
+	driver, err := NewDriver(r, func(d Datagram) (Datagram, int) { return d, 0 }, hooks, driver.Options[Datagram]{})
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/throttle/throttle/shaper"
+	"github.com/throttle/throttle/shaper/driver"
 	"github.com/throttle/throttle/udp/internal/link"
 )
 
@@ -77,7 +78,7 @@ const ScratchSize = 192
 // the caller. It fills in the hooks for costs, keys and exemptions from describe,
 // which gives a unit's datagram and the size of its payload. That may be more than
 // is at hand, as in a capture. Hand the Driver units from one goroutine at a time.
-func NewDriver[T any](r Rules, describe func(T) (d Datagram, size int), hooks shaper.Hooks[T], options shaper.DriverOptions[T]) (*shaper.Driver[T], error) {
+func NewDriver[T any](r Rules, describe func(T) (d Datagram, size int), hooks shaper.Hooks[T], options driver.Options[T]) (*driver.Driver[T], error) {
 	if err := r.Check(); err != nil {
 		return nil, err
 	}
@@ -111,5 +112,5 @@ func NewDriver[T any](r Rules, describe func(T) (d Datagram, size int), hooks sh
 			return r.Pass(d.Payload)
 		}
 	}
-	return shaper.NewDriver(r.Config, hooks, options)
+	return driver.New(r.Config, hooks, options)
 }

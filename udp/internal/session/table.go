@@ -12,7 +12,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/throttle/throttle/shaper/timeline"
+	"github.com/throttle/throttle/shaper/driver/timeline"
 	"github.com/throttle/throttle/udp/internal/socket"
 )
 

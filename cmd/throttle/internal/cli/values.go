@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/throttle/throttle/shaper"
+	"github.com/throttle/throttle/shaper/driver"
 )
 
 // A Setter stores a flag's value. Its error need not name the flag.
@@ -53,12 +54,12 @@ func nonEmpty(text string) (string, error) {
 func LimitList(to *[]shaper.Limit) Setter { return List(to, shaper.ParseLimit) }
 
 // Size takes a count, or bytes with their unit.
-func Size(to *shaper.Cost) Setter { return Value(to, shaper.ParseSize) }
+func Size(to *shaper.Cost) Setter { return Value(to, driver.ParseSize) }
 
 // ByteCount takes bytes, with or without their unit.
 func ByteCount(to *int64) Setter {
 	return Value(to, func(text string) (int64, error) {
-		n, err := shaper.ParseSize(text)
+		n, err := driver.ParseSize(text)
 		if n.Tokens > 0 {
 			return 0, fmt.Errorf("want bytes, such as 1MiB, not %q", text)
 		}
@@ -67,7 +68,7 @@ func ByteCount(to *int64) Setter {
 }
 
 // Duration takes a time above zero.
-func Duration(to *time.Duration) Setter { return Value(to, shaper.ParsePeriod) }
+func Duration(to *time.Duration) Setter { return Value(to, driver.ParsePeriod) }
 
 // DurationOrZero takes a time of zero or more.
 func DurationOrZero(to *time.Duration) Setter {
@@ -75,7 +76,7 @@ func DurationOrZero(to *time.Duration) Setter {
 		if d, err := time.ParseDuration(text); err == nil && d == 0 {
 			return 0, nil
 		}
-		return shaper.ParsePeriod(text)
+		return driver.ParsePeriod(text)
 	})
 }
 

@@ -1,7 +1,7 @@
 // Package runner runs a command for each line of an input, with a limit on the starts.
 //
 // One goroutine reads lines. Another feeds them, and those to be retried, to a
-// shaper.Driver, whose Forward callback starts the command. Each running
+// driver.Driver, whose Forward callback starts the command. Each running
 // command has a goroutine that copies its output, records how it ended, and
 // only then reports it as sent. So the Driver's window is the number of jobs.
 package runner
@@ -19,6 +19,7 @@ import (
 	"unsafe"
 
 	"github.com/throttle/throttle/shaper"
+	"github.com/throttle/throttle/shaper/driver"
 )
 
 // MaxJobs bounds [Config.Jobs]. Waiting for a command takes a thread, and Go allows 10,000.
@@ -72,11 +73,11 @@ type task struct {
 	refusal *refusal // nil until it has been refused
 }
 
-// A Runner runs one input. It is a [shaper.Control].
+// A Runner runs one input. It is a [driver.Control].
 type Runner struct {
-	shaper.Control
+	driver.Control
 	config  Config
-	driver  *shaper.Driver[*task]
+	driver  *driver.Driver[*task]
 	outputs outputs
 	journal *Journal
 
@@ -117,8 +118,8 @@ func New(config Config) (*Runner, error) {
 	}
 	config.Shaping.Block = true
 	var err error
-	options := shaper.DriverOptions[*task]{Window: config.Jobs, IsRetry: func(t *task) bool { return t.retries > 0 }}
-	r.driver, err = shaper.NewDriver(config.Shaping, hooks, options)
+	options := driver.Options[*task]{Window: config.Jobs, IsRetry: func(t *task) bool { return t.retries > 0 }}
+	r.driver, err = driver.New(config.Shaping, hooks, options)
 	if err != nil {
 		return nil, err
 	}

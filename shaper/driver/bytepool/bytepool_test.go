@@ -4,7 +4,7 @@ import (
 	"bytes"
 	"testing"
 
-	"github.com/throttle/throttle/shaper/bytepool"
+	"github.com/throttle/throttle/shaper/driver/bytepool"
 )
 
 func TestCopiesAreWholeAndTheirSizeIsKnown(t *testing.T) {

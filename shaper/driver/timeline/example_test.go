@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/throttle/throttle/shaper/timeline"
+	"github.com/throttle/throttle/shaper/driver/timeline"
 )
 
 func ExampleSorter() {

@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/throttle/throttle/shaper"
-	"github.com/throttle/throttle/shaper/unread"
+	"github.com/throttle/throttle/shaper/driver/unread"
 )
 
 func Example() {
