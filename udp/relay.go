@@ -185,3 +185,12 @@ func (r *Relay) Shaper(way Direction) Shaper {
 	}
 	return r.requests.Pipeline
 }
+
+// SetLink changes the link of one direction. Datagrams in flight keep their times,
+// and a client's later ones do not overtake them.
+func (r *Relay) SetLink(way Direction, link Link) error {
+	if way == Reply {
+		return r.replies.SetLink(link)
+	}
+	return r.requests.SetLink(link)
+}

@@ -13,13 +13,15 @@ func (o *udpOptions) relayConfig(operands []string) (c udp.Config, keyTrial *tri
 	if c, err = o.relayEnds(operands); err != nil {
 		return c, nil, err
 	}
+	o.link.mayChange = o.Given("control")
+	o.link.oneWay = o.writesStdout()
 	if err := o.checkRequestFlags(); err != nil {
 		return c, nil, err
 	}
 	switch {
 	case o.limitsReplies() && len(o.limits.config.Limits) == 0:
 		o.limits.config.Limits = []shaper.Limit{shaper.Unlimited()}
-	case o.capture != "" || o.writesStdout():
+	case o.capture != "" || o.writesStdout() || o.Given("control"):
 		o.makeRateOptional()
 	}
 	if c.Requests, keyTrial, err = o.datagramRules(); err != nil || o.writesStdout() {
@@ -74,7 +76,7 @@ func (o *udpOptions) checkRequestFlags() error {
 // replyRules has replies wait and be dropped as requests are. What is about
 // --rate, or about a request's payload, does not carry over.
 func (o *udpOptions) replyRules(requests udp.Rules) (udp.Rules, error) {
-	r := udp.Rules{Overhead: requests.Overhead, Link: requests.Link}
+	r := udp.Rules{Overhead: requests.Overhead, Link: o.link.ways[udp.Reply]}
 	if !o.limitsReplies() && !o.Given("control") { // or ctl may set a limit later
 		return r, nil
 	}

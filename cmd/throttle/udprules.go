@@ -52,16 +52,17 @@ func (o *datagramFlags) makeRateOptional() {
 // datagramRules turns the flags into the rules for datagrams, live or captured.
 // The trial is that of a key found in the payload, and nil for any other.
 func (o *datagramFlags) datagramRules() (rules udp.Rules, payloadKey *trial, err error) {
-	if o.link.hasLatency || o.link.hasJitterOrLoss {
+	if o.link.given {
 		o.makeRateOptional()
 	}
 	rules = udp.Rules{Config: o.limits.config, Overhead: o.overhead}
 	if o.overhead > udp.MaxOverhead {
 		return rules, nil, cli.Usagef("--overhead %d is more than a datagram can hold", o.overhead).Hint("the IPv4 and UDP headers take 28")
 	}
-	if rules.Link, err = o.link.resolve(); err != nil {
+	if err := o.link.resolve(); err != nil {
 		return rules, nil, err
 	}
+	rules.Link = o.link.ways[udp.Request]
 	if rules.Key, payloadKey, err = o.datagramKey(); err != nil {
 		return rules, nil, err
 	}

@@ -5,33 +5,24 @@ package link
 
 import (
 	"errors"
+	"fmt"
 	"maps"
 	"math"
 	"math/rand/v2"
+	"net/netip"
 	"time"
-	"unsafe"
 
 	"github.com/throttle/throttle/shaper"
 	"github.com/throttle/throttle/shaper/driver"
-	"github.com/throttle/throttle/shaper/driver/timeline"
+	"github.com/throttle/throttle/udp/internal/schedule"
 )
 
-// Config describes a link. The zero value does nothing.
+// Config describes a link. Package udp documents it as Link.
 type Config struct {
-	// Latency delays every datagram.
-	Latency time.Duration
-	// Jitter moves each delay up or down by at most this much, all amounts being
-	// equally likely. No delay is below zero, and each flow keeps its order.
-	Jitter time.Duration
-	// Loss is the chance, from 0 to 1, that a datagram is lost.
-	Loss float64
-	// Seed decides which datagrams are lost, and what jitter the others get. It goes
-	// by the order in which they reach the link, all flows together.
-	Seed uint64
+	Latency, Jitter          time.Duration
+	Loss, LossBurst, Reorder float64
+	Seed                     uint64
 }
-
-// Delays reports whether datagrams spend time on the link.
-func (c Config) Delays() bool { return c.Latency > 0 || c.Jitter > 0 }
 
 const (
 	// ReasonLoss is given for a datagram that the link loses.
@@ -44,35 +35,47 @@ const (
 	// maxDelay is far above any real link's, and keeps sums from overflowing.
 	maxDelay = 24 * time.Hour
 
-	// slotsPerUnit allows for the queue's spare room: it has two arrays, which grow by doubling.
-	slotsPerUnit = 3
-	// flowMemory is about what two entries in the map of flows take, spare room included.
-	flowMemory = 80
+	// entryMemory is about what a unit takes in the queue and in the map of
+	// flows, spare room included.
+	entryMemory = 128
 	// minFlows is how many flows may gather before it is worth forgetting some.
 	minFlows = 4096
 )
 
+// Delays reports whether datagrams spend time on such a link.
+func Delays(c Config) bool { return c.Latency > 0 || c.Jitter > 0 }
+
 // Check says what is wrong with c, if anything is.
-func (c Config) Check() error {
+func Check(c Config) error {
 	switch {
 	case min(c.Latency, c.Jitter) < 0 || max(c.Latency, c.Jitter) > maxDelay:
 		return errors.New("the latency and the jitter must be from 0 to 24 hours")
-	case !(0 <= c.Loss && c.Loss <= 1):
-		return errors.New("the loss must be from 0 to 100%")
+	case !(0 <= c.Loss && c.Loss <= 1 && 0 <= c.Reorder && c.Reorder <= 1):
+		return errors.New("the shares that are lost and reordered must be from 0 to 100%")
+	case c.Reorder > 0 && c.Latency == 0:
+		return errors.New("reordering needs a latency to skip, in the same direction")
+	case c.LossBurst != 0 && !(1 <= c.LossBurst && c.LossBurst <= math.MaxInt32):
+		return errors.New("a burst of losses must be from 1 to 2 billion datagrams")
+	case c.LossBurst != 0 && c.Loss < 1 && c.Loss > c.LossBurst/(c.LossBurst+1): // one passes between two bursts
+		return fmt.Errorf("bursts of %g can lose at most %.4g%%: make them longer", c.LossBurst, 100*c.LossBurst/(c.LossBurst+1))
 	}
 	return nil
 }
 
 // A Link holds units of type T while they are in flight. Its times count from any
-// moment that the caller chooses, and must not be negative or go back. Lose shares
-// no state with the other methods, so it may run beside them.
+// moment that the caller chooses, and must not be negative or go back.
 type Link[T any] struct {
-	config Config
-	// Two generators, so that adding jitter does not change the losses.
-	losses, jitters *rand.Rand
+	// Allowance lowers the bound on Memory, if it is below MaxMemory.
+	Allowance int64
 
-	inFlight timeline.Queue[entry[T]]
-	latest   map[Flow]time.Duration // when each flow's last unit is due; only with jitter
+	config  Config
+	isReply bool
+	// Each effect has its own generator, so that adding one does not change the others.
+	losses, jitters, reorders *rand.Rand
+	inBurst                   bool // the last datagram was lost
+
+	inFlight schedule.Queue[entry[T]]
+	latest   map[Flow]time.Duration // when each flow's last unit is due
 	memory   int64
 }
 
@@ -83,67 +86,88 @@ type entry[T any] struct {
 
 // New returns an empty Link. Replies get other random numbers than requests.
 func New[T any](config Config, isReply bool) *Link[T] {
-	var stream uint64
-	if isReply {
-		stream = 2
-	}
-	return &Link[T]{
-		config:  config,
-		losses:  rand.New(rand.NewPCG(config.Seed, stream)),
-		jitters: rand.New(rand.NewPCG(config.Seed, stream+1)),
-		latest:  map[Flow]time.Duration{},
-	}
+	l := &Link[T]{Allowance: MaxMemory, isReply: isReply, latest: map[Flow]time.Duration{}}
+	l.Set(config)
+	return l
 }
 
-// Lose reports whether the next datagram is lost. Call it once for each.
-func (l *Link[T]) Lose() bool { return l.config.Loss > 0 && l.losses.Float64() < l.config.Loss }
-
-// HasRoom reports whether a unit that refers to so much memory would fit.
-func (l *Link[T]) HasRoom(memory int64) bool { return l.memory+memory+l.entryMemory() <= MaxMemory }
-
-func (l *Link[T]) entryMemory() int64 {
-	const dueSize = 8
-	memory := slotsPerUnit * int64(dueSize+unsafe.Sizeof(entry[T]{}))
-	if l.config.Jitter > 0 {
-		memory += flowMemory
+// Set changes the link for the units that enter from now on. The random numbers
+// carry on, unless the seed is another.
+func (l *Link[T]) Set(config Config) {
+	if l.losses == nil || config.Seed != l.config.Seed {
+		generator := func(forRequests, forReplies uint64) *rand.Rand {
+			if l.isReply {
+				return rand.New(rand.NewPCG(config.Seed, forReplies))
+			}
+			return rand.New(rand.NewPCG(config.Seed, forRequests))
+		}
+		l.losses, l.jitters, l.reorders = generator(0, 2), generator(1, 3), generator(4, 5)
 	}
-	return memory
+	if config.Loss != l.config.Loss {
+		l.inBurst = false // an outage ends when it is told to
+	}
+	l.config = config
 }
 
-// Put adds a unit that enters the link at now and refers to so much memory. It
-// reports false if the link is full.
-func (l *Link[T]) Put(now time.Duration, flow Flow, memory int64, unit T) bool {
-	if !l.HasRoom(memory) {
-		return false
+// IsTransparent reports whether Carry would let every unit pass at once.
+func (l *Link[T]) IsTransparent() bool { return l.config.Loss == 0 && !l.holds() }
+
+// holds is also true just after the delay is set to zero, so that nothing overtakes.
+func (l *Link[T]) holds() bool { return Delays(l.config) || l.Len() > 0 }
+
+// Carry decides about a datagram that has passed the limits and enters the link at
+// now. If there is a reason, it is dropped: lost, or the link is full. If it is held,
+// the link has what keep returned, which refers to so much memory. Otherwise it leaves at once.
+func (l *Link[T]) Carry(now time.Duration, from, to netip.AddrPort, memory int64, keep func() T) (held bool, why shaper.Reason) {
+	switch {
+	case l.Lose():
+		return false, ReasonLoss
+	case !l.holds():
+		return false, ""
+	case l.memory+memory+entryMemory > min(l.Allowance, MaxMemory):
+		return false, shaper.ReasonQueue
 	}
-	memory += l.entryMemory()
+	memory += entryMemory
 	l.memory += memory
-	due := min(now, math.MaxInt64-2*maxDelay) + l.delay()
-	if l.config.Jitter > 0 {
-		due = l.keepOrder(flow, now, due)
-	}
-	l.inFlight.Push(int64(due), entry[T]{memory, unit})
-	return true
+	l.inFlight.Push(l.due(now, FlowOf(from, to)), entry[T]{memory, keep()})
+	return true, ""
 }
 
-// keepOrder returns due, or that of the flow's last unit if it is later.
-func (l *Link[T]) keepOrder(flow Flow, now, due time.Duration) time.Duration {
-	if ahead := l.latest[flow]; ahead >= due {
-		return ahead
+// Lose follows Gilbert's model if losses come in bursts. A burst ends with the chance
+// 1/LossBurst at each datagram, and begins with the chance that makes Loss the share in all.
+func (l *Link[T]) Lose() bool {
+	c := &l.config
+	chance := c.Loss
+	switch {
+	case c.Loss == 0:
+		return false
+	case c.Loss == 1 || c.LossBurst == 0:
+	case l.inBurst:
+		chance = 1 - 1/c.LossBurst
+	default:
+		chance = c.Loss / (1 - c.Loss) / c.LossBurst
+	}
+	l.inBurst = l.losses.Float64() < chance
+	return l.inBurst
+}
+
+// due returns when a unit leaves: after its own delay and after its flow's last
+// unit, unless it is one of those that overtake.
+func (l *Link[T]) due(now time.Duration, flow Flow) time.Duration {
+	c := &l.config
+	delay := c.Latency
+	if c.Jitter > 0 {
+		delay = max(0, delay-c.Jitter+time.Duration(l.jitters.Int64N(2*int64(c.Jitter)+1)))
+	}
+	if c.Reorder > 0 && l.reorders.Float64() < c.Reorder {
+		return now
 	}
 	if len(l.latest) > 2*l.Len()+minFlows { // so most of them have nothing in flight
 		maps.DeleteFunc(l.latest, func(_ Flow, last time.Duration) bool { return last <= now })
 	}
+	due := max(min(now, math.MaxInt64-2*maxDelay)+delay, l.latest[flow])
 	l.latest[flow] = due
 	return due
-}
-
-func (l *Link[T]) delay() time.Duration {
-	c := &l.config
-	if c.Jitter == 0 {
-		return c.Latency
-	}
-	return max(0, c.Latency-c.Jitter+time.Duration(l.jitters.Int64N(2*int64(c.Jitter)+1)))
 }
 
 // Next returns when the first unit is due, or false if there is none.
@@ -151,7 +175,7 @@ func (l *Link[T]) Next() (due time.Duration, ok bool) {
 	if l.Len() == 0 {
 		return 0, false
 	}
-	return time.Duration(l.inFlight.Earliest()), true
+	return l.inFlight.Earliest(), true
 }
 
 // Take removes the first unit, due or not. There must be one.

@@ -30,9 +30,12 @@ type delayLine struct {
 	pipeline *Pipeline
 	start    time.Time // the zero of the link's clock
 	sleeper  sleep.Sleeper
-	done     chan struct{} // closed when the goroutine ends
-	once     sync.Once
-	rejected []Unit // belongs to put
+	running  sync.WaitGroup
+	dropped  []droppedUnit // belongs to put
+
+	// sending is held while units are delivered, so that those which the link lets
+	// pass at once follow the last ones that it held.
+	sending sync.Mutex
 
 	mu      sync.Mutex
 	link    *link.Link[*Unit]
@@ -40,6 +43,11 @@ type delayLine struct {
 	batch   []Unit        // taken from the link, and not yet reported
 	drains  drainWaiters
 	stopped bool
+}
+
+type droppedUnit struct {
+	Unit
+	why shaper.Reason
 }
 
 // The link holds units by pointer, as its arrays never shrink. The pool keeps a
@@ -62,8 +70,8 @@ func unbox(boxed *Unit) Unit {
 }
 
 func startDelayLine(p *Pipeline) *delayLine {
-	l := &delayLine{pipeline: p, start: time.Now(), link: p.link, sleeper: sleep.New(), done: make(chan struct{})}
-	go l.run()
+	l := &delayLine{pipeline: p, start: time.Now(), sleeper: sleep.New(), link: link.New[*Unit](p.config.Rules.Link, p.config.IsReply)}
+	l.running.Go(l.run)
 	return l
 }
 
@@ -77,35 +85,48 @@ func (l *delayLine) now() time.Duration {
 	return now
 }
 
-// put takes over units. It drops those that find the link full.
+// put takes over units that have passed the limits.
 func (l *delayLine) put(units []Unit) {
 	l.mu.Lock()
-	now := l.now()
-	before, wasBusy := l.link.Next()
-	allowance := l.pipeline.linkAllowance()
-	for _, u := range units {
-		if memory := bytepool.Size(len(u.Payload)) + boxSize; l.link.HasRoom(memory) && l.link.Memory()+memory <= allowance {
-			l.link.Put(now, link.FlowOf(u.From, u.To), memory, box(u.keep()))
-		} else {
-			l.rejected = append(l.rejected, u)
-		}
-	}
-	l.pipeline.memory.inFlight.Store(l.link.Memory())
-	if due, _ := l.link.Next(); !wasBusy || due < before {
-		l.sleeper.Wake()
+	if !l.link.IsTransparent() {
+		units = l.carry(units)
 	}
 	l.mu.Unlock()
 
-	for _, u := range l.rejected {
-		l.pipeline.lose(u, shaper.ReasonQueue)
+	for _, u := range l.dropped {
+		l.pipeline.lose(u.Unit, u.why)
 	}
-	clear(l.rejected)
-	l.rejected = l.rejected[:0]
+	clear(l.dropped)
+	l.dropped = l.dropped[:0]
+	if len(units) > 0 {
+		l.sending.Lock()
+		defer l.sending.Unlock()
+		l.pipeline.deliver(units)
+	}
+}
+
+// carry puts units on the link, and returns those that leave at once.
+func (l *delayLine) carry(units []Unit) []Unit {
+	now, leaving := l.now(), units[:0]
+	before, wasBusy := l.link.Next()
+	l.link.Allowance = l.pipeline.linkAllowance()
+	for _, u := range units {
+		memory := bytepool.Size(len(u.Payload)) + boxSize
+		if held, why := l.link.Carry(now, u.From, u.To, memory, func() *Unit { return box(u.keep()) }); why != "" {
+			l.dropped = append(l.dropped, droppedUnit{u, why})
+		} else if !held {
+			leaving = append(leaving, u)
+		}
+	}
+	l.pipeline.memory.inFlight.Store(l.link.Memory())
+	if due, isBusy := l.link.Next(); isBusy && (!wasBusy || due < before) {
+		l.sleeper.Wake()
+	}
+	return leaving
 }
 
 func (l *delayLine) run() {
 	const untilWoken = 1000 * time.Hour
-	defer close(l.done)
 	defer l.sleeper.Stop()
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -140,8 +161,10 @@ func (l *delayLine) takeDue(now time.Duration) {
 
 // sendBatch is called with the lock, and gives it up for the hooks.
 func (l *delayLine) sendBatch() {
+	l.sending.Lock()
 	l.mu.Unlock()
 	l.pipeline.deliver(l.batch)
+	l.sending.Unlock()
 	l.mu.Lock()
 	clear(l.batch)
 	l.batch = l.batch[:0]
@@ -153,16 +176,14 @@ func (l *delayLine) drain(ctx context.Context) error {
 
 // close ends the goroutine and drops what is left. No put may be under way.
 func (l *delayLine) close() {
-	l.once.Do(func() {
-		l.mu.Lock()
-		l.stopped = true
-		l.mu.Unlock()
-		l.sleeper.Wake()
-		<-l.done
-		for u, ok := l.takeLeftover(); ok; u, ok = l.takeLeftover() {
-			l.pipeline.lose(u, shaper.ReasonClosed)
-		}
-	})
+	l.mu.Lock()
+	l.stopped = true
+	l.mu.Unlock()
+	l.sleeper.Wake()
+	l.running.Wait()
+	for u, ok := l.takeLeftover(); ok; u, ok = l.takeLeftover() {
+		l.pipeline.lose(u, shaper.ReasonClosed)
+	}
 }
 
 func (l *delayLine) takeLeftover() (u Unit, ok bool) {

@@ -57,7 +57,7 @@ type outputBuffer struct {
 // waitsForReader needs a queue to hold units back in. It is false with a link
 // that delays, whose units have already left the queue.
 func waitsForReader(c *Config) bool {
-	return c.Output != nil && c.Rules.Waits() && !c.Rules.Link.Delays()
+	return c.Output != nil && c.Rules.Waits() && !link.Delays(c.Rules.Link)
 }
 
 func startOutputBuffer(p *Pipeline) (*outputBuffer, error) {
@@ -68,7 +68,7 @@ func startOutputBuffer(p *Pipeline) (*outputBuffer, error) {
 	}
 	b := &outputBuffer{pipeline: p, output: c.Output, gate: gate, waitsForReader: waitsForReader(c), filled: make(chan struct{}, 1)}
 	b.maxMemory = link.MaxMemory
-	if c.Rules.Link.Delays() {
+	if link.Delays(c.Rules.Link) {
 		b.maxMemory = driver.QueueMemory - link.MaxMemory
 	}
 	ctx, interrupt := context.WithCancel(context.Background())

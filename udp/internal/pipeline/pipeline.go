@@ -4,6 +4,7 @@ package pipeline
 
 import (
 	"context"
+	"sync"
 	"time"
 
 	"github.com/throttle/throttle/shaper"
@@ -66,10 +67,10 @@ type Pipeline struct {
 	driver.Control
 	config Config
 	driver *driver.Driver[Unit]
-	link   *link.Link[*Unit]
-	delay  *delayLine    // nil unless the link takes time
+	delay  *delayLine
 	buffer *outputBuffer // nil without an Output
 	memory memoryAccount
+	closed sync.Once
 
 	passed   []Unit           // belongs to the Driver's Forward and Flush, which run one at a time
 	messages []socket.Message // belongs to whoever sends: Flush, or the delay line
@@ -77,7 +78,7 @@ type Pipeline struct {
 
 // New returns a Pipeline, which must be closed.
 func New(config Config) (*Pipeline, error) {
-	p := &Pipeline{config: config, link: link.New[*Unit](config.Rules.Link, config.IsReply)}
+	p := &Pipeline{config: config}
 	describe := func(u Unit) (rules.Datagram, int) {
 		if config.IsReply {
 			u.From, u.To = u.To, u.From
@@ -105,9 +106,7 @@ func New(config Config) (*Pipeline, error) {
 			return nil, err
 		}
 	}
-	if config.Rules.Link.Delays() {
-		p.delay = startDelayLine(p)
-	}
+	p.delay = startDelayLine(p)
 	return p, nil
 }
 
@@ -141,10 +140,21 @@ func (p *Pipeline) limitsChanged() {
 	}
 }
 
+// SetLink changes the link. Units in flight keep their times.
+func (p *Pipeline) SetLink(config link.Config) error {
+	if err := link.Check(config); err != nil {
+		return err
+	}
+	p.delay.mu.Lock()
+	defer p.delay.mu.Unlock()
+	p.delay.link.Set(config)
+	return nil
+}
+
 // Drain returns once nothing is queued or in flight, or with the error of ctx.
 func (p *Pipeline) Drain(ctx context.Context) error {
 	err := p.driver.Drain(ctx)
-	if err == nil && p.delay != nil {
+	if err == nil {
 		err = p.delay.drain(ctx)
 	}
 	if err == nil && p.buffer != nil {
@@ -161,9 +171,7 @@ func (p *Pipeline) Close() {
 	}
 	p.driver.Close()
 	_ = p.driver.Drain(context.Background()) // waits for a send under way, and fails only with its context
-	if p.delay != nil {
-		p.delay.close()
-	}
+	p.closed.Do(p.delay.close)
 	if p.buffer != nil {
 		p.buffer.close()
 	}
@@ -177,19 +185,11 @@ func (p *Pipeline) reject(u Unit, why shaper.Reason) {
 
 func (p *Pipeline) forward(u Unit) {
 	p.memory.dequeue(&u)
-	if p.link.Lose() {
-		p.lose(u, link.ReasonLoss)
-		return
-	}
 	p.passed = append(p.passed, u)
 }
 
 func (p *Pipeline) flush() {
-	if p.delay != nil {
-		p.delay.put(p.passed)
-	} else {
-		p.deliver(p.passed)
-	}
+	p.delay.put(p.passed)
 	clear(p.passed)
 	p.passed = p.passed[:0]
 }

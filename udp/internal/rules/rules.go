@@ -68,7 +68,7 @@ func (r *Rules) Check() error {
 	if shaper.Limits(all).Counts(shaper.Tokens) || r.Queue.Tokens > 0 {
 		return ErrTokens
 	}
-	return r.Link.Check()
+	return link.Check(r.Link)
 }
 
 // ScratchSize holds any key made of addresses: two of IPv6 with ports and zones, and a network.

@@ -12,7 +12,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/throttle/throttle/shaper/driver/timeline"
+	"github.com/throttle/throttle/udp/internal/schedule"
 	"github.com/throttle/throttle/udp/internal/socket"
 )
 
@@ -73,7 +73,7 @@ type Table struct {
 	mu        sync.Mutex
 	writer    socket.Writer
 	byFlow    map[flow]*session
-	byAge     timeline.Queue[*session] // each under a time at which it was used, perhaps not the latest
+	byAge     schedule.Queue[*session] // each under a time at which it was used, perhaps not the latest
 	spare     *session                 // the last one ended, so that a stream of new clients makes no garbage
 	expiry    *time.Timer              // runs only while there are sessions
 	ports     portShortage
@@ -204,8 +204,9 @@ func (t *Table) admit(s *session) {
 		t.evictAndWarn()
 	}
 	t.byFlow[s.flow] = s
-	s.used.Store(int64(t.now()))
-	t.byAge.Push(s.used.Load(), s)
+	now := t.now()
+	s.used.Store(int64(now))
+	t.byAge.Push(now, s)
 	t.opened.Add(1)
 	t.open.Add(1)
 	if t.expiry == nil && t.config.Idle > 0 {
@@ -228,9 +229,9 @@ func (t *Table) takeIdlest() (*session, time.Duration) {
 	// Bounded, since replies may keep refreshing every session.
 	for tries := t.byAge.Len(); ; tries-- {
 		sortedAt, s := t.byAge.Pop()
-		used := s.used.Load()
+		used := time.Duration(s.used.Load())
 		if used <= sortedAt || tries == 0 {
-			return s, time.Duration(used)
+			return s, used
 		}
 		t.byAge.Push(used, s)
 	}
@@ -263,7 +264,7 @@ func (t *Table) expire() {
 	if left <= 0 {
 		t.end(s)
 	} else {
-		t.byAge.Push(int64(used), s)
+		t.byAge.Push(used, s)
 	}
 	t.expiry.Reset(left)
 }
@@ -284,6 +285,6 @@ func (t *Table) Close() {
 		s.conn.Close()
 	}
 	t.byFlow = nil
-	t.byAge = timeline.Queue[*session]{}
+	t.byAge = schedule.Queue[*session]{}
 	t.group.Close()
 }
