@@ -40,6 +40,25 @@ func TestAFlagOfAnotherCommandIsRefused(t *testing.T) {
 	}
 }
 
+// A misspelt name in the table would let a conflict through.
+func TestTheTableNamesOnlyFlagsThatExist(t *testing.T) {
+	exists := map[string]bool{"": true}
+	for _, c := range program.All() {
+		for _, f := range c.Flags() {
+			exists[f.Name] = true
+		}
+	}
+	for _, c := range program.All() {
+		for _, f := range c.Flags() {
+			for _, other := range append([]string{f.Needs}, f.Excludes...) {
+				if !exists[other] {
+					t.Errorf("%s --%s names --%s, which no command has", c.Title(), f.Name, other)
+				}
+			}
+		}
+	}
+}
+
 func TestOnlyListsTakeASecondValue(t *testing.T) {
 	// Limits add up, and a burst is given once for each measure.
 	lists := strings.Fields("rate total pass key rate-for reply-rate reply-total fallback burst")

@@ -16,7 +16,7 @@ type testOptions struct {
 
 func (o *testOptions) Flags() Flags {
 	return Flags{
-		{Name: "quiet", Short: "q", Group: Reports, Set: Bool(&o.quiet), Help: "say nothing"},
+		{Name: "quiet", Short: "q", Group: Reports, Excludes: []string{"mode"}, Set: Bool(&o.quiet), Help: "say nothing"},
 		{Name: "name", Arg: "TEXT", Group: Keys, Repeats: true, Set: Texts(&o.names), Help: strings.Repeat("long words ", 20)},
 		{Name: "mode", Arg: "MODE", Bare: "on", Group: Keys, Needs: "name", Set: Choice(&o.mode, "on", "off"), Offer: Words("on", "off"), Help: "how"},
 	}
@@ -37,6 +37,7 @@ func TestParse(t *testing.T) {
 		"--name a --mode off":          `"off" after --mode is not taken as its value`,
 		"--name a --mode --mode=off":   "--mode: given twice",
 		"--mode":                       "--mode means nothing without --name",
+		"--name a --mode -q":           "--quiet and --mode contradict each other",
 		"--name=":                      "--name: the value is empty",
 	} {
 		o, operands, err := testProgram.Parse(testProgram.Find("exec"), strings.Fields(args))

@@ -15,9 +15,11 @@ type Flag struct {
 	Help        string // one sentence, in lower case, with no full stop
 	Set         Setter
 
-	Repeats bool   // it may be given again, with another value
-	Needs   string // a flag without which it means nothing
-	Offer   Offer  // for its value
+	Repeats  bool     // it may be given again, with another value
+	Needs    string   // a flag without which it means nothing
+	Excludes []string // flags that contradict it; one of each pair names the other
+	Why      string   // the hint when Needs or Excludes refuses it; may be empty
+	Offer    Offer    // for its value
 }
 
 // An Offer is what a shell suggests for a value or an operand.
@@ -32,25 +34,26 @@ var Files = Offer{Files: true}
 // Words offers the given words.
 func Words(words ...string) Offer { return Offer{Words: words} }
 
-// A Group is a heading in the help. Groups are shown in the order of their values.
+// A Group is a heading in the help. Groups are shown in the order of their values:
+// a command's own, and then the others by how often they are used.
 type Group int
 
 // The groups.
 const (
-	Addresses Group = iota
-	Running
+	Running Group = iota
 	Taking
 	Comparing
 	Limits
 	Excess
 	Keys
+	Reports
 	Lines
 	Times
 	Link
-	Sessions
 	Replay
 	Sharing
-	Reports
+	Addresses
+	Sessions
 	About
 )
 

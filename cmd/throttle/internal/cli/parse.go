@@ -70,7 +70,10 @@ func (p *Parsed) check(table Flags, args []string) error {
 			continue
 		}
 		if f.Needs != "" && !p.Given(f.Needs) {
-			return Usagef("--%s means nothing without --%s", f.Name, f.Needs)
+			return Usagef("--%s means nothing without --%s", f.Name, f.Needs).Hint("%s", f.Why)
+		}
+		if i := slices.IndexFunc(f.Excludes, p.Given); i >= 0 {
+			return Usagef("--%s and --%s contradict each other", f.Name, f.Excludes[i]).Hint("%s", f.Why)
 		}
 		if value := strandedValue(f, args); value != "" {
 			return Usagef("%q after --%s is not taken as its value", value, f.Name).Hint("write --%s=%s", f.Name, value)
