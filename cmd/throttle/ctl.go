@@ -12,12 +12,13 @@ import (
 
 var ctlCommand = cli.Command{
 	Name:    "ctl",
-	Usage:   "SOCKET status | set LIMIT... | reset | pause | resume",
+	Usage:   "SOCKET status | set LIMIT... | reload | reset | pause | resume",
 	Summary: "watch or change a running pipe, run or relay",
 	About: `Talk to a pipe, a run or a relay that was started with --control SOCKET.
 
   status         print its totals and limits
   set LIMIT...   replace its --rate limits, at once
+  reload         read --rate-for @FILE again, and reopen --dropped and --capture
   reset          forget what was spent, as at the start
   pause          hold everything back; what cannot wait is dropped
   resume         end a pause
@@ -27,7 +28,7 @@ Under --shared, set and reset act on the store, and so on every process.`,
   throttle ctl backup.sock set 10MiB/s
   throttle ctl backup.sock status --json
   throttle ctl relay.sock set --reply --total 50Mbit/s`,
-	Operands: cli.Offer{Words: []string{"status", "set", "reset", "pause", "resume"}, Files: true},
+	Operands: cli.Offer{Words: []string{"status", "set", "reload", "reset", "pause", "resume"}, Files: true},
 	New:      func() cli.Options { return new(ctlOptions) },
 }
 
@@ -48,7 +49,7 @@ func (o *ctlOptions) Flags() cli.Flags {
 
 func (o *ctlOptions) Run(operands []string) error {
 	if len(operands) < 2 {
-		return cli.Usagef("ctl needs a socket and a command").Hint("throttle ctl SOCKET status | set LIMIT... | reset | pause | resume")
+		return cli.Usagef("ctl needs a socket and a command").Hint("throttle ctl SOCKET status | set LIMIT... | reload | reset | pause | resume")
 	}
 	request := control.Request{Command: strings.ToLower(operands[1]), Args: operands[2:], JSON: o.json, Reply: o.reply, Total: o.total}
 	if _, err := checkRequest(request); err != nil {
@@ -70,7 +71,7 @@ func (o *ctlOptions) Run(operands []string) error {
 // checkRequest returns the limits of a set. The client and the server both call it.
 func checkRequest(r control.Request) (limits []shaper.Limit, err error) {
 	switch r.Command {
-	case "status", "reset", "pause", "resume":
+	case "status", "reload", "reset", "pause", "resume":
 		if len(r.Args) > 0 {
 			return nil, fmt.Errorf("%s takes no arguments", r.Command)
 		}
@@ -79,7 +80,7 @@ func checkRequest(r control.Request) (limits []shaper.Limit, err error) {
 			return nil, errors.New("set needs a limit, such as 100/s")
 		}
 	default:
-		return nil, fmt.Errorf("unknown command %q: after the socket comes status, set, reset, pause or resume", r.Command)
+		return nil, fmt.Errorf("unknown command %q: after the socket comes status, set, reload, reset, pause or resume", r.Command)
 	}
 	if r.JSON && r.Command != "status" {
 		return nil, fmt.Errorf("--json does not apply to %s, which prints nothing", r.Command)
@@ -117,6 +118,10 @@ func (j *job) obey(r control.Request) control.Reply {
 		return control.Reply{Output: strings.ReplaceAll(j.totals().Format("text"), "throttle: ", "") + "\n"}
 	case "set":
 		err = j.set(r, limits)
+	case "reload":
+		if err := j.reload(); err != nil {
+			return control.Reply{Error: err.Error() + "; nothing was changed"}
+		}
 	case "reset":
 		j.shaper.Reset()
 		err = j.shaper.Stats().StoreErr
@@ -148,4 +153,37 @@ func (j *job) set(r control.Request, limits []shaper.Limit) error {
 		return target.UpdateTotal(limits...)
 	}
 	return target.Update(limits...)
+}
+
+// reload changes everything or nothing. The new limits come last, as only they cannot be prepared.
+func (j *job) reload() error {
+	j.reloading.Lock()
+	defer j.reloading.Unlock()
+	var limits map[string][]shaper.Limit
+	var err error
+	rereads := j.rateFor != nil && len(j.rateFor.files) > 0
+	if rereads {
+		if limits, err = j.rateFor.reread(); err != nil {
+			return err
+		}
+	}
+	commit := false
+	for _, reopen := range j.reopens {
+		finish, err := reopen()
+		if err != nil {
+			return err
+		}
+		defer func() { finish(commit) }()
+	}
+	if rereads {
+		updater, ok := j.shaper.(interface {
+			UpdateLimitsFor(map[string][]shaper.Limit) error
+		})
+		if !ok {
+			return errors.New("--rate-for cannot be changed in this job")
+		}
+		err = updater.UpdateLimitsFor(limits)
+	}
+	commit = err == nil
+	return err
 }

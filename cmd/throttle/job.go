@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net"
 	"slices"
+	"sync"
 	"sync/atomic"
 
 	"github.com/throttle/throttle/cmd/throttle/internal/cli"
@@ -34,6 +35,11 @@ type job struct {
 	// stopped, if there is one, says what became of the input when run has ended,
 	// in place of the notice of what was still queued.
 	stopped func()
+	// rateFor, if there is one, is what ctl reload reads again.
+	rateFor *rateFor
+	// reopens are the files that ctl reload opens again.
+	reopens   []reopen
+	reloading sync.Mutex
 	// shared says that the limit is in a store.
 	shared bool
 	// start, if there is one, comes before anything else is printed.
@@ -44,6 +50,11 @@ type job struct {
 	// It then gets all the time that it needs, unless a second signal comes.
 	finishing atomic.Bool
 }
+
+// A reopen opens a file again, but leaves the old one in use. If it succeeds,
+// finish is called once: to switch to the new file or, if another part of the
+// reload has failed, to close it. It may be called while the job starts or ends.
+type reopen func() (finish func(commit bool), err error)
 
 func (j *job) totals() report.Totals {
 	t := report.Totals{Noun: j.noun, Account: report.AccountOf(j.shaper.Stats())}

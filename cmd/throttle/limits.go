@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"slices"
 	"strings"
@@ -12,8 +13,18 @@ import (
 
 // limitFlags are the flags that make a shaper.Config.
 type limitFlags struct {
-	config shaper.Config
-	drop   bool
+	config  shaper.Config
+	drop    bool
+	rateFor rateFor
+}
+
+// readRateFor fills in the config's LimitsFor, given the values of --key.
+func (l *limitFlags) readRateFor(keys []string) (err error) {
+	if len(l.rateFor.pairs)+len(l.rateFor.files) > 0 {
+		l.rateFor.keys = keys
+		l.config.LimitsFor, err = l.rateFor.limits()
+	}
+	return err
 }
 
 // flags returns all three tables.
@@ -58,7 +69,9 @@ func (l *limitFlags) perKeyFlags() cli.Flags {
 	return cli.Flags{
 		{Name: "total", Arg: "LIMIT", Group: cli.Keys, Needs: "key", Repeats: true, Set: cli.LimitList(&l.config.Total),
 			Help: "cap all keys together; keys that wait get equal shares"},
-		rateForFlag(&l.config),
+		{Name: "rate-for", Arg: "KEY=LIMIT", Group: cli.Keys, Needs: "key", Repeats: true,
+			Set:  func(value string) error { return cmp.Or(l.rateFor.set(value), l.readRateFor(nil)) },
+			Help: "this key's own limit, in place of --rate; KEY may be a CIDR block, or have a * at one end; @FILE reads one pair a line"},
 		{Name: "max-keys", Arg: "N", Group: cli.Keys, Needs: "key", Set: cli.Int(&l.config.MaxKeys, 1),
 			Help: "how many keys can have a limit of their own at once; the rest share one (1000000)"},
 	}

@@ -4,7 +4,10 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"net/netip"
 	"os"
+	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -12,38 +15,78 @@ import (
 	"github.com/throttle/throttle/shaper"
 )
 
-// rateFor reads the values of --rate-for into a shaper.Config's LimitsFor.
+// rateFor holds the values of --rate-for, so that ctl reload can read them again.
 type rateFor struct {
-	config *shaper.Config
-	// parsed holds limits by their text, since a long file has few different ones.
-	parsed map[string]shaper.Limit
+	pairs []string
+	files []rateFile
+	keys  []string // the values of --key, which say how names are spelled
 }
 
-func rateForFlag(config *shaper.Config) cli.Flag {
-	r := &rateFor{config: config, parsed: map[string]shaper.Limit{}}
-	return cli.Flag{Name: "rate-for", Arg: "KEY=LIMIT", Group: cli.Keys, Needs: "key", Repeats: true, Set: r.set,
-		Help: "this key's own limit, in place of --rate; @FILE reads one pair a line"}
-}
+// A rateFile is an @FILE. Its text is kept, since a pipe can be read only once.
+type rateFile struct{ path, text string }
 
 func (r *rateFor) set(value string) error {
 	// A key may start with @ too, so what reads as a pair is one.
 	path, isFile := strings.CutPrefix(value, "@")
-	if _, _, err := r.parsePair(value); !isFile || err == nil {
-		return r.add(value)
+	if _, _, err := newRateTable(nil).parsePair(value); !isFile || err == nil {
+		r.pairs = append(r.pairs, value)
+		return nil
 	}
 	text, err := os.ReadFile(path)
-	if err != nil {
-		return err
+	r.files = append(r.files, rateFile{path, string(text)})
+	return err
+}
+
+// limits returns the limits of each name, or nil if there are none.
+func (r *rateFor) limits() (map[string][]shaper.Limit, error) {
+	table := newRateTable(r.keys)
+	for _, pair := range r.pairs {
+		if err := table.add(pair); err != nil {
+			return nil, cli.Usagef("--rate-for: %w", err)
+		}
 	}
-	if err := r.addFile(string(text)); err != nil {
-		return cli.Usagef("%s: %w", path, err).Hint("write one KEY=LIMIT a line, in UTF-8, and begin a title or a comment with #")
+	for _, file := range r.files {
+		if err := table.addFile(file.text); err != nil {
+			return nil, cli.Usagef("--rate-for: %s: %w", file.path, err).
+				Hint("write one KEY=LIMIT a line, in UTF-8, and begin a title or a comment with #")
+		}
 	}
-	return nil
+	if len(table.limits) == 0 {
+		return nil, nil
+	}
+	return table.limits, nil
+}
+
+// reread is limits, with what the files hold now.
+func (r *rateFor) reread() (map[string][]shaper.Limit, error) {
+	for i, file := range r.files {
+		if fileAt(file.path).canStall() {
+			continue
+		}
+		text, err := os.ReadFile(file.path)
+		if err != nil {
+			return nil, fmt.Errorf("--rate-for: %w", err)
+		}
+		r.files[i].text = string(text)
+	}
+	return r.limits()
+}
+
+// A rateTable is made from KEY=LIMIT pairs.
+type rateTable struct {
+	keys   []string
+	limits map[string][]shaper.Limit
+	// parsed holds limits by their text, since a long file has few different ones.
+	parsed map[string]shaper.Limit
+}
+
+func newRateTable(keys []string) *rateTable {
+	return &rateTable{keys: keys, limits: map[string][]shaper.Limit{}, parsed: map[string]shaper.Limit{}}
 }
 
 // addFile takes the text as editors and spreadsheets save it: with any line
 // ending, a byte-order mark, blank lines, and quotes around a line that has a comma.
-func (r *rateFor) addFile(text string) error {
+func (t *rateTable) addFile(text string) error {
 	if strings.Contains(text, "\x00") {
 		return errors.New("it is UTF-16, or no text at all")
 	}
@@ -53,7 +96,7 @@ func (r *rateFor) addFile(text string) error {
 		if line == "" || line[0] == '#' {
 			continue
 		}
-		if err := r.add(unquote(line)); err != nil {
+		if err := t.add(unquote(line)); err != nil {
 			return fmt.Errorf("line %d: %w", i+1, err)
 		}
 	}
@@ -61,36 +104,71 @@ func (r *rateFor) addFile(text string) error {
 }
 
 // add gives a key one more limit. As with --rate, all of a key's limits apply.
-func (r *rateFor) add(pair string) error {
-	key, limit, err := r.parsePair(pair)
+func (t *rateTable) add(pair string) error {
+	typed, limit, err := t.parsePair(pair)
 	if err != nil {
 		return err
 	}
-	limits := r.config.LimitsFor[key]
-	for _, other := range limits {
+	name, err := t.nameOf(typed)
+	if err != nil {
+		return err
+	}
+	for _, other := range t.limits[name] {
 		switch {
 		case other == limit:
 			return nil
 		case other.IsUnlimited() || limit.IsUnlimited() || other.Measure == limit.Measure && other.Period == limit.Period:
 			// One was meant to replace the other, and only the lower would count.
-			return fmt.Errorf("%q is given both %v and %v: keep one", key, other, limit)
+			return fmt.Errorf("%q is given both %v and %v: keep one", name, other, limit)
 		}
 	}
-	if r.config.LimitsFor == nil {
-		r.config.LimitsFor = map[string][]shaper.Limit{}
-	}
-	r.config.LimitsFor[key] = append(limits, limit)
+	t.limits[name] = append(t.limits[name], limit)
 	return nil
 }
 
+var looksLikeBlock = regexp.MustCompile(`^(\d+(\.\d+){2,}|[[:xdigit:]:]*::[[:xdigit:]:.]*)/[\d.]*$`)
+
+// nameOf spells a name as keys are spelled, and refuses one that none would match.
+// Quotes vouch for a name that only looks like a mistake.
+func (t *rateTable) nameOf(typed string) (string, error) {
+	name := unquote(typed)
+	if _, err := netip.ParsePrefix(name); err == nil {
+		return name, nil
+	}
+	switch stars := strings.Count(name, "*"); {
+	case name != typed:
+	case looksLikeBlock.MatchString(name):
+		return "", fmt.Errorf("%s is not a CIDR block such as 192.0.2.0/24; if it is a key, put it in double quotes", name)
+	case stars > 1 || strings.Contains(strings.Trim(name, "*"), "*"):
+		return "", fmt.Errorf("%s: a name has one * at most, at its start or end; if it is a key, put it in double quotes", name)
+	}
+	if !slices.Contains(t.keys, "host") {
+		return name, nil
+	}
+	parts, keys := strings.Split(name, ","), t.keys
+	if len(parts) < len(keys) && strings.HasPrefix(name, "*") {
+		keys = keys[len(keys)-len(parts):]
+	}
+	for i, part := range parts[:min(len(parts), len(keys))] {
+		if keys[i] != "host" {
+			continue
+		}
+		if _, err := netip.ParseAddr(part); err != nil && strings.ContainsAny(part, ":/@[") {
+			return "", fmt.Errorf("%s is not a host: leave out the scheme, the port and the path", part)
+		}
+		parts[i] = strings.ToLower(strings.TrimSuffix(part, "."))
+	}
+	return strings.Join(parts, ","), nil
+}
+
 // parsePair cuts KEY=LIMIT at the first "=" that a limit follows, as both halves
-// may have one: user=bob=5/s,burst=9. Quotes keep the blanks around a key.
-func (r *rateFor) parsePair(pair string) (key string, limit shaper.Limit, err error) {
+// may have one: user=bob=5/s,burst=9.
+func (t *rateTable) parsePair(pair string) (key string, limit shaper.Limit, err error) {
 	for i := range len(pair) {
 		if pair[i] != '=' {
 			continue
 		}
-		limit, limitErr := r.parseLimit(unquote(strings.TrimSpace(pair[i+1:])))
+		limit, limitErr := t.parseLimit(unquote(strings.TrimSpace(pair[i+1:])))
 		key := strings.TrimSpace(pair[:i])
 		switch {
 		case limitErr != nil:
@@ -98,19 +176,19 @@ func (r *rateFor) parsePair(pair string) (key string, limit shaper.Limit, err er
 		case key == "":
 			return "", limit, errors.New(`the key is empty; for units that have none, write ""=LIMIT`)
 		default:
-			return unquote(key), limit, nil
+			return key, limit, nil
 		}
 	}
 	return "", limit, cmp.Or(err, fmt.Errorf("want KEY=LIMIT, such as alice=100/s, not %.60q", pair))
 }
 
-func (r *rateFor) parseLimit(text string) (shaper.Limit, error) {
-	if limit, ok := r.parsed[text]; ok {
+func (t *rateTable) parseLimit(text string) (shaper.Limit, error) {
+	if limit, ok := t.parsed[text]; ok {
 		return limit, nil
 	}
 	limit, err := shaper.ParseLimit(text)
 	if err == nil {
-		r.parsed[text] = limit
+		t.parsed[text] = limit
 	}
 	return limit, err
 }

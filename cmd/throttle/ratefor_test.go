@@ -6,19 +6,17 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
-
-	"github.com/throttle/throttle/shaper"
 )
 
 func parseRateFor(values ...string) (string, error) {
-	var config shaper.Config
-	set := rateForFlag(&config).Set
+	var r rateFor
 	for _, value := range values {
-		if err := set(value); err != nil {
+		if err := r.set(value); err != nil {
 			return "", err
 		}
 	}
-	return fmt.Sprint(config.LimitsFor), nil
+	limits, err := r.limits()
+	return fmt.Sprint(limits), err
 }
 
 func TestRateForCutsWhereTheLimitBegins(t *testing.T) {
@@ -64,9 +62,9 @@ func TestRateForReadsFilesAsTheyAreSaved(t *testing.T) {
 func FuzzRateForFile(f *testing.F) {
 	f.Add("# title\r\n\"a=b\"=5/s,burst=9\nc=unlimited")
 	f.Fuzz(func(t *testing.T, text string) {
-		r := rateFor{config: new(shaper.Config), parsed: map[string]shaper.Limit{}}
-		if r.addFile(text) == nil && len(r.config.LimitsFor) > strings.Count(text, "=") {
-			t.Errorf("more keys than pairs: %v", r.config.LimitsFor)
+		r := newRateTable([]string{"line", "host"})
+		if r.addFile(text) == nil && len(r.limits) > strings.Count(text, "=") {
+			t.Errorf("more keys than pairs: %v", r.limits)
 		}
 	})
 }
