@@ -61,28 +61,27 @@ func (o *compareOptions) Run(paths []string) error {
 	if err := checkLimits(o.limits.config); err != nil {
 		return err
 	}
-	c, err := compare.New(o.limits.config, o.Given("key"))
-	if err != nil {
+	if err := compare.Check(o.limits.config); err != nil {
 		return cli.Usage(err)
 	}
-	defer c.Close()
-	trace := o.pattern
-	if o.pattern == "" {
-		trace, err = o.offerFile(c, append(paths, "-")[0])
-	} else if err = c.OfferPattern(o.pattern); err != nil {
-		err = cli.Usage(err)
-	}
-	if err != nil {
-		return err
-	}
-	result, err := c.Finish()
+	c, trace, err := o.compareTrace(append(paths, "-")[0])
 	switch {
 	case err != nil:
 		return err
-	case result.Empty():
+	case c.Received().Units == 0:
 		return fmt.Errorf("%s has nothing to compare", trace)
+	case c.Crowded():
+		report.Notice("the five queues share one bound on memory, and filled it: with one algorithm, fewer units may be dropped")
 	}
-	return o.showComparison(result, trace)
+	if o.svg != "" {
+		if err := os.WriteFile(o.svg, c.SVG(trace), 0o666); err != nil {
+			return fmt.Errorf("--svg: %w", err)
+		}
+	}
+	if o.json {
+		return c.WriteJSON(os.Stdout)
+	}
+	return c.WriteText(os.Stdout, terminalWidth(os.Stdout))
 }
 
 func (o *compareOptions) checkCompareUsage(paths []string) error {
@@ -109,65 +108,64 @@ func (o *compareOptions) checkCompareUsage(paths []string) error {
 	return inapplicable("a capture; a log needs --time", "null", "record-start", "max-line")
 }
 
-// offerFile returns the name of the trace.
-func (o *compareOptions) offerFile(c *compare.Comparison, path string) (string, error) {
+// compareTrace also returns the name of the trace.
+func (o *compareOptions) compareTrace(path string) (c *compare.Comparison, trace string, err error) {
+	if o.pattern != "" {
+		if c, err = compare.Pattern(o.pattern, o.limits.config); err != nil {
+			err = cli.Usage(err)
+		}
+		return c, o.pattern, err
+	}
 	inputs, err := checkInputs([]string{path})
 	if err != nil {
-		return "", err
+		return nil, "", err
 	}
 	if err := refuseOverlap(inputs, standard("standard output", os.Stdout), fileAt(o.svg)); err != nil {
-		return "", err
+		return nil, "", err
 	}
-	name := inputs[0].name
-	return filepath.Base(name), withInput(path, func(in io.Reader) error {
+	err = withInput(path, func(in io.Reader) (err error) {
 		if o.Given("time") {
-			return o.offerLog(c, in)
+			c, err = o.compareLog(in)
+			return err
 		}
-		err := explainCaptureError(name, o.offerCapture(c, in))
-		if errors.Is(err, capture.ErrNotCapture) {
-			return cli.Failed(err).Hint("for a log, add --time auto; with no trace at hand, try --pattern edge")
-		}
-		return err
+		c, err = o.compareCapture(in)
+		return explainCaptureError(inputs[0].name, err)
 	})
+	if errors.Is(err, capture.ErrNotCapture) {
+		err = cli.Failed(err).Hint("for a log, add --time auto; with no trace at hand, try --pattern edge")
+	}
+	return c, filepath.Base(inputs[0].name), err
 }
 
-func (o *compareOptions) offerLog(c *compare.Comparison, in io.Reader) error {
+func (o *compareOptions) compareLog(in io.Reader) (*compare.Comparison, error) {
 	o.limits.drop = true
 	config, err := o.pipeConfig()
 	if err != nil {
-		return err
+		return nil, err
 	}
 	trials, err := o.addSelectors(&config)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	err = c.OfferLog(context.Background(), in, config)
+	c, err := compare.Log(context.Background(), in, config)
 	for _, t := range trials {
 		t.end()
 	}
-	return o.explainPipeError(err)
+	return c, o.explainPipeError(err)
 }
 
-func (o *compareOptions) offerCapture(c *compare.Comparison, in io.Reader) error {
+func (o *compareOptions) compareCapture(in io.Reader) (*compare.Comparison, error) {
 	flags := datagramFlags{limits: o.limits, selectors: o.selectors, overhead: o.overhead}
 	rules, keyTrial, err := flags.datagramRules()
 	if err != nil {
-		return err
+		return nil, err
 	}
 	defer keyTrial.end()
-	summary, err := c.OfferCapture(context.Background(), in, rules)
+	r, err := capture.NewReader(in)
+	if err != nil {
+		return nil, err
+	}
+	c, summary, err := compare.Capture(context.Background(), r, rules)
 	noteSummary(summary, "not charged")
-	return err
-}
-
-func (o *compareOptions) showComparison(result *compare.Result, trace string) error {
-	if o.svg != "" {
-		if err := os.WriteFile(o.svg, result.SVG(report.Printable(trace)), 0o666); err != nil {
-			return fmt.Errorf("--svg: %w", err)
-		}
-	}
-	if o.json {
-		return result.WriteJSON(os.Stdout)
-	}
-	return result.WriteText(os.Stdout, terminalWidth(os.Stdout))
+	return c, err
 }

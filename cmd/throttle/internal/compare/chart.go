@@ -1,104 +1,128 @@
 package compare
 
 import (
+	"fmt"
 	"math"
 	"slices"
 	"time"
 )
 
-// A chart is histories in columns of one width, ready for any medium.
+// fewPeriods is how many can be told apart by eye.
+const fewPeriods = 12
+
+// A chart is plots on one scale, laid out for the text and the picture alike.
 type chart struct {
 	interval
-	step      time.Duration
-	offered   series
-	forwarded []series // by algorithm
-	strays    bool     // a far-off first or last time was left out
+	step    time.Duration // the width of a column
+	heading string
+	note    string
+	top     int64 // the level that fills a plot
+	offered series
+	plots   []plot
+	edges   []int // the columns at which a window begins, if they are few
+	pointer int   // the column of the busiest stretch, or -1
+}
+
+// A plot is what was forwarded, in front of what was offered.
+type plot struct {
+	name string
+	series
 }
 
 // A series has two figures for each column.
 type series struct {
 	amounts []int64 // in the column itself
-	// levels is the most in any one period that ends in the column. Unlike an
-	// amount, it can be held against the limit however wide the column is.
+	// levels is the most that a key has in any one period that ends in the column.
+	// Unlike an amount, it can be held against the limit however wide the column is.
 	levels []int64
 }
 
-// fewPeriods is how many can be told apart by eye.
-const fewPeriods = 12
-
-// stretchAround is five whole periods: at least one before the busiest, to show
-// what credit was left, and two after it, to show the queue emptying.
-func stretchAround(busiest, period time.Duration) interval {
-	from := max(busiest.Truncate(period)-period, 0)
-	return interval{from, from + 5*period}
+// layout returns the chart that compares the algorithms. If the trace is too long
+// for that, it shows the busiest stretch, and comes after an overview.
+func (c *Comparison) layout(columns int) []chart {
+	whole := c.wholeChart(columns)
+	if whole.length()/c.limit.Period <= fewPeriods {
+		return []chart{c.scaled(whole, "")}
+	}
+	whole.plots = []plot{{"offered", whole.spread(history{}, 0)}}
+	whole.pointer = min(int(max(c.busiest.from+c.busiest.length()/2-whole.from, 0)/whole.step), whole.columns()-1)
+	busiest := c.chart(c.busiest, columns, func(m *meter) history { return m.detail })
+	return []chart{c.scaled(whole, "Whole trace"), c.scaled(busiest, "Busiest stretch (▲)")}
 }
 
-// wholeChart spreads a result that is not empty over at most the given number of columns.
-func (r *Result) wholeChart(columns int) chart {
-	from, before, strays := r.offered.whole.withoutStrays(r.limit.Period)
-	end := r.offered.whole.end(before)
-	for _, o := range r.outcomes {
-		end = max(end, o.forwarded.whole.end(before))
+func (c *Comparison) wholeChart(columns int) chart {
+	span := interval{c.offered.whole.steps[0].at, c.offered.latest + 1}
+	for _, r := range c.runs {
+		span.to = max(span.to, r.forwarded.latest+1)
 	}
-	if period := r.limit.Period; end-from > period/5 && end-from < fewPeriods*period {
-		from, end = from.Truncate(period), (end + period - 1).Truncate(period)
+	if period := c.limit.Period; span.length() > period/5 && span.length() < fewPeriods*period {
+		span = interval{span.from.Truncate(period), (span.to + period - 1).Truncate(period)}
 	}
-	c := r.chart(interval{from, end}, columns, func(t traffic) history { return t.whole })
-	c.strays = strays
-	return c
+	return c.chart(span, columns, func(m *meter) history { return m.whole })
 }
 
-// charts returns the chart that compares the algorithms. If the trace is too
-// long for that, it shows the busiest stretch, and overview shows the whole.
-func (r *Result) charts(columns int) (main chart, overview *chart) {
-	whole := r.wholeChart(columns)
-	if whole.length()/r.limit.Period <= fewPeriods {
-		return whole, nil
+// chart spreads the histories over at most the given number of columns.
+func (c *Comparison) chart(span interval, columns int, historyOf func(*meter) history) chart {
+	period, grain := c.limit.Period, historyOf(c.offered).step
+	for _, r := range c.runs {
+		grain = max(grain, historyOf(r.forwarded).step)
 	}
-	return r.chart(r.busiest, columns, func(t traffic) history { return t.detail }), &whole
+	step := columnStep(span.from, span.to, grain, period, columns)
+	ch := chart{interval: interval{span.from.Truncate(step), (span.to - 1).Truncate(step) + step}, step: step, pointer: -1}
+	ch.offered = ch.spread(historyOf(c.offered), period)
+	for _, r := range c.runs {
+		ch.plots = append(ch.plots, plot{r.algorithm.String(), ch.spread(historyOf(r.forwarded), period)})
+	}
+	for at := period - ch.from%period; at < ch.length() && ch.length()/period <= fewPeriods; at += period {
+		ch.edges = append(ch.edges, int(at/step))
+	}
+	return ch
 }
 
-func (r *Result) chart(span interval, columns int, historyOf func(traffic) history) chart {
-	grain := historyOf(r.offered).step
-	for _, o := range r.outcomes {
-		grain = max(grain, historyOf(o.forwarded).step)
+func (ch *chart) columns() int { return int(ch.length() / ch.step) }
+
+func (ch *chart) spread(h history, period time.Duration) series {
+	out := series{make([]int64, ch.columns()), make([]int64, ch.columns())}
+	steps, level := h.steps, int64(0)
+	for ; len(steps) > 0 && steps[0].at < ch.from; steps = steps[1:] {
+		if steps[0].at >= ch.from-period {
+			level = steps[0].level
+		}
 	}
-	c := chart{step: columnStep(span.from, span.to, grain, r.limit.Period, columns)}
-	c.from = span.from.Truncate(c.step)
-	c.to = (span.to - 1).Truncate(c.step) + c.step
-	c.offered = c.spread(historyOf(r.offered), r.limit.Period)
-	for _, o := range r.outcomes {
-		c.forwarded = append(c.forwarded, c.spread(historyOf(o.forwarded), r.limit.Period))
+	for i := range out.levels {
+		out.levels[i] = level
+		for ; len(steps) > 0 && (steps[0].at-ch.from)/ch.step == time.Duration(i); steps = steps[1:] {
+			out.amounts[i] += steps[0].amount
+			out.levels[i] = max(out.levels[i], steps[0].peak)
+			level = steps[0].level
+		}
 	}
-	return c
+	return out
 }
 
-func (c *chart) columns() int { return int(c.length() / c.step) }
-
-// top is the level that fills a plot of one series. It puts the limit halfway
-// up, unless that would cut the series off.
-func (r *Result) top(shown series) int64 {
-	return max(2*min(r.limit.Count, math.MaxInt64/2), slices.Max(shown.levels))
-}
-
-// sharedTop is the level that fills each algorithm's plot. It shows what was
-// offered too, but a flood must not flatten what was forwarded.
-func (r *Result) sharedTop(c *chart) (top int64) {
-	for _, s := range c.forwarded {
-		top = max(top, r.top(s), min(slices.Max(c.offered.levels), 2*slices.Max(s.levels)))
+// scaled gives a chart its top and its words. The limit is halfway up unless that
+// would cut a plot off. A flood that was offered must not flatten what was forwarded.
+func (c *Comparison) scaled(ch chart, name string) chart {
+	offered := slices.Max(ch.offered.levels)
+	ch.top = 2 * min(c.limit.Count, math.MaxInt64/2)
+	for _, p := range ch.plots {
+		forwarded := slices.Max(p.levels)
+		ch.top = max(ch.top, forwarded, min(offered, 2*forwarded))
 	}
-	return top
-}
-
-// boundaries are the starts of windows inside the chart, from its own start, if they are few.
-func (c *chart) boundaries(period time.Duration) (times []time.Duration) {
-	if c.length()/period > fewPeriods {
-		return nil
+	if ch.pointer >= 0 { // the overview shows only what was offered
+		ch.top = max(ch.top, offered)
 	}
-	for at := period - c.from%period; at < c.length(); at += period {
-		times = append(times, at)
+	if name != "" {
+		ch.heading = fmt.Sprintf("%s: %s from %s UTC", name, duration(ch.length()), unixEpoch.Add(ch.from).UTC().Format("2006-01-02 15:04:05.999999"))
 	}
-	return times
+	ch.note = duration(ch.step) + " a column"
+	if ch.step > c.limit.Period {
+		ch.note += ", each at its peak"
+	}
+	if offered > ch.top {
+		ch.note += ", offered up to " + c.amount(offered)
+	}
+	return ch
 }
 
 // columnStep is the least multiple of grain that fits, and that divides the
@@ -124,59 +148,4 @@ func columnStep(from, end, grain, period time.Duration, columns int) time.Durati
 		}
 	}
 	return step
-}
-
-func (c *chart) spread(h history, period time.Duration) series {
-	out := series{make([]int64, c.columns()), make([]int64, c.columns())}
-	for _, s := range h.steps {
-		if c.from <= s.at && s.at < c.to {
-			out.amounts[(s.at-c.from)/c.step] += s.amount
-		}
-		// A step still counts in the columns that begin less than a period after it.
-		for start := max(s.at.Truncate(c.step)+c.step, c.from); start < min(s.at+period, c.to); start += c.step {
-			out.levels[(start-c.from)/c.step] += s.amount
-		}
-	}
-	for _, s := range h.steps {
-		if c.from <= s.at && s.at < c.to {
-			level := &out.levels[(s.at-c.from)/c.step]
-			*level = max(*level, s.peak)
-		}
-	}
-	return out
-}
-
-// withoutStrays is the stretch of time worth drawing. A wild time at either end of a
-// trace has no neighbour to expose it, and would squeeze the rest into one column.
-func (h *history) withoutStrays(period time.Duration) (from, before time.Duration, strays bool) {
-	from, before = h.steps[0].at, math.MaxInt64
-	n := len(h.steps)
-	if n < 4 {
-		return from, before, false
-	}
-	var total int64
-	for _, s := range h.steps {
-		total += s.amount
-	}
-	second, lastButOne := h.steps[1].at, h.steps[n-2].at
-	isStray := func(s step, gap time.Duration) bool {
-		return s.amount <= total/20 && gap/10 > max(lastButOne-second, period)
-	}
-	if isStray(h.steps[0], second-from) {
-		from, strays = second, true
-	}
-	if last := h.steps[n-1]; isStray(last, last.at-lastButOne) {
-		before, strays = lastButOne+(last.at-lastButOne)/2, true
-	}
-	return from, before, strays
-}
-
-// end is the end of the last step that starts before the given time.
-func (h *history) end(before time.Duration) time.Duration {
-	for _, s := range slices.Backward(h.steps) {
-		if s.at < before {
-			return s.at + h.step
-		}
-	}
-	return 0
 }

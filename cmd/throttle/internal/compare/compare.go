@@ -4,94 +4,177 @@ package compare
 
 import (
 	"context"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"hash/maphash"
 	"maps"
-	"runtime"
 	"slices"
 	"time"
 
 	"github.com/throttle/throttle/shaper"
+	"github.com/throttle/throttle/shaper/driver"
 )
 
-var algorithms = []shaper.Algorithm{shaper.TokenBucket, shaper.LeakyBucket, shaper.FixedWindow, shaper.SlidingWindow, shaper.RollingWindow}
+var algorithms = [...]shaper.Algorithm{shaper.TokenBucket, shaper.LeakyBucket, shaper.FixedWindow, shaper.SlidingWindow, shaper.RollingWindow}
 
 // measures are in the order in which the figures prefer them.
 var measures = []shaper.Measure{shaper.Units, shaper.Bytes}
 
-// A Unit is all that a limit needs to know of a line or a datagram.
-type Unit struct {
-	Cost   shaper.Cost
-	Key    Key
-	Class  int32 // which of the keys' own limits it has, from 1; 0 for none
-	Exempt bool
+// maxWaiting is how many units may wait in the five queues together, so that
+// they take about the memory of one full queue.
+const maxWaiting = 500_000
 
-	arrived time.Duration // since 1970
+// An arrival is all that a limit needs to know of a line or a datagram.
+type arrival struct {
+	size   int64
+	key    []byte
+	class  string // for [shaper.Hooks.Class]
+	exempt bool
 }
 
-// A Key stands for the key of a unit, however long that is.
-type Key uint64
+// A unit is what is kept of an arrival while it waits.
+type unit struct {
+	arrived time.Duration // since 1970
+	size    int64
+	key     uint64 // a hash
+}
+
+func (u unit) cost() shaper.Cost { return shaper.Cost{Units: 1, Bytes: u.size} }
 
 var seed = maphash.MakeSeed()
 
-// KeyOf returns the Key for some text.
-func KeyOf(text []byte) Key { return Key(maphash.Bytes(seed, text)) }
-
-// A Comparison takes the units of a trace, and then runs each algorithm on them.
+// A Comparison runs the algorithms side by side, so it stores no trace.
 type Comparison struct {
-	config  shaper.Config
-	classes map[string]int32 // the entries of LimitsFor, numbered for Unit.Class
-	limit   shaper.Limit     // the one whose period and measure the figures use
+	limit   shaper.Limit // the one whose period and measure the figures use
 	keyed   bool
-	trace   spool
+	offered *meter
+	runs    []*run
+	busiest interval // the stretch around the offered peak
+	keys    keyTable
+
+	arriving arrival
+	waiting  int
+	crowded  bool // maxWaiting has cost a unit
 }
 
-// New prepares to compare config under each choice of [shaper.Config.Algorithm].
-// Call Close when done.
-func New(config shaper.Config, keyed bool) (*Comparison, error) {
-	limit, ok := mainLimit(config.Limits)
-	if !ok {
-		return nil, errors.New("with no limit there is nothing to compare: give a rate, such as --rate 10/s")
-	}
+// A run is one algorithm at work.
+type run struct {
+	algorithm shaper.Algorithm
+	driver    *driver.Driver[unit]
+	forwarded *meter
+	delays    delays
+	waiting   int
+}
+
+// Check says why config cannot be compared under each [shaper.Config.Algorithm], if it cannot.
+func Check(config shaper.Config) error {
 	if shaper.Limits(slices.Concat(config.Limits, config.Total)).Counts(shaper.Tokens) {
-		return nil, errors.New("compare knows no costs: give a rate in lines, datagrams or bytes")
+		return errors.New("compare knows no costs: give a rate in lines, datagrams or bytes")
+	}
+	if mainLimit(config.Limits).Period == 0 {
+		return errors.New("with no limit there is nothing to compare: give a rate, such as --rate 10/s")
 	}
 	for _, algorithm := range algorithms {
 		variant, err := withAlgorithm(config, algorithm)
 		if err != nil {
-			return nil, err
+			return err
 		}
 		if _, _, err := variant.Resolve(); err != nil {
-			return nil, err
+			return err
 		}
 	}
-	c := &Comparison{config: config, limit: limit, keyed: keyed}
-	c.setClasses(config.LimitsFor)
+	return nil
+}
+
+// start takes a config that has passed Check.
+func start(config shaper.Config, keyed, hasClasses bool) (*Comparison, error) {
+	c := &Comparison{limit: mainLimit(config.Limits), keyed: keyed, keys: keyTable{}}
+	c.offered = newMeter(c.limit, &c.busiest)
+	for i, algorithm := range algorithms {
+		r := &run{algorithm: algorithm, forwarded: newMeter(c.limit, &c.busiest), delays: delays{counts: map[time.Duration]int64{}}}
+		hooks := shaper.Hooks[unit]{
+			Cost: unit.cost,
+			Pass: func(unit) bool { return c.arriving.exempt },
+			Forward: func(u unit) {
+				left := sinceEpoch(r.driver.Now())
+				r.forwarded.add(left, u)
+				r.delays.add(max(left-u.arrived, 0))
+				r.driver.Sent(u.cost())
+				c.addWaiting(r, -1)
+			},
+			Drop: func(u unit, _ shaper.Reason) {
+				c.keys.drop(u.key, i)
+				c.addWaiting(r, -1)
+			},
+		}
+		if keyed {
+			hooks.Key = func(unit) []byte { return c.arriving.key }
+		}
+		if hasClasses {
+			hooks.Class = func(unit) string { return c.arriving.class }
+		}
+		variant, err := withAlgorithm(config, algorithm)
+		if err != nil {
+			return nil, err
+		}
+		if r.driver, err = driver.New(variant, hooks, driver.Options[unit]{}); err != nil {
+			return nil, err
+		}
+		c.runs = append(c.runs, r)
+	}
 	return c, nil
 }
 
-func (c *Comparison) setClasses(limitsFor map[string][]shaper.Limit) {
-	c.config.LimitsFor = limitsFor
-	c.classes = map[string]int32{}
-	for name := range limitsFor {
-		c.classes[name] = int32(len(c.classes) + 1)
+func (c *Comparison) addWaiting(r *run, n int) {
+	r.waiting += n
+	c.waiting += n
+}
+
+// offer takes arrivals in the order in which a limit would judge them.
+func (c *Comparison) offer(at time.Time, a arrival) {
+	c.arriving = a
+	u := unit{arrived: sinceEpoch(at), size: a.size, key: maphash.Bytes(seed, a.key)}
+	peak := c.offered.peak
+	level := c.offered.add(u.arrived, u)
+	if c.offered.peak > peak || c.busiest.length() == 0 {
+		c.busiest = stretchAround(c.offered.window.samples[0].at, c.limit.Period)
+	}
+	if c.keyed {
+		c.keys.offer(u.key, a.key, level)
+	}
+	for _, r := range c.runs {
+		if c.addWaiting(r, 1); c.waiting > maxWaiting && r.waiting > 1 {
+			c.crowded = true
+			_ = r.driver.Advance(at) // a time that it refuses only keeps the queue full
+			r.driver.Discard(u, shaper.ReasonQueue)
+		} else {
+			r.driver.HandleAt(unixEpoch.Add(u.arrived), u)
+		}
 	}
 }
 
-// Close frees the stored trace.
-func (c *Comparison) Close() { c.trace.close() }
+// finish lets the queues empty.
+func (c *Comparison) finish() {
+	c.offered.finish()
+	for _, r := range c.runs {
+		_ = r.driver.Drain(context.Background()) // what cannot leave within centuries is dropped by Close
+		_ = r.driver.Close()                     // it has no failure to report
+		r.forwarded.finish()
+	}
+}
+
+// Received is what the trace held.
+func (c *Comparison) Received() shaper.Cost { return c.runs[0].driver.Stats().Received }
 
 // mainLimit is the bare rate with the shortest period, in the first measure that has one.
-func mainLimit(limits shaper.Limits) (shaper.Limit, bool) {
+func mainLimit(limits shaper.Limits) shaper.Limit {
 	for _, measure := range measures {
 		if i := limits.Shortest(measure); i >= 0 {
 			l := limits[i]
-			return shaper.Limit{Count: l.Count, Period: l.Period, Measure: l.Measure, Bits: l.Bits}, true
+			return shaper.Limit{Count: l.Count, Period: l.Period, Measure: l.Measure, Bits: l.Bits}
 		}
 	}
-	return shaper.Limit{}, false
+	return shaper.Limit{}
 }
 
 // withAlgorithm keeps a burst for the token bucket alone, and slots for the
@@ -133,77 +216,6 @@ func adapted(limits shaper.Limits, algorithm shaper.Algorithm) (shaper.Limits, e
 	return limits, nil
 }
 
-// Offer adds a unit to the trace. Units come in the order in which a limit
-// would judge them.
-func (c *Comparison) Offer(at time.Time, u Unit) {
-	u.arrived = sinceEpoch(at)
-	c.trace.add(u)
-}
-
-// Finish runs the algorithms. The Result of a trace with no units is Empty.
-func (c *Comparison) Finish() (*Result, error) {
-	r := &Result{limit: c.limit, keyed: c.keyed}
-	offered := newMeter(c.limit, interval{})
-	if err := c.trace.each(func(u Unit) { offered.add(u.arrived, u.Cost) }); err != nil {
-		return nil, err
-	}
-	// Only now is it known which stretch to measure in detail.
-	r.busiest = stretchAround(offered.window.busiest, c.limit.Period)
-	offered = newMeter(c.limit, r.busiest)
-	if err := c.trace.each(func(u Unit) { offered.add(u.arrived, u.Cost) }); err != nil {
-		return nil, err
-	}
-	r.offered = offered.finish()
-	for _, algorithm := range algorithms {
-		runtime.GC() // or the last algorithm's queue and keys add to this one's peak
-		o, err := c.run(algorithm, r.busiest)
-		if err != nil {
-			return nil, err
-		}
-		r.outcomes = append(r.outcomes, o)
-	}
-	return r, nil
-}
-
-// run offers the whole trace to one algorithm.
-func (c *Comparison) run(algorithm shaper.Algorithm, detail interval) (outcome, error) {
-	config, err := withAlgorithm(c.config, algorithm)
-	if err != nil {
-		return outcome{}, err
-	}
-	var s *shaper.Shaper[Unit]
-	var waits delays
-	forwarded := newMeter(c.limit, detail)
-	hooks := shaper.Hooks[Unit]{
-		Cost: func(u Unit) shaper.Cost { return u.Cost },
-		Pass: func(u Unit) bool { return u.Exempt },
-		Forward: func(u Unit) {
-			left := sinceEpoch(s.Now())
-			forwarded.add(left, u.Cost)
-			waits.add(left - u.arrived)
-		},
-	}
-	if c.keyed {
-		scratch := make([]byte, 0, 8)
-		hooks.Key = func(u Unit) []byte { return binary.LittleEndian.AppendUint64(scratch, uint64(u.Key)) }
-	}
-	if len(c.classes) > 0 {
-		names := make([]string, len(c.classes)+1)
-		names[0] = "\x00" // no argument can spell it
-		for name, class := range c.classes {
-			names[class] = name
-		}
-		hooks.Class = func(u Unit) string { return names[u.Class] }
-	}
-	if s, err = shaper.New(config, hooks); err != nil {
-		return outcome{}, err
-	}
-	err = c.trace.each(func(u Unit) { s.HandleAt(unixEpoch.Add(u.arrived), u) })
-	_ = s.Drain(context.Background()) // what cannot leave within centuries is dropped by Close
-	_ = s.Close()                     // it has no failure to report
-	return outcome{algorithm, s.Stats(), forwarded.finish(), waits.median(), waits.worst}, err
-}
-
 var unixEpoch = time.Unix(0, 0)
 
 // sinceEpoch places a time between 1970, where a Shaper's clock begins, and
@@ -212,3 +224,7 @@ func sinceEpoch(t time.Time) time.Duration {
 	const end = 230 * 365 * 24 * time.Hour
 	return min(max(t.Sub(unixEpoch), 0), end)
 }
+
+// Crowded reports whether the five queues together ran out of room, and so dropped
+// units that one alone might have kept.
+func (c *Comparison) Crowded() bool { return c.crowded }

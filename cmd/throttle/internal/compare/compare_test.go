@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/xml"
 	"errors"
+	"fmt"
 	"io"
 	"math/rand/v2"
 	"slices"
@@ -18,40 +19,35 @@ import (
 const token, leaky, fixed, sliding, rolling = 0, 1, 2, 3, 4
 
 var (
-	one   = Unit{Cost: shaper.Cost{Units: 1, Bytes: 10}}
+	one   = arrival{size: 10}
 	today = time.Date(2026, 3, 14, 9, 0, 0, 0, time.UTC)
 )
 
-func comparison(t *testing.T, rate string) *Comparison {
+func limitedTo(t *testing.T, rate string) shaper.Config {
 	t.Helper()
 	limit, err := shaper.ParseLimit(rate)
 	if err != nil {
 		t.Fatal(err)
 	}
-	c, err := New(shaper.Config{Limits: []shaper.Limit{limit}}, false)
+	return shaper.Config{Limits: []shaper.Limit{limit}}
+}
+
+func started(t *testing.T, config shaper.Config, keyed bool) *Comparison {
+	t.Helper()
+	c, err := start(config, keyed, false)
 	if err != nil {
 		t.Fatal(err)
 	}
-	t.Cleanup(c.Close)
 	return c
 }
 
-func finish(t *testing.T, c *Comparison) *Result {
+func pattern(t *testing.T, rate, name string) *Comparison {
 	t.Helper()
-	r, err := c.Finish()
+	c, err := Pattern(name, limitedTo(t, rate))
 	if err != nil {
 		t.Fatal(err)
 	}
-	return r
-}
-
-func pattern(t *testing.T, rate, name string) *Result {
-	t.Helper()
-	c := comparison(t, rate)
-	if err := c.OfferPattern(name); err != nil {
-		t.Fatal(err)
-	}
-	return finish(t, c)
+	return c
 }
 
 func sum(series []int64) (total int64) {
@@ -63,53 +59,29 @@ func sum(series []int64) (total int64) {
 
 func TestAFixedWindowLetsTwiceItsLimitAcrossAnEdge(t *testing.T) {
 	for _, rate := range []string{"1/s", "10/s", "7/13s", "5000/day", "1MB/s"} {
-		r := pattern(t, rate, "edge")
-		most := func(i int) int64 { return r.outcomes[i].forwarded.most }
-		if n := r.limit.Count; most(fixed) != 2*n || most(rolling) != n || most(leaky) != n {
+		c := pattern(t, rate, "edge")
+		most := func(i int) int64 { return c.runs[i].forwarded.peak }
+		if n := c.limit.Count; most(fixed) != 2*n || most(rolling) != n || most(leaky) != n {
 			t.Errorf("%s: fixed %d, rolling %d, leaky %d", rate, most(fixed), most(rolling), most(leaky))
 		}
 	}
 }
 
 func TestABurstIsForTheTokenBucketAlone(t *testing.T) {
-	c := comparison(t, "10/s,burst=3")
+	c := started(t, limitedTo(t, "10/s,burst=3"), false)
 	for range 20 {
-		c.Offer(today, one)
+		c.offer(today, one)
 	}
 	var got []int64
-	r := finish(t, c)
-	for _, o := range r.outcomes {
-		got = append(got, o.stats.Forwarded.Units)
+	c.finish()
+	for _, o := range c.runs {
+		got = append(got, o.driver.Stats().Forwarded.Units)
 	}
 	if want := []int64{token: 3, leaky: 11, fixed: 10, sliding: 10, rolling: 10}; !slices.Equal(got, want) {
 		t.Errorf("forwarded %v, want %v", got, want)
 	}
-	if d := r.outcomes[leaky]; d.medianDelay != 500*time.Millisecond || d.worstDelay != time.Second {
-		t.Errorf("the leaky bucket delays by %v, at worst %v", d.medianDelay, d.worstDelay)
-	}
-}
-
-func TestTheBusiestPeriodIsThatOfANaiveSearch(t *testing.T) {
-	random := rand.New(rand.NewPCG(1, 2))
-	for range 100 {
-		w, at := window{period: 50}, time.Duration(0)
-		var samples []sample
-		var want int64
-		for range 200 {
-			at += time.Duration(random.IntN(10))
-			samples = append(samples, sample{at, random.Int64N(100)})
-			w.add(samples[len(samples)-1])
-			var recent int64
-			for _, s := range samples {
-				if at-s.at < w.period {
-					recent += s.amount
-				}
-			}
-			want = max(want, recent)
-		}
-		if w.most != want {
-			t.Fatalf("got %d, want %d", w.most, want)
-		}
+	if d := c.runs[leaky]; d.delays.median() != 500*time.Millisecond || d.delays.worst != time.Second {
+		t.Errorf("the leaky bucket delays by %v, at worst %v", d.delays.median(), d.delays.worst)
 	}
 }
 
@@ -117,62 +89,52 @@ func TestChartsFitAndAddUpAtAnyScale(t *testing.T) {
 	random := rand.New(rand.NewPCG(3, 4))
 	for _, rate := range []string{"1/1ns", "3/7ms", "10/s", "5/min", "100/366d"} {
 		for _, gap := range []time.Duration{0, time.Microsecond, time.Second, 24 * time.Hour} {
-			c, at := comparison(t, rate), today
+			c, at := started(t, limitedTo(t, rate), false), today
 			const units = maxSteps + 100
 			for range units {
 				at = at.Add(gap/2 + time.Duration(random.Int64N(int64(gap)+1)))
-				c.Offer(at, one)
+				c.offer(at, one)
 			}
-			r := finish(t, c)
-			chart := r.wholeChart(60)
-			if chart.columns() > 60 || sum(chart.offered.amounts) != units || sum(chart.forwarded[leaky].amounts) != r.outcomes[leaky].stats.Forwarded.Units {
+			c.finish()
+			chart := c.wholeChart(60)
+			if chart.columns() > 60 || sum(chart.offered.amounts) != units || sum(chart.plots[leaky].amounts) != c.runs[leaky].driver.Stats().Forwarded.Units {
 				t.Errorf("%s, every %v: %d in %d columns", rate, gap, sum(chart.offered.amounts), chart.columns())
 			}
-			if main, _ := r.charts(60); main.columns() > 60 || slices.Max(main.offered.levels) != r.offered.most {
-				t.Errorf("%s, every %v: the chart shows %v, and the most is %d", rate, gap, main.offered.levels, r.offered.most)
+			charts := c.layout(60)
+			if main := charts[len(charts)-1]; main.columns() > 60 || slices.Max(main.offered.levels) != c.offered.peak {
+				t.Errorf("%s, every %v: the chart shows %v, and the most is %d", rate, gap, main.offered.levels, c.offered.peak)
 			}
-			if steps := len(r.offered.whole.steps); steps > maxSteps {
+			if steps := max(len(c.offered.whole.steps), len(c.offered.detail.steps)); steps > maxSteps {
 				t.Errorf("%s, every %v: %d steps are kept", rate, gap, steps)
 			}
 		}
 	}
 }
 
-func TestWildEndsDoNotSqueezeTheChart(t *testing.T) {
-	c := comparison(t, "10/s")
-	c.Offer(today.AddDate(-100, 0, 0), one)
-	for i := range 100 {
-		c.Offer(today.Add(time.Duration(i)*time.Second), one)
-	}
-	c.Offer(today.AddDate(80, 0, 0), one)
-	if chart := finish(t, c).wholeChart(100); !chart.strays || chart.step != time.Second || sum(chart.forwarded[token].amounts) != 100 {
-		t.Errorf("got %+v", chart)
-	}
-}
-
 func TestALongQuietTraceShowsItsBusiestStretch(t *testing.T) {
-	c := comparison(t, "10/s")
-	for second := range 3600 {
+	c := started(t, limitedTo(t, "10/s"), false)
+	for second := range 36_000 {
 		for range map[bool]int{false: 1, true: 25}[second == 1800] {
-			c.Offer(today.Add(time.Duration(second)*time.Second), one)
+			c.offer(today.Add(time.Duration(second)*time.Second), one)
 		}
 	}
-	r := finish(t, c)
-	main, overview := r.charts(60)
-	if overview == nil || slices.Max(overview.offered.levels) != 25 || slices.Min(overview.offered.levels) != 1 {
+	c.finish()
+	charts := c.layout(60)
+	overview, main := charts[0], charts[1]
+	if slices.Max(overview.offered.levels) != 25 || slices.Min(overview.offered.levels) != 1 {
 		t.Fatalf("the overview is %+v", overview)
 	}
-	for i, o := range r.outcomes {
-		if got := slices.Max(main.forwarded[i].levels); got != o.forwarded.most {
-			t.Errorf("%v: the chart reaches %d, and the table %d", o.algorithm, got, o.forwarded.most)
+	for i, o := range c.runs {
+		if got := slices.Max(main.plots[i].levels); got != o.forwarded.peak {
+			t.Errorf("%v: the chart reaches %d, and the table %d", o.algorithm, got, o.forwarded.peak)
 		}
 	}
 	var text strings.Builder
-	if err := r.WriteText(&text, 80); err != nil {
+	if err := c.WriteText(&text, 80); err != nil {
 		t.Fatal(err)
 	}
-	for _, want := range []string{"5s from 2026-03-14 09:29:59 UTC", "1h from 2026-03-14 09:00:00 UTC"} {
-		if !strings.Contains(text.String(), want) || !bytes.Contains(r.SVG("log"), []byte(want)) {
+	for _, want := range []string{"5s from 2026-03-14 09:29:59 UTC", "10h from 2026-03-14 09:00:00 UTC"} {
+		if !strings.Contains(text.String(), want) || !bytes.Contains(c.SVG("log"), []byte(want)) {
 			t.Errorf("no %q in the picture, or in\n%s", want, &text)
 		}
 	}
@@ -181,33 +143,11 @@ func TestALongQuietTraceShowsItsBusiestStretch(t *testing.T) {
 	}
 }
 
-func TestALongTraceIsStoredInAFileAndReadBackWhole(t *testing.T) {
-	t.Setenv("TMPDIR", t.TempDir())
-	unit := func(i int64) Unit { // large numbers fill the memory soon
-		return Unit{Cost: shaper.Cost{Units: 1, Bytes: i << 40}, Key: ^Key(i << 40), Class: int32(i), Exempt: i%3 == 0, arrived: time.Duration(i % 7 << 58)}
-	}
-	var s spool
-	defer s.close()
-	var added, read int64
-	for ; s.file == nil || len(s.buffer) < 100; added++ {
-		s.add(unit(added))
-	}
-	err := s.each(func(u Unit) {
-		if u != unit(read) {
-			t.Fatalf("unit %d is %+v", read, u)
-		}
-		read++
-	})
-	if err != nil || read != added {
-		t.Errorf("%d of %d units, %v", read, added, err)
-	}
-}
-
 func TestTheChartFitsTheTerminal(t *testing.T) {
-	r := pattern(t, "10/s", "bursts")
+	c := pattern(t, "10/s", "bursts")
 	for _, width := range []int{40, 80, 200} {
 		var out strings.Builder
-		if err := r.WriteText(&out, width); err != nil {
+		if err := c.WriteText(&out, width); err != nil {
 			t.Fatal(err)
 		}
 		for line := range strings.Lines(out.String()) {
@@ -234,5 +174,96 @@ func TestAFileNameStaysTextInThePicture(t *testing.T) {
 	}
 	if !bytes.Contains(text, []byte(name+" at 10/s")) {
 		t.Errorf("the text is %s", text)
+	}
+}
+
+func TestLevelsAreThoseOfANaiveSearch(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 2))
+	for keys := range uint64(20) {
+		m := newMeter(shaper.Limit{Period: 50, Measure: shaper.Bytes}, &interval{})
+		var units []unit
+		var at time.Duration
+		var peak int64
+		for range 300 {
+			at += time.Duration(random.IntN(10))
+			u := unit{at, random.Int64N(100), random.Uint64N(keys + 1)}
+			units = append(units, u)
+			levels := make([]int64, keys+1)
+			for _, earlier := range units {
+				if at-earlier.arrived < 50 {
+					levels[earlier.key] += earlier.size
+				}
+			}
+			peak = max(peak, levels[u.key])
+			if got := m.add(at, u); got != levels[u.key] || m.window.level() != slices.Max(levels) || m.peak != peak {
+				t.Fatalf("got %d for key %d, %d for the highest and a peak of %d; want %v and %d", got, u.key, m.window.level(), m.peak, levels, peak)
+			}
+		}
+	}
+}
+
+func TestACrowdedWindowIsBoundedAndNeverTooHigh(t *testing.T) {
+	const perPeriod = 3 * exactSamples
+	for _, keys := range []uint64{1, 1 << 60} {
+		m := newMeter(shaper.Limit{Period: perPeriod}, &interval{})
+		for i := range 4 * exactSamples {
+			m.add(time.Duration(i), unit{key: uint64(i) % keys})
+			if n := max(len(m.window.samples), len(m.window.keys)); n > 2*exactSamples {
+				t.Fatalf("%d are held", n)
+			}
+		}
+		if want := max(perPeriod/int64(keys), 1); m.peak > want || m.peak < want*99/100 {
+			t.Errorf("the peak of %d keys is %d, not %d", keys, m.peak, want)
+		}
+	}
+}
+
+func TestKeysHaveTheirOwnPeaksAndTheBusiestAreNamed(t *testing.T) {
+	const hostile = "</text>\x1b[2J\t"
+	c := started(t, limitedTo(t, "10/min"), true)
+	for name, n := range map[string]int{"ann": 25, hostile: 12, "c": 3, "d": 3, "e": 3, "quiet": 2} {
+		for range n {
+			c.offer(today, arrival{key: []byte(name)})
+		}
+	}
+	c.finish()
+	text := strings.Join(strings.Fields(c.tables()), " ")
+	for _, want := range []string{"at most 25 from one key", "rolling-window 31 17 10 ", "25 25 15 14 15 15 15 ann 12 12 2 1 2 2 2 </text>\\x1b[2J\\t 3 3 0"} {
+		if !strings.Contains(text, want) || strings.Contains(text, "quiet") {
+			t.Errorf("no %q, or too many keys, in %q", want, text)
+		}
+	}
+	if got := slices.Max(c.layout(60)[0].plots[rolling].levels); got != 10 {
+		t.Errorf("the chart reaches %d under a limit of 10", got)
+	}
+	if err := xml.Unmarshal(c.SVG("log"), new(struct{})); err != nil {
+		t.Error(err)
+	}
+}
+
+func TestTheBusiestKeyOutlivesAFloodOfOthers(t *testing.T) {
+	table := keyTable{}
+	table.offer(0, []byte("busy"), 2)
+	for key := range uint64(maxKeys + 10) {
+		table.offer(key+1, fmt.Append(nil, key), 1)
+	}
+	if got := table.busiest(1)[0]; got.name != "busy" || len(table) > maxKeys {
+		t.Errorf("the busiest of %d is %+v", len(table), got)
+	}
+}
+
+func TestTheFiveQueuesShareOneBound(t *testing.T) {
+	config := limitedTo(t, "1/s")
+	config.Queue.Units = maxWaiting
+	c := started(t, config, false)
+	const offered = maxWaiting/len(algorithms) + 10
+	for i := range offered {
+		if c.offer(today, one); c.waiting > maxWaiting || c.Crowded() && i < offered-20 {
+			t.Fatalf("%d wait after %d", c.waiting, i)
+		}
+	}
+	c.finish()
+	if s := c.runs[token].driver.Stats(); !c.Crowded() || c.waiting != 0 || s.Forwarded.Units+s.Dropped.Units != int64(offered) {
+		t.Errorf("%d still wait; %+v", c.waiting, s)
 	}
 }

@@ -1,7 +1,9 @@
 package compare
 
 import (
+	"cmp"
 	"maps"
+	"math"
 	"slices"
 	"time"
 
@@ -13,185 +15,128 @@ type interval struct{ from, to time.Duration }
 
 func (i interval) length() time.Duration { return i.to - i.from }
 
-// A traffic is what a meter has found out about a stream of units.
-type traffic struct {
-	most   int64   // in any interval of one period
-	whole  history // of all the time
-	detail history // of one stretch, and the period before it
+// stretchAround is five whole periods: at least one before the busiest, to show
+// what credit was left, and two after it, to show the queue emptying.
+func stretchAround(busiest, period time.Duration) interval {
+	from := max(busiest.Truncate(period)-period, 0)
+	return interval{from, from + 5*period}
 }
 
 // A meter measures a stream of units in bounded memory.
 type meter struct {
-	traffic
-	measure  shaper.Measure
-	detailed interval
-	latest   time.Duration
-	window   window
+	measure shaper.Measure
+	window  window
+	latest  time.Duration
+	peak    int64     // the highest level
+	whole   history   // of all the time
+	detail  history   // of the busiest stretch, and of what may yet become that
+	busiest *interval // so far
 }
 
-func newMeter(l shaper.Limit, detailed interval) *meter {
-	empty := history{step: finestStep(l.Period)}
-	detailed.from -= l.Period
-	return &meter{traffic: traffic{whole: empty, detail: empty}, measure: l.Measure, detailed: detailed, window: window{period: l.Period}}
+func newMeter(l shaper.Limit, busiest *interval) *meter {
+	return &meter{
+		measure: l.Measure, busiest: busiest, window: window{period: l.Period, keys: map[uint64]*keyLevel{}},
+		whole: history{step: stepOf(l.Period, 1e6)}, detail: history{step: stepOf(l.Period, 1e3)},
+	}
 }
 
-// add takes a time that is behind, as from a key with a slow clock, for the latest.
-func (m *meter) add(at time.Duration, cost shaper.Cost) {
+// stepOf is the period over a power of ten, so that steps tile periods.
+func stepOf(period, mostSteps time.Duration) time.Duration {
+	step := period
+	for step%10 == 0 && period/step < mostSteps {
+		step /= 10
+	}
+	return step
+}
+
+// add returns the level of the unit's key. It takes a time that is behind for the latest.
+func (m *meter) add(at time.Duration, u unit) int64 {
 	m.latest = max(m.latest, at)
-	s := sample{m.latest, cost.In(m.measure)}
-	m.window.add(s)
-	m.whole.add(step{s, m.window.sum})
-	if m.detailed.from <= s.at && s.at < m.detailed.to {
-		m.detail.add(step{s, m.window.sum})
+	m.expire(m.latest)
+	amount := u.cost().In(m.measure)
+	level := m.window.add(m.latest, u.key, amount)
+	m.peak = max(m.peak, level)
+	m.record(m.latest, amount)
+	return level
+}
+
+func (m *meter) finish() { m.expire(math.MaxInt64) }
+
+// expire removes the samples that are a period old or, in a flood of keys, too many.
+func (m *meter) expire(now time.Duration) {
+	w := &m.window
+	for len(w.samples) > 0 && (w.samples[0].at <= now-w.period || len(w.samples) >= 2*exactSamples) {
+		lastInstant := min(w.samples[0].at+w.period-1, now)
+		w.removeOldest()
+		m.record(lastInstant, 0)
 	}
 }
 
-func (m *meter) finish() traffic {
-	m.most = m.window.most
-	return m.traffic
-}
+// maxSteps bounds a history. It is more than the ten periods that the detail must keep.
+const maxSteps = 1 << 14
 
-// A sample is an amount and its time since 1970.
-type sample struct {
-	at     time.Duration
-	amount int64
-}
-
-// A window finds the most in any interval of one period.
-type window struct {
-	period time.Duration
-	blocks [][]sample // the last period's samples; one long slice would be copied as it moved
-	count  int        // of samples
-	sum    int64
-
-	most    int64
-	busiest time.Duration // the start of the first interval that held it
-}
-
-const (
-	// exactSamples is how many instants of one period are told apart. Any more are
-	// merged with neighbours less than this fraction of a period away.
-	exactSamples = 1 << 20
-	blockSamples = 1 << 10
-)
-
-func (w *window) add(s sample) {
-	if !w.mergeWithLast(s) {
-		if n := len(w.blocks); n == 0 || len(w.blocks[n-1]) == cap(w.blocks[n-1]) {
-			w.blocks = append(w.blocks, make([]sample, 0, blockSamples))
+func (m *meter) record(at time.Duration, amount int64) {
+	level, period := m.window.level(), m.window.period
+	s := step{at: at, amount: amount, peak: level, level: level}
+	if m.whole.add(s); len(m.whole.steps) > maxSteps {
+		fine := m.whole
+		m.whole = history{step: 10 * fine.step}
+		for _, s := range fine.steps {
+			m.whole.add(s)
 		}
-		last := &w.blocks[len(w.blocks)-1]
-		*last = append(*last, s)
-		w.count++
 	}
-	w.sum += s.amount
-	for w.blocks[0][0].at <= s.at-w.period { // never s itself
-		w.removeFirst()
-	}
-	if w.sum > w.most {
-		w.most = w.sum
-		w.busiest = w.blocks[0][0].at
+	if m.detail.add(s); len(m.detail.steps) > maxSteps {
+		// A later stretch begins at most three periods ago, and each needs the period before it.
+		m.detail.steps = slices.DeleteFunc(m.detail.steps, func(s step) bool {
+			return s.at < at-4*period && (s.at < m.busiest.from-period || s.at >= m.busiest.to)
+		})
 	}
 }
 
-func (w *window) mergeWithLast(s sample) bool {
-	if w.count == 0 {
-		return false
-	}
-	var near time.Duration
-	if w.count >= exactSamples {
-		near = w.period / exactSamples
-	}
-	block := w.blocks[len(w.blocks)-1]
-	last := &block[len(block)-1]
-	if s.at-last.at > near {
-		return false
-	}
-	last.amount += s.amount
-	return true
-}
-
-func (w *window) removeFirst() {
-	w.sum -= w.blocks[0][0].amount
-	w.count--
-	if w.blocks[0] = w.blocks[0][1:]; len(w.blocks[0]) == 0 {
-		w.blocks[0] = nil
-		w.blocks = w.blocks[1:]
-	}
-}
-
-// A history is amounts by step of time. The step grows tenfold whenever too many
-// are in use; silence takes no room.
+// A history is amounts and levels by step of time. Silence takes no room.
 type history struct {
 	step  time.Duration
 	steps []step
 }
 
 type step struct {
-	sample
-	peak int64 // the most in one period that ended at one of the step's units
-}
-
-const maxSteps = 1 << 13
-
-// finestStep is the period over a power of ten, so that steps tile periods.
-func finestStep(period time.Duration) time.Duration {
-	step := period
-	for step%10 == 0 && period/step < 1e6 {
-		step /= 10
-	}
-	return step
+	at          time.Duration
+	amount      int64
+	peak, level int64 // the highest level in the step, and the one at its end
 }
 
 func (h *history) add(s step) {
 	if n := len(h.steps); n > 0 && s.at-h.steps[n-1].at < h.step {
 		last := &h.steps[n-1]
-		last.amount += s.amount
-		last.peak = max(last.peak, s.peak)
+		*last = step{last.at, last.amount + s.amount, max(last.peak, s.peak), s.level}
 		return
 	}
 	s.at = s.at.Truncate(h.step)
 	h.steps = append(h.steps, s)
-	if len(h.steps) > maxSteps {
-		fine := h.steps
-		*h = history{step: 10 * h.step}
-		for _, s := range fine {
-			h.add(s)
-		}
-	}
 }
 
 // delays counts waits, to three significant digits.
 type delays struct {
-	none   int64
-	waited map[time.Duration]int64
+	counts map[time.Duration]int64
 	total  int64
 	worst  time.Duration
 }
 
 func (d *delays) add(delay time.Duration) {
 	d.total++
-	if delay <= 0 {
-		d.none++
-		return
-	}
-	if d.waited == nil {
-		d.waited = map[time.Duration]int64{}
-	}
-	d.waited[threeDigits(delay)]++
+	d.counts[threeDigits(delay)]++
 	d.worst = max(d.worst, delay)
 }
 
 // median is the lower of the middle two, if their number is even.
 func (d *delays) median() time.Duration {
-	median, seen := time.Duration(0), d.none
-	for _, delay := range slices.Sorted(maps.Keys(d.waited)) {
-		if 2*seen >= d.total {
-			break
+	var seen int64
+	for _, delay := range slices.Sorted(maps.Keys(d.counts)) {
+		if seen += d.counts[delay]; 2*seen >= d.total {
+			return min(delay, d.worst)
 		}
-		median, seen = delay, seen+d.waited[delay]
 	}
-	return min(median, d.worst)
+	return 0
 }
 
 func threeDigits(d time.Duration) time.Duration {
@@ -200,4 +145,47 @@ func threeDigits(d time.Duration) time.Duration {
 		unit *= 10
 	}
 	return d.Round(unit)
+}
+
+const (
+	maxKeys    = 1 << 16 // then the quieter half is forgotten
+	maxKeyName = 200     // bytes
+	keysShown  = 5
+)
+
+// A keyTable finds the busiest keys.
+type keyTable map[uint64]*keyTotals
+
+type keyTotals struct {
+	name          string
+	offered, peak int64
+	dropped       [len(algorithms)]int64
+}
+
+func (t keyTable) offer(key uint64, name []byte, level int64) {
+	k := t[key]
+	if k == nil {
+		if len(t) == maxKeys {
+			middle := t.busiest(maxKeys)[maxKeys/2]
+			maps.DeleteFunc(t, func(_ uint64, k *keyTotals) bool { return busierFirst(k, middle) >= 0 })
+		}
+		k = &keyTotals{name: string(name[:min(len(name), maxKeyName)])}
+		t[key] = k
+	}
+	k.offered++
+	k.peak = max(k.peak, level)
+}
+
+func (t keyTable) drop(key uint64, algorithm int) {
+	if k := t[key]; k != nil {
+		k.dropped[algorithm]++
+	}
+}
+
+func (t keyTable) busiest(n int) []*keyTotals {
+	return slices.SortedFunc(maps.Values(t), busierFirst)[:min(len(t), n)]
+}
+
+func busierFirst(a, b *keyTotals) int {
+	return cmp.Or(cmp.Compare(b.peak, a.peak), cmp.Compare(b.offered, a.offered), cmp.Compare(a.name, b.name))
 }
