@@ -1,8 +1,3 @@
-// Package unread counts the units that a front end has written to a pipe and
-// its reader has yet to take. A pipe holds thousands of lines, and a reader that
-// stalls would otherwise find them all waiting, and act on them at once.
-//
-// It is handed positions in the output, and has no descriptor, lock or clock.
 package unread
 
 import (
@@ -15,9 +10,6 @@ import (
 const (
 	// Unlimited is the allowance where no limit counts units.
 	Unlimited = math.MaxInt64
-	// Time is how much of the rate may be unread by default: enough to ride out
-	// the reader's scheduling, and only 5% of a second.
-	Time = 50 * time.Millisecond
 	// StallTime is the wait from which a reader counts as having stalled. A
 	// limit catches up on a shorter one, as on a late wake-up.
 	StallTime = 10 * time.Millisecond
