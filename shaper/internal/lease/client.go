@@ -241,9 +241,21 @@ func (c *Client) await(done <-chan struct{}) instant {
 	return c.owner.Now()
 }
 
-// Close hands back leases and places in the line, unless the store is slow to take them.
+// awaitContext waits for a batch, or for ctx to end.
+func (c *Client) awaitContext(ctx context.Context, done <-chan struct{}) (err error) {
+	c.unlocked(func() {
+		select {
+		case <-done:
+		case <-ctx.Done():
+			err = ctx.Err()
+		}
+	})
+	return err
+}
+
+// CloseContext hands back leases and places in the line, unless the store is slow to take them.
 // A second call waits for the first, as its caller may go on to close the store, or to exit.
-func (c *Client) Close() {
+func (c *Client) CloseContext(ctx context.Context) {
 	if c.closeDone != nil {
 		c.await(c.closeDone)
 	}
@@ -264,6 +276,8 @@ func (c *Client) Close() {
 		c.unlocked(func() {
 			select {
 			case <-done:
+			case <-ctx.Done():
+				expired = true
 			case <-giveUp.C:
 				expired = true
 			}

@@ -1,6 +1,8 @@
 package lease
 
 import (
+	"context"
+
 	"github.com/throttle/throttle/shaper/internal/algorithm"
 	"github.com/throttle/throttle/shaper/internal/arith"
 	"github.com/throttle/throttle/shaper/internal/limit"
@@ -49,17 +51,18 @@ func (s *Set) requestLease(c cost, m algorithm.Mode, from, now instant) instant 
 	return now + poll
 }
 
-// Fetch gets a lease for a cost that will not wait, if it needs one and may get
+// FetchContext gets a lease for a cost that will not wait, if it needs one and may get
 // one. It lets go of the lock to do so, and returns the time to judge at.
-func (s *Set) Fetch(c cost, now instant) instant {
+func (s *Set) FetchContext(ctx context.Context, c cost, now instant) instant {
 	// Others may use up the lease before we have the lock again, hence the loop.
-	for s.Lacks(c, now) {
+	for ctx.Err() == nil && s.Lacks(c, now) {
 		if s.task == nil {
 			s.askNow(c, c, now)
 		}
 		answersUs := s.task.asks && s.task.request.need.Within(c)
 		granted := s.granted
-		now = s.client.await(s.done)
+		_ = s.client.awaitContext(ctx, s.done)
+		now = s.client.owner.Now()
 		switch l := s.lease; {
 		case s.granted == granted && answersUs:
 			return now

@@ -1,6 +1,7 @@
 package lease
 
 import (
+	"context"
 	"time"
 
 	"github.com/throttle/throttle/shaper/internal/arith"
@@ -9,10 +10,12 @@ import (
 // This file has the changes that a user makes to a ledger, for every process.
 // Each waits for the store, and fails while that is away.
 
-func (s *Set) edit(imposes bool, change func(l *ledger, now instant) error) error {
+func (s *Set) edit(ctx context.Context, imposes bool, change func(l *ledger, now instant) error) error {
 	c := s.client
 	for c.err == nil && s.task != nil {
-		c.await(s.done)
+		if err := c.awaitContext(ctx, s.done); err != nil {
+			return err
+		}
 	}
 	if c.err != nil {
 		return c.err
@@ -22,9 +25,11 @@ func (s *Set) edit(imposes bool, change func(l *ledger, now instant) error) erro
 	t.byUser = true
 	t.imposes = imposes
 	c.start()
-	c.await(s.done)
+	if err := c.awaitContext(ctx, s.done); err != nil {
+		return err
+	}
 	if t.err == nil && s.alone {
-		return c.main.edit(true, announceKey)
+		return c.main.edit(ctx, true, announceKey)
 	}
 	return t.err
 }
@@ -37,9 +42,9 @@ func announceKey(main *ledger, now instant) error {
 	return nil
 }
 
-// Update replaces the limits, which carry on from the old ones.
-func (s *Set) Update(p *Proposal) error {
-	err := s.edit(true, func(l *ledger, now instant) error {
+// UpdateContext replaces the limits, which carry on from the old ones.
+func (s *Set) UpdateContext(ctx context.Context, p *Proposal) error {
+	err := s.edit(ctx, true, func(l *ledger, now instant) error {
 		l.pin(p.inPlaceOf(l.rules), now)
 		l.keepLong(now)
 		return nil
@@ -48,9 +53,9 @@ func (s *Set) Update(p *Proposal) error {
 	return err
 }
 
-// UpdateKeys is Update for the limits that each key gets.
-func (c *Client) UpdateKeys(p *Proposal) error {
-	return c.main.edit(false, func(l *ledger, now instant) error {
+// UpdateKeysContext is Update for the limits that each key gets.
+func (c *Client) UpdateKeysContext(ctx context.Context, p *Proposal) error {
+	return c.main.edit(ctx, false, func(l *ledger, now instant) error {
 		keys := l.ensureKeys(now)
 		keys.pin(p.inPlaceOf(keys.rules), now)
 		l.keepLong(now)
@@ -58,21 +63,21 @@ func (c *Client) UpdateKeys(p *Proposal) error {
 	})
 }
 
-// Reset returns the limits to their starting state, and lifts a hold. On the
+// ResetContext returns the limits to their starting state, and lifts a hold. On the
 // main set it also refills every key.
-func (s *Set) Reset() error {
+func (s *Set) ResetContext(ctx context.Context) error {
 	empty := s.client.config.StartEmpty
-	return s.edit(false, func(l *ledger, now instant) error {
+	return s.edit(ctx, false, func(l *ledger, now instant) error {
 		l.refill(empty, now)
 		return nil
 	})
 }
 
-// Refill is Reset for a process that does not join. The limits that it has
+// RefillContext is Reset for a process that does not join. The limits that it has
 // proposed, if any, replace the store's.
-func (s *Set) Refill() error {
+func (s *Set) RefillContext(ctx context.Context) error {
 	empty := s.client.config.StartEmpty
-	return s.edit(true, func(l *ledger, now instant) error {
+	return s.edit(ctx, true, func(l *ledger, now instant) error {
 		switch {
 		case !s.proposal.rules.empty():
 			l.impose(s.proposal, now)
@@ -87,10 +92,10 @@ func (s *Set) Refill() error {
 	})
 }
 
-// Hold lets nothing pass for d, or until an earlier hold ends if that is later.
+// HoldContext lets nothing pass for d, or until an earlier hold ends if that is later.
 // It needs no limits.
-func (s *Set) Hold(d time.Duration) error {
-	return s.edit(s.proposal.rules.empty(), func(l *ledger, now instant) error {
+func (s *Set) HoldContext(ctx context.Context, d time.Duration) error {
+	return s.edit(ctx, s.proposal.rules.empty(), func(l *ledger, now instant) error {
 		l.hold(arith.Add(now, d))
 		return nil
 	})
