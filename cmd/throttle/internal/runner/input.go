@@ -16,9 +16,6 @@ import (
 // MaxLine is the longest line, in bytes. Linux passes no longer argument.
 const MaxLine = 128<<10 - 1
 
-// readAhead is how many lines wait between the reader and the feeder.
-const readAhead = 64
-
 // The ways in which an input is not lines.
 var (
 	ErrTooLong = errors.New("it is longer than an argument can be (128 KiB)")
@@ -103,7 +100,7 @@ func (r *lineReader) trim(line []byte) ([]byte, error) {
 }
 
 // read sends a task for each line that the journal does not have.
-func (r *Runner) read(in io.Reader, tasks chan<- *task) error {
+func (r *Runner) read(in io.Reader) error {
 	lines := newLineReader(in, r.config.Null)
 	for line := lines.next(); line != nil; line = lines.next() {
 		if r.journal.skip(line) {
@@ -118,26 +115,27 @@ func (r *Runner) read(in io.Reader, tasks chan<- *task) error {
 				return fmt.Errorf("line %d: --cost: %w", t.number, err)
 			}
 		}
-		r.update(func() { r.counts.Left++ })
-		tasks <- t
+		r.update(func() { r.counts.Left++; r.received = r.received.Plus(t.cost) })
+		var key []byte
+		if r.config.Key != nil {
+			key = r.config.Key(line)
+		}
+		r.schedule.add(t, key)
 	}
 	r.update(func() { r.counts.ReadAll = lines.err == nil })
 	return lines.err
 }
 
-// discard lets the reader count the lines that a stop has left. A file is read
+// awaitCount lets the reader count the lines that a stop has left. A file is read
 // to its end. Any other input may be endless, and gets only a moment.
-func discard(tasks <-chan *task, in io.Reader) {
+func awaitCount(read <-chan error, in io.Reader) {
 	var timeout <-chan time.Time
 	if !isRegularFile(in) {
 		timeout = time.After(100 * time.Millisecond)
 	}
-	for more := true; more; {
-		select {
-		case _, more = <-tasks:
-		case <-timeout:
-			return
-		}
+	select {
+	case <-read:
+	case <-timeout:
 	}
 }
 

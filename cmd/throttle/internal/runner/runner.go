@@ -3,7 +3,7 @@
 // One goroutine reads lines. Another feeds them, and those to be retried, to a
 // driver.Driver, whose Forward callback starts the command. Each running
 // command has a goroutine that copies its output, records how it ended, and
-// only then reports it as sent. So the Driver's window is the number of jobs.
+// only then reports it as sent. That frees its job.
 package runner
 
 import (
@@ -16,7 +16,6 @@ import (
 	"sync"
 	"syscall"
 	"time"
-	"unsafe"
 
 	"github.com/throttle/throttle/shaper"
 	"github.com/throttle/throttle/shaper/driver"
@@ -66,11 +65,14 @@ type Counts struct {
 
 // A task is a line, from when it is read until it is done or has failed.
 type task struct {
-	text    []byte
-	number  int64
-	cost    shaper.Cost
-	retries int
-	refusal *refusal // nil until it has been refused
+	text                 []byte
+	number               int64
+	cost                 shaper.Cost
+	retries              int
+	key                  *key
+	next                 *task // in its queue
+	startedAt, refusedAt time.Time
+	refusalsInARow       int
 }
 
 // A Runner runs one input. It is a [driver.Control].
@@ -85,14 +87,12 @@ type Runner struct {
 	stop     context.CancelCauseFunc
 	starting sync.Mutex // held from the last look at ctx until waiting counts the command
 	waiting  sync.WaitGroup
-	changed  chan struct{} // wakes the feeder when a command has ended
+	schedule *schedule
 
 	mu                sync.Mutex
 	counts            Counts
 	received, started shaper.Cost // each line once, however often it is tried
-	toRetry           []*task
-	lastGoodStart     time.Time // the latest start of a command that succeeded
-	refusedKeys       map[string]*refusedKey
+	finished          int64       // tries
 	running           map[*os.Process]struct{}
 	bottleneck        bottleneck
 	err               error // the first that stopped the run
@@ -101,33 +101,30 @@ type Runner struct {
 // New checks config, and opens its store if it has one.
 func New(config Config) (*Runner, error) {
 	r := &Runner{
-		config:      config,
-		changed:     make(chan struct{}, 1),
-		running:     map[*os.Process]struct{}{},
-		refusedKeys: map[string]*refusedKey{},
-		outputs:     newOutputs(config.Stdout, config.Stderr, config.Jobs),
+		config:   config,
+		schedule: newSchedule(config.Key != nil, config.Jobs+1),
+		running:  map[*os.Process]struct{}{},
+		outputs:  newOutputs(config.Stdout, config.Stderr, config.Jobs),
 	}
 	hooks := shaper.Hooks[*task]{
 		Forward: r.start,
 		Flush:   func() {}, // with a Flush hook, the Driver times a start from when Forward returns
 		Cost:    func(t *task) shaper.Cost { return t.cost },
-		Size:    func(t *task) int64 { return int64(cap(t.text)) + taskSize },
+		Size:    func(t *task) int64 { return 0 },
 	}
 	if config.Key != nil {
-		hooks.Key = func(t *task) []byte { return config.Key(t.text) }
+		hooks.Key = func(t *task) []byte { return []byte(t.key.name) }
 	}
 	config.Shaping.Block = true
 	var err error
-	options := driver.Options[*task]{Window: config.Jobs, IsRetry: func(t *task) bool { return t.retries > 0 }}
-	r.driver, err = driver.New(config.Shaping, hooks, options)
+	r.driver, err = driver.New(config.Shaping, hooks, driver.Options[*task]{})
 	if err != nil {
 		return nil, err
 	}
 	r.Control = r.driver
+	r.driver.PassUpTo(int64(config.Jobs))
 	return r, nil
 }
-
-const taskSize = int64(unsafe.Sizeof(task{}))
 
 // Run runs the command for each line of in that the journal, which may be nil,
 // does not have. When ctx ends it starts no more, and waits for those that run.
@@ -141,13 +138,12 @@ func (r *Runner) Run(ctx context.Context, in io.Reader, journal *Journal) error 
 		close(closed)
 	})
 
-	tasks := make(chan *task, readAhead)
 	inputErr := make(chan error, 1)
 	go func() {
-		inputErr <- r.read(in, tasks)
-		close(tasks)
+		inputErr <- r.read(in)
+		r.schedule.endInput()
 	}()
-	finished := r.feed(tasks)
+	finished := r.schedule.feed(r.ctx, r.driver.Handle)
 
 	r.stop(nil)
 	r.starting.Lock()
@@ -157,37 +153,32 @@ func (r *Runner) Run(ctx context.Context, in io.Reader, journal *Journal) error 
 		cause = <-inputErr
 	} else {
 		cause = context.Cause(r.ctx)
-		discard(tasks, in)
+		awaitCount(inputErr, in)
 	}
 	r.waiting.Wait()
 	<-closed
 	return cmp.Or(r.err, cause)
 }
 
-// feed hands lines to the Driver, retries first. It reports whether all came to an end.
-func (r *Runner) feed(tasks <-chan *task) (finished bool) {
-	for r.ctx.Err() == nil {
-		retry, left := r.nextRetry(len(tasks) > 0)
-		switch {
-		case retry != nil:
-			r.driver.Handle(retry)
-			continue
-		case tasks == nil && left == 0:
-			return true
-		}
-		select {
-		case t, ok := <-tasks:
-			if !ok {
-				tasks = nil
-				continue
-			}
-			r.update(func() { r.received = r.received.Plus(t.cost) })
-			r.driver.Handle(t)
-		case <-r.changed:
-		case <-r.ctx.Done():
+// ceiling is the rate of the fastest limit that a key may have, in starts a second.
+func (r *Runner) ceiling() (rate float64) {
+	stats := r.driver.Stats()
+	rate = startRate(stats.Limits)
+	for _, limits := range r.config.Shaping.LimitsFor {
+		rate = max(rate, startRate(limits))
+	}
+	return min(rate, startRate(stats.Total))
+}
+
+// startRate is the rate of the count with the shortest period, or about as fast as commands can start.
+func startRate(limits []shaper.Limit) float64 {
+	rate, period := 1000.0, shaper.Never
+	for _, l := range limits {
+		if l.Measure == shaper.Units && !l.IsUnlimited() && l.Period < period {
+			rate, period = float64(l.Count)/l.Period.Seconds(), l.Period
 		}
 	}
-	return false
+	return rate
 }
 
 // start is the Forward callback.
@@ -203,6 +194,7 @@ func (r *Runner) start(t *task) {
 		r.fail(fmt.Errorf("line %d: %w", t.number, err))
 		return
 	}
+	r.schedule.started(t)
 	var jobBound bool
 	r.update(func() {
 		r.running[p.Process] = struct{}{}
@@ -214,41 +206,47 @@ func (r *Runner) start(t *task) {
 	if jobBound {
 		r.config.OnJobBound()
 	}
-	r.waiting.Go(func() { r.finish(t, p, startedAt) })
+	r.waiting.Go(func() { r.finish(t, p) })
 }
 
 // finish waits for a command, and records how it ended. Its job slot is freed
 // last, so that a crash can repeat no more than Jobs lines.
-func (r *Runner) finish(t *task, p process, startedAt time.Time) {
+func (r *Runner) finish(t *task, p process) {
 	state, err := p.wait()
 	if err == nil && state.Success() {
 		err = r.journal.record(t.text)
 	}
 	tooFast := err == nil && slices.Contains(r.config.RetryOn, state.ExitCode())
-	if tooFast {
-		r.slowDown(t, startedAt)
-	}
+	cost := t.cost
 	switch {
 	case err != nil:
 		r.fail(err)
 	case state.Success():
-		r.speedUp(t, startedAt)
+		r.schedule.succeeded(t)
 		r.conclude(t, &r.counts.Done)
 	case tooFast && t.retries < r.config.Retries:
-		r.retry(t, state.ExitCode())
+		var first bool
+		r.update(func() { first = r.counts.Retries == 0; r.counts.Retries++ })
+		if first {
+			r.config.OnFirstRetry(t.number, state.ExitCode())
+		}
+		r.schedule.refused(t, r.ceiling(), true)
 	default:
+		if tooFast {
+			r.schedule.refused(t, r.ceiling(), false)
+		} else {
+			r.schedule.failed(t)
+		}
 		r.config.OnFailure(t.number, describeFailure(state, t.retries))
 		r.conclude(t, &r.counts.Failed)
 	}
 	r.update(func() {
 		delete(r.running, p.Process)
 		r.bottleneck.ended(time.Now())
+		r.finished++
+		r.driver.PassUpTo(r.finished + int64(r.config.Jobs))
 	})
-	r.driver.Sent(t.cost)
-	select {
-	case r.changed <- struct{}{}:
-	default:
-	}
+	r.driver.Sent(cost)
 }
 
 // conclude moves a line from those that are left to the given count.
@@ -257,7 +255,7 @@ func (r *Runner) conclude(t *task, count *int64) {
 	defer r.mu.Unlock()
 	*count++
 	r.counts.Left--
-	r.forgetRefusal(t)
+	r.schedule.release(t)
 }
 
 func describeFailure(state *os.ProcessState, retries int) error {

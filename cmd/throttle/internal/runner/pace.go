@@ -1,0 +1,103 @@
+package runner
+
+import (
+	"cmp"
+	"math"
+	"time"
+)
+
+// The figures of the back-off. TestThePaceFindsAHiddenLimit shows what they achieve.
+const (
+	// maxHalvings bounds what refusals can do before speed is known to be their cause.
+	maxHalvings = 3
+	// recovery is how much of a halving each other try takes back.
+	recovery = 0.25
+
+	// A cut goes to cutTo of the rate that the server accepted, and each success adds
+	// climb of that rate. So about 20 successes lie between two refusals.
+	cutTo = 0.9
+	climb = 1.0 / 50
+	// maxFall bounds a cut against the best rate so far, since an outage, a pause in
+	// the input or errors at random lower the accepted rate too.
+	maxFall = 4
+
+	maxRetryWait = 30 * time.Second
+)
+
+// A pace spaces the starts of one key, to find a limit that only the server knows.
+// Rates are in starts a second.
+//
+// A status that means "too fast" may have other causes: curl --fail exits with 22
+// for a 404 too. So a refusal slows the key only briefly, and by a bounded factor.
+// The lasting cut comes when a refused line succeeds, which a 404 never does.
+type pace struct {
+	ceiling  float64 // the rate of the user's limit; 0 until the first refusal
+	halvings float64
+	rate     float64 // since the last cut; 0 once it has climbed back to the ceiling
+	accepted float64 // by the server, between the last two cuts
+	best     float64 // the highest such rate
+
+	since     time.Time // the last cut, or the first start
+	successes int       // since then
+	refusals  int       // of tries that started since then
+}
+
+// gap is the least time between two starts.
+func (p *pace) gap() time.Duration {
+	if p.halvings == 0 && p.rate == 0 {
+		return 0
+	}
+	return seconds(math.Exp2(p.halvings) / p.base())
+}
+
+// base is the rate that halvings apply to. Under a limit with a long window, the
+// rate climbs far past what is accepted before the first refusal comes.
+func (p *pace) base() float64 {
+	if p.halvings >= maxHalvings-1 && p.accepted > 0 {
+		return min(p.accepted, cmp.Or(p.rate, p.ceiling))
+	}
+	return cmp.Or(p.rate, p.ceiling)
+}
+
+// retryWait is how long a line waits after n refusals with no success between them.
+func (p *pace) retryWait(n int) time.Duration {
+	return seconds(min(math.Exp2(float64(n))/p.base(), maxRetryWait.Seconds()))
+}
+
+func (p *pace) refused(isRetry bool, started time.Time, ceiling float64) {
+	p.ceiling = ceiling
+	if started.Before(p.since) {
+		return // it says nothing about the present rate
+	}
+	p.refusals++
+	if isRetry {
+		p.halvings = max(p.halvings-recovery, 0)
+	} else {
+		p.halvings = min(p.halvings+1, maxHalvings)
+	}
+}
+
+func (p *pace) succeeded(isRetry bool, now time.Time) {
+	p.successes++
+	p.halvings = max(p.halvings-recovery, 0)
+	switch {
+	case isRetry && p.refusals > 0:
+		p.cut(now)
+	case p.rate > 0:
+		if p.rate += climb * max(p.accepted, p.rate); p.rate >= p.ceiling {
+			p.rate = 0
+		}
+	}
+}
+
+func (p *pace) cut(now time.Time) {
+	measured := float64(p.successes) / now.Sub(p.since).Seconds()
+	least := max(p.best, cmp.Or(p.accepted, p.ceiling)) / maxFall
+	accepted := min(max(measured, least), p.ceiling)
+	if p.accepted > 0 { // what came before the first cut may have been the server's burst
+		p.best = max(p.best, measured)
+	}
+	*p = pace{ceiling: p.ceiling, best: p.best, rate: cutTo * accepted, accepted: accepted, since: now}
+}
+
+func seconds(s float64) time.Duration { return time.Duration(s * float64(time.Second)) }
