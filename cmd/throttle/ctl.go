@@ -1,8 +1,10 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/throttle/throttle/cmd/throttle/internal/cli"
@@ -10,14 +12,18 @@ import (
 	"github.com/throttle/throttle/shaper"
 )
 
+const ctlUsage = "SOCKET status | set LIMIT... | reload | reset | pause | resume"
+
+var ctlWords = []string{"status", "set", "reload", "reset", "pause", "resume"}
+
 var ctlCommand = cli.Command{
 	Name:    "ctl",
-	Usage:   "SOCKET status | set LIMIT... | reload | reset | pause | resume",
+	Usage:   ctlUsage,
 	Summary: "watch or change a running pipe, run or relay",
 	About: `Talk to a pipe, a run or a relay that was started with --control SOCKET.
 
-  status         print its totals and limits
-  set LIMIT...   replace its --rate limits, at once
+  status         print its totals, its limits and the keys that lose the most
+  set LIMIT...   replace its --rate limits, or change a relay's link
   reload         read --rate-for @FILE again, and reopen --dropped and --capture
   reset          forget what was spent, as at the start
   pause          hold everything back; what cannot wait is dropped
@@ -27,66 +33,59 @@ Under --shared, set and reset act on the store, and so on every process.`,
 	Examples: `  throttle --rate 1MiB/s --control backup.sock backup.tar | ssh host 'cat > backup.tar'
   throttle ctl backup.sock set 10MiB/s
   throttle ctl backup.sock status --json
-  throttle ctl relay.sock set --reply --total 50Mbit/s`,
-	Operands: cli.Offer{Words: []string{"status", "set", "reload", "reset", "pause", "resume"}, Files: true},
+  throttle ctl relay.sock set --reply --total 50Mbit/s
+  throttle ctl relay.sock set --latency 80ms --loss 2%`,
+	Operands: cli.Offer{Words: ctlWords, Files: true},
 	New:      func() cli.Options { return new(ctlOptions) },
 }
 
 type ctlOptions struct {
 	cli.Parsed
-	json, reply, total bool
+	request control.Request
 }
 
 func (o *ctlOptions) Flags() cli.Flags {
-	return cli.Flags{
-		{Name: "total", Group: cli.Limits, Set: cli.Bool(&o.total),
+	return slices.Concat(linkChangeFlags(&o.request.Link), cli.Flags{
+		{Name: "total", Group: cli.Limits, Set: cli.Bool(&o.request.Total),
 			Help: "with set: replace --total, the cap on all keys, and not --rate"},
-		{Name: "reply", Group: cli.Limits, Set: cli.Bool(&o.reply),
+		{Name: "reply", Group: cli.Limits, Set: cli.Bool(&o.request.Reply),
 			Help: "with set: replace the relay's --reply-rate or, with --total, its --reply-total"},
-		jsonFlag(&o.json),
-	}.Describe("json", "with status: print one JSON object")
+		jsonFlag(&o.request.JSON),
+	}.Describe("json", "with status: print one JSON object"))
 }
 
 func (o *ctlOptions) Run(operands []string) error {
 	if len(operands) < 2 {
-		return cli.Usagef("ctl needs a socket and a command").Hint("throttle ctl SOCKET status | set LIMIT... | reload | reset | pause | resume")
+		return cli.Usagef("ctl needs a socket and a command").Hint("throttle ctl " + ctlUsage)
 	}
-	request := control.Request{Command: strings.ToLower(operands[1]), Args: operands[2:], JSON: o.json, Reply: o.reply, Total: o.total}
-	if _, err := checkRequest(request); err != nil {
+	o.request.Command, o.request.Args = strings.ToLower(operands[1]), operands[2:]
+	if _, err := checkRequest(o.request); err != nil {
 		return cli.Usage(err)
 	}
-	reply, err := control.Call(operands[0], request)
-	switch {
-	case err != nil:
-		return err
-	case reply.Usage:
-		return cli.Usage(errors.New(reply.Error))
-	case reply.Error != "":
-		return errors.New(reply.Error)
+	reply, err := control.Call(operands[0], o.request)
+	if reply.Output != "" {
+		_, err = fmt.Println(reply.Output)
 	}
-	_, err = fmt.Print(reply.Output)
 	return err
 }
 
 // checkRequest returns the limits of a set. The client and the server both call it.
 func checkRequest(r control.Request) (limits []shaper.Limit, err error) {
-	switch r.Command {
-	case "status", "reload", "reset", "pause", "resume":
-		if len(r.Args) > 0 {
-			return nil, fmt.Errorf("%s takes no arguments", r.Command)
-		}
-	case "set":
-		if len(r.Args) == 0 {
-			return nil, errors.New("set needs a limit, such as 100/s")
-		}
-	default:
-		return nil, fmt.Errorf("unknown command %q: after the socket comes status, set, reload, reset, pause or resume", r.Command)
-	}
-	if r.JSON && r.Command != "status" {
-		return nil, fmt.Errorf("--json does not apply to %s, which prints nothing", r.Command)
-	}
-	if (r.Reply || r.Total) && r.Command != "set" {
-		return nil, fmt.Errorf("--reply and --total say which limits set replaces, and do not apply to %s", r.Command)
+	switch isSet := r.Command == "set"; {
+	case !slices.Contains(ctlWords, r.Command):
+		return nil, fmt.Errorf("unknown command %q: after the socket comes one of %s", r.Command, strings.Join(ctlWords, ", "))
+	case r.JSON && r.Command != "status":
+		return nil, fmt.Errorf("--json does not apply to %s, only to status", r.Command)
+	case !isSet && len(r.Args) > 0:
+		return nil, fmt.Errorf("%s takes no arguments", r.Command)
+	case !isSet && (r.Reply || r.Total || len(r.Link) > 0):
+		return nil, fmt.Errorf("these flags say what set changes, and do not apply to %s", r.Command)
+	case isSet && len(r.Args) == 0 && len(r.Link) == 0:
+		return nil, errors.New("set needs a limit, such as 100/s")
+	case len(r.Args) == 0 && (r.Reply || r.Total):
+		return nil, errors.New("--reply and --total need a limit; for the link of replies, write a pair such as --latency 10ms/40ms")
+	case len(r.Args) > 0 && len(r.Link) > 0: // one could fail after the other had changed
+		return nil, errors.New("set changes either limits or the link: run it once for each")
 	}
 	for _, text := range r.Args {
 		if err := cli.LimitList(&limits)(text); err != nil {
@@ -96,94 +95,106 @@ func checkRequest(r control.Request) (limits []shaper.Limit, err error) {
 	return limits, nil
 }
 
-func serveControl(path string, j *job) (stop func(), err error) {
-	server, err := control.Listen(path)
-	if err != nil {
-		return nil, fmt.Errorf("--control: %w", err)
-	}
-	server.Serve(j.obey)
-	return func() { _ = server.Close() }, nil
-}
-
-func (j *job) obey(r control.Request) control.Reply {
+// obey carries out a request, and returns what ctl is to print.
+func (j *job) obey(r control.Request) (string, error) {
 	limits, err := checkRequest(r)
 	if err != nil {
-		return control.Reply{Error: err.Error(), Usage: true}
+		return "", cli.Usage(err)
 	}
 	switch r.Command {
 	case "status":
-		if r.JSON {
-			return control.Reply{Output: j.totals().Format("json") + "\n"}
-		}
-		return control.Reply{Output: strings.ReplaceAll(j.totals().Format("text"), "throttle: ", "") + "\n"}
+		return j.status(r.JSON), nil
 	case "set":
-		err = j.set(r, limits)
+		answer, err := j.set(r, limits)
+		if err != nil && j.shaper.Stats().StoreErr == nil {
+			return "", cli.Usage(err)
+		}
+		return answer, err
 	case "reload":
 		if err := j.reload(); err != nil {
-			return control.Reply{Error: err.Error() + "; nothing was changed"}
+			return "", fmt.Errorf("%v; nothing was changed", err) //nolint:errorlint // status 1, whatever the cause
 		}
 	case "reset":
 		j.shaper.Reset()
-		err = j.shaper.Stats().StoreErr
+		return "", j.shaper.Stats().StoreErr
 	case "pause":
 		j.shaper.Pause()
 	case "resume":
 		j.shaper.Resume()
 	}
-	if err != nil {
-		return control.Reply{Error: err.Error(), Usage: j.shaper.Stats().StoreErr == nil}
-	}
-	return control.Reply{}
+	return "", nil
 }
 
-// set replaces the limits that r names.
-func (j *job) set(r control.Request, limits []shaper.Limit) error {
+func (j *job) status(inJSON bool) string {
+	t := j.totals()
+	t.TopKeys = j.drops.TopKeys()
+	if t.Replies != nil {
+		t.Replies.TopKeys = j.drops.Replies.TopKeys()
+	}
+	if inJSON {
+		return t.Format("json")
+	}
+	return strings.Join(t.Lines(), "\n")
+}
+
+// set replaces the limits or the link that r names.
+func (j *job) set(r control.Request, limits shaper.Limits) (answer string, err error) {
 	target := j.shaper
 	switch {
-	case !j.hasCost && shaper.Limits(limits).Counts(shaper.Tokens):
-		return errors.New("a limit of tokens needs a job that was started with --cost")
+	case len(r.Link) > 0 && j.setLink == nil:
+		return "", errors.New("only a relay has a link to change")
+	case len(r.Link) > 0:
+		return "", j.setLink(r.Link)
+	case !j.hasCost && limits.Counts(shaper.Tokens):
+		return "", errors.New("a limit of tokens needs a job that was started with --cost")
 	case r.Reply && j.replies == nil:
-		return errors.New("--reply applies only to a relay")
+		return "", errors.New("--reply applies only to a relay")
 	case r.Reply:
 		target = j.replies
 	case j.limitsOnlyReplies:
-		return errors.New("this relay was started with limits on replies only: write set --reply, or start it with a --rate, which may be unlimited")
+		return "", errors.New("this relay was started with limits on replies only: write set --reply, or start it with a --rate, which may be unlimited")
 	}
+	old, update := shaper.Limits(target.Stats().Limits), target.Update
 	if r.Total {
-		return target.UpdateTotal(limits...)
+		old, update = target.Stats().Total, target.UpdateTotal
 	}
-	return target.Update(limits...)
+	if err := update(limits...); err != nil {
+		return "", err
+	}
+	// A forgotten unit makes a limit of bytes into a count.
+	if old.Counts(shaper.Bytes) && !old.Counts(shaper.Units) && limits.Counts(shaper.Units) && !limits.Counts(shaper.Bytes) {
+		noun := cmp.Or(map[string]string{"byte": "line"}[j.noun], j.noun)
+		answer = fmt.Sprintf("the limit now counts %ss, not bytes: %s; for bytes, give a unit, as in 500kB/s", noun, limits)
+	}
+	return answer, nil
 }
 
 // reload changes everything or nothing. The new limits come last, as only they cannot be prepared.
-func (j *job) reload() error {
+func (j *job) reload() (err error) {
 	j.reloading.Lock()
 	defer j.reloading.Unlock()
 	var limits map[string][]shaper.Limit
-	var err error
 	rereads := j.rateFor != nil && len(j.rateFor.files) > 0
 	if rereads {
 		if limits, err = j.rateFor.reread(); err != nil {
 			return err
 		}
 	}
-	commit := false
 	for _, reopen := range j.reopens {
-		finish, err := reopen()
-		if err != nil {
-			return err
+		finish, openErr := reopen()
+		if openErr != nil {
+			return openErr
 		}
-		defer func() { finish(commit) }()
+		defer func() { finish(err == nil) }()
 	}
-	if rereads {
-		updater, ok := j.shaper.(interface {
-			UpdateLimitsFor(map[string][]shaper.Limit) error
-		})
-		if !ok {
-			return errors.New("--rate-for cannot be changed in this job")
-		}
-		err = updater.UpdateLimitsFor(limits)
+	if !rereads {
+		return nil
 	}
-	commit = err == nil
-	return err
+	updater, ok := j.shaper.(interface {
+		UpdateLimitsFor(map[string][]shaper.Limit) error
+	})
+	if !ok {
+		return errors.New("--rate-for cannot be changed in this job")
+	}
+	return updater.UpdateLimitsFor(limits)
 }

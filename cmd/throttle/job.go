@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 
 	"github.com/throttle/throttle/cmd/throttle/internal/cli"
+	"github.com/throttle/throttle/cmd/throttle/internal/control"
 	"github.com/throttle/throttle/cmd/throttle/internal/report"
 	"github.com/throttle/throttle/cmd/throttle/internal/signals"
 	"github.com/throttle/throttle/shaper/driver"
@@ -24,6 +25,8 @@ type job struct {
 	replies driver.Control
 	// limitsOnlyReplies says that a bare "ctl set" would not change the limit that the user gave.
 	limitsOnlyReplies bool
+	// setLink changes a relay's link, given its flags' values by name. It is nil for other jobs.
+	setLink func(changes map[string]string) error
 	// hasCost says that units have a cost in tokens, so that "ctl set" may limit those.
 	hasCost bool
 	// more adds what only this kind of job has to its totals. It may be nil.
@@ -35,6 +38,9 @@ type job struct {
 	// stopped, if there is one, says what became of the input when run has ended,
 	// in place of the notice of what was still queued.
 	stopped func()
+	// alwaysSaysStopped has stopped called even if the output's reader has left,
+	// which otherwise ends a job without a word.
+	alwaysSaysStopped bool
 	// rateFor, if there is one, is what ctl reload reads again.
 	rateFor *rateFor
 	// reopens are the files that ctl reload opens again.
@@ -93,7 +99,7 @@ func jsonFlag(to *bool) cli.Flag {
 // The totals come last, after any error.
 func (r *reportFlags) supervise(j *job) error {
 	printTotals := func() { report.PrintLine(j.totals().Format(r.stats)) }
-	j.drops.Start(j.totals)
+	j.drops.Start(j.totals, r.control != "")
 	stopAnswering := signals.OnStatsRequest(printTotals)
 
 	err := r.runWatched(j)
@@ -101,7 +107,7 @@ func (r *reportFlags) supervise(j *job) error {
 	stopAnswering()
 	err = printError(err)
 	switch killed, wasKilled := errors.AsType[signals.KilledBy](err); {
-	case killed.IsClosedOutput():
+	case killed.IsClosedOutput() && !j.alwaysSaysStopped:
 		j.drops.Silence()
 	case j.stopped != nil:
 		j.drops.Flush()
@@ -123,11 +129,11 @@ func (r *reportFlags) runWatched(j *job) error {
 	stopping := signals.Catch() // from here on a signal leaves no socket behind
 
 	if r.control != "" {
-		stop, err := serveControl(r.control, j)
+		server, err := control.Serve(r.control, j.obey)
 		if err != nil {
-			return err
+			return fmt.Errorf("--control: %w", err)
 		}
-		defer signals.CleanUp(stop)
+		defer signals.CleanUp(func() { _ = server.Close() })
 	}
 	var metrics net.Listener
 	if r.metrics != "" {

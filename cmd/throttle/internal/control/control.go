@@ -26,18 +26,23 @@ const (
 
 // A Request is a command as the user typed it.
 type Request struct {
-	Command string   `json:"command"`
-	Args    []string `json:"args,omitempty"`
-	Reply   bool     `json:"reply,omitempty"` // set the limits on replies
-	Total   bool     `json:"total,omitempty"` // set the cap on all keys
-	JSON    bool     `json:"json,omitempty"`  // answer in JSON
+	Command string            `json:"command"`
+	Args    []string          `json:"args,omitempty"`
+	Link    map[string]string `json:"link,omitempty"`  // the values of a link's flags, by name
+	Reply   bool              `json:"reply,omitempty"` // set the limits on replies
+	Total   bool              `json:"total,omitempty"` // set the cap on all keys
+	JSON    bool              `json:"json,omitempty"`  // answer in JSON
 }
 
-// A Reply is what the client prints.
+// A Handler returns what the client is to print. The client gets the text of
+// an error, and whether it is a [cli.Usage].
+type Handler func(Request) (output string, err error)
+
+// A Reply carries what a Handler has returned.
 type Reply struct {
 	Output string `json:"output,omitempty"`
 	Error  string `json:"error,omitempty"`
-	Usage  bool   `json:"usage,omitempty"` // the request itself was wrong
+	Usage  bool   `json:"usage,omitempty"`
 }
 
 // A Server answers requests until it is closed.
@@ -49,9 +54,9 @@ type Server struct {
 	running  sync.WaitGroup
 }
 
-// Listen creates a socket at path that only this user can reach. It replaces a
-// socket that nobody listens on, and nothing else. Requests wait until Serve.
-func Listen(path string) (*Server, error) {
+// Serve answers requests in the background, at a socket that only this user can
+// reach. It replaces a socket that nobody listens on, and nothing else.
+func Serve(path string, handle Handler) (*Server, error) {
 	addr, err := address(path)
 	if err != nil {
 		return nil, err
@@ -68,7 +73,10 @@ func Listen(path string) (*Server, error) {
 		return nil, errors.Join(err, listener.Close())
 	}
 	listener.SetUnlinkOnClose(false)
-	return &Server{listener: listener, path: path, socket: socket, stop: func() {}}, nil
+	ctx, stop := context.WithCancel(context.Background())
+	s := &Server{listener: listener, path: path, socket: socket, stop: stop}
+	s.running.Go(func() { s.accept(ctx, handle) })
+	return s, nil
 }
 
 func address(path string) (*net.UnixAddr, error) {
@@ -99,26 +107,17 @@ func removeStale(addr *net.UnixAddr) error {
 	return fmt.Errorf("%s is in use by another process; name another path", addr.Name)
 }
 
-// Serve answers requests in the background, each on a goroutine of its own.
-func (s *Server) Serve(answer func(Request) Reply) {
-	ctx, stop := context.WithCancel(context.Background())
-	s.stop = stop
-	s.running.Go(func() {
-		for ctx.Err() == nil {
-			conn, err := s.listener.Accept()
-			if err == nil {
-				s.running.Go(func() { exchange(ctx, conn, answer) })
-				continue
-			}
-			select { // out of descriptors, for now
-			case <-ctx.Done():
-			case <-time.After(100 * time.Millisecond):
-			}
+func (s *Server) accept(ctx context.Context, handle Handler) {
+	for ctx.Err() == nil {
+		if conn, err := s.listener.Accept(); err == nil {
+			s.running.Go(func() { exchange(ctx, conn, handle) })
+		} else if ctx.Err() == nil {
+			time.Sleep(100 * time.Millisecond) // out of descriptors, for now
 		}
-	})
+	}
 }
 
-func exchange(ctx context.Context, conn net.Conn, answer func(Request) Reply) {
+func exchange(ctx context.Context, conn net.Conn, handle Handler) {
 	defer func() { _ = conn.Close() }()
 	_ = conn.SetDeadline(time.Now().Add(timeout))
 	// Close interrupts the wait for a request, but not the reply: it may be this
@@ -126,11 +125,16 @@ func exchange(ctx context.Context, conn net.Conn, answer func(Request) Reply) {
 	defer context.AfterFunc(ctx, func() { _ = conn.SetReadDeadline(time.Now()) })()
 
 	var request Request
-	reply := Reply{Error: "this socket speaks to `throttle ctl`", Usage: true}
-	if json.NewDecoder(io.LimitReader(conn, maxMessage)).Decode(&request) == nil {
-		reply = answer(request)
+	if json.NewDecoder(io.LimitReader(conn, maxMessage)).Decode(&request) != nil {
+		return
 	}
-	_ = json.NewEncoder(conn).Encode(reply) // a client that left needs no reply
+	output, err := handle(request)
+	answer := Reply{Output: output}
+	if err != nil {
+		failure, ok := errors.AsType[*cli.Failure](err)
+		answer = Reply{Error: err.Error(), Usage: ok && failure.Status == cli.ExitUsage}
+	}
+	_ = json.NewEncoder(conn).Encode(answer) // a client that left needs no reply
 }
 
 // Close removes the socket, unless something else has taken its place, and
@@ -146,7 +150,7 @@ func (s *Server) Close() error {
 	return errors.Join(removed, closed)
 }
 
-// Call sends one request to the server at path.
+// Call sends one request to the server at path. The error may be its Handler's.
 func Call(path string, request Request) (Reply, error) {
 	addr, err := address(path)
 	if err != nil {
@@ -159,12 +163,17 @@ func Call(path string, request Request) (Reply, error) {
 	defer func() { _ = conn.Close() }()
 	_ = conn.SetDeadline(time.Now().Add(timeout))
 
-	var reply Reply
+	var answer Reply
 	if err = json.NewEncoder(conn).Encode(request); err == nil {
-		err = json.NewDecoder(io.LimitReader(conn, maxMessage)).Decode(&reply)
+		err = json.NewDecoder(io.LimitReader(conn, maxMessage)).Decode(&answer)
 	}
-	if err != nil {
+	switch {
+	case err != nil:
 		return Reply{}, fmt.Errorf("no answer from %s: %w; is the process stopped, or not a throttle?", path, cli.RootCause(err))
+	case answer.Usage:
+		return Reply{}, cli.Usage(errors.New(answer.Error))
+	case answer.Error != "":
+		return Reply{}, errors.New(answer.Error)
 	}
-	return reply, nil
+	return answer, nil
 }

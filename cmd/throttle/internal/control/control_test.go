@@ -16,11 +16,10 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 func serve(t *testing.T, path string) *Server {
 	t.Helper()
-	s, err := Listen(path)
+	s, err := Serve(path, func(r Request) (string, error) { return r.Command + " " + strings.Join(r.Args, "|"), nil })
 	if err != nil {
 		t.Fatal(err)
 	}
-	s.Serve(func(r Request) Reply { return Reply{Output: r.Command + " " + strings.Join(r.Args, "|")} })
 	t.Cleanup(func() { _ = s.Close() })
 	return s
 }
@@ -63,8 +62,8 @@ func TestOnlyAStaleSocketIsReplaced(t *testing.T) {
 		t.Fatal(err)
 	}
 	for path, want := range map[string]string{"sock": "in use", "file": "not a socket", "no/dir": "no such file", strings.Repeat("x", 200): "too long"} {
-		if _, err := Listen(path); err == nil || !strings.Contains(err.Error(), want) {
-			t.Errorf("Listen(%.10s) = %v, want %q", path, err, want)
+		if _, err := Serve(path, nil); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("Serve(%.10s) = %v, want %q", path, err, want)
 		}
 	}
 	mustAnswer(t, "sock")

@@ -2,7 +2,6 @@ package report
 
 import (
 	"fmt"
-	"maps"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -14,42 +13,58 @@ import (
 // DropNotices says what has been dropped, at most once a second. Its timer
 // runs only after a drop, and its counts are the Shaper's.
 type DropNotices struct {
-	quiet atomic.Bool
-	armed atomic.Bool
-	keys  topKeys
+	Drops
+	// Replies is told of the drops among a relay's replies.
+	Replies Drops
+
+	quiet     atomic.Bool
+	keepsKeys atomic.Bool // for TopKeys, even if quiet
+	armed     atomic.Bool
 
 	mu         sync.Mutex
 	totals     func() Totals
-	reported   map[shaper.Reason]int64
 	overflowed bool
+}
+
+// Drops are those of one direction.
+type Drops struct {
+	notices  *DropNotices
+	keys     topKeys
+	reported map[shaper.Reason]int64
 }
 
 // NewDropNotices returns notices that, if quiet, say only what a stop left queued.
 func NewDropNotices(quiet bool) *DropNotices {
-	n := &DropNotices{reported: map[shaper.Reason]int64{}}
+	n := new(DropNotices)
+	n.notices, n.Replies.notices = n, n
 	n.quiet.Store(quiet)
 	return n
 }
 
-// Start names the source of the counts. Nothing is printed before it.
-func (n *DropNotices) Start(totals func() Totals) {
+// Start names the source of the counts, and says whether TopKeys will be
+// asked. Nothing is printed before it.
+func (n *DropNotices) Start(totals func() Totals, keepKeys bool) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	n.totals = totals
+	n.keepsKeys.Store(keepKeys)
 }
 
 // Note is told of a drop, from any goroutine. It reports whether the dropped
 // unit's key is wanted, for NoteKey: in a flood, only a sample is.
-func (n *DropNotices) Note(why shaper.Reason) (wantKey bool) {
-	if n.quiet.Load() || why == shaper.ReasonClosed {
+func (d *Drops) Note(why shaper.Reason) (wantKey bool) {
+	if d.notices.quiet.Load() && !d.notices.keepsKeys.Load() || why == shaper.ReasonClosed {
 		return false
 	}
-	n.Arm()
-	return n.keys.wantsNext()
+	d.notices.Arm()
+	return d.keys.wantsNext()
 }
 
 // NoteKey is told the key of a dropped unit.
-func (n *DropNotices) NoteKey(key []byte) { n.keys.add(key) }
+func (d *Drops) NoteKey(key []byte) { d.keys.add(key) }
+
+// TopKeys returns the keys that have lost the most in the last minute, worst first.
+func (d *Drops) TopKeys() []string { return d.keys.lately() }
 
 // Arm has the counts looked at in a second, if that is not due already.
 func (n *DropNotices) Arm() {
@@ -69,7 +84,11 @@ func (n *DropNotices) report() {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	n.armed.Store(false)
-	if n.quiet.Load() || n.totals == nil {
+	if n.totals == nil {
+		return
+	}
+	top, topOfReplies := n.keys.take(), n.Replies.keys.take()
+	if n.quiet.Load() {
 		return
 	}
 	t := n.totals()
@@ -77,45 +96,37 @@ func (n *DropNotices) report() {
 		n.overflowed = true
 		Notice("more keys are busy than --max-keys allows: new ones share one limit")
 	}
+	n.notice(t.DroppedBy, t.Noun, top, "to pass oversize ones, use a token bucket with a larger --burst")
+	if t.Replies != nil {
+		n.Replies.notice(t.Replies.DroppedBy, "reply", topOfReplies, "to pass oversize replies, use a token bucket with a larger burst= in --reply-rate")
+	}
+}
+
+// notice tells of the drops that the last one did not cover.
+func (d *Drops) notice(counts map[shaper.Reason]int64, noun, topKeys, oversizeHint string) {
 	var sum int64
 	fresh := map[shaper.Reason]int64{}
-	for reason, count := range dropCounts(t) {
-		if unreported := count - n.reported[reason]; unreported > 0 && reason != shaper.ReasonClosed {
+	for reason, count := range counts {
+		if unreported := count - d.reported[reason]; unreported > 0 && reason != shaper.ReasonClosed {
 			sum += unreported
 			fresh[reason] = unreported
-			n.reported[reason] = count
 		}
 	}
+	d.reported = counts
 	if sum == 0 {
 		return
 	}
-	text := fmt.Sprintf("dropped %s (%s)", Plural(sum, t.Noun), describeReasons(fresh))
-	if top := n.keys.take(); top != "" {
-		text += "; top keys: " + top
+	text := fmt.Sprintf("dropped %s (%s)", Plural(sum, noun), describeReasons(fresh))
+	if topKeys != "" {
+		text += "; top keys: " + topKeys
 	}
 	if fresh[shaper.ReasonOversize] > 0 {
-		if t.DroppedBy[shaper.ReasonOversize] > 0 {
-			text += "; to pass oversize ones, use a token bucket with a larger --burst"
-		}
-		if t.Replies != nil && t.Replies.DroppedBy[shaper.ReasonOversize] > 0 {
-			text += "; to pass oversize replies, use a token bucket with a larger burst= in --reply-rate"
-		}
+		text += "; " + oversizeHint
 	}
 	if fresh[linerate.ReasonTooLong] > 0 {
 		text += "; a datagram holds about 65 kB at most"
 	}
 	Notice("%s", text)
-}
-
-// dropCounts adds up both directions.
-func dropCounts(t Totals) map[shaper.Reason]int64 {
-	counts := maps.Clone(t.DroppedBy)
-	if t.Replies != nil {
-		for reason, count := range t.Replies.DroppedBy {
-			counts[reason] += count
-		}
-	}
-	return counts
 }
 
 // Flush makes the last notice of drops.
@@ -128,7 +139,10 @@ func (n *DropNotices) Flush() {
 func (n *DropNotices) Finish(savedIn string) {
 	n.Flush()
 	t := n.totals()
-	closed, stuck := dropCounts(t)[shaper.ReasonClosed], t.Queued
+	closed, stuck := t.DroppedBy[shaper.ReasonClosed], t.Queued
+	if t.Replies != nil {
+		closed += t.Replies.DroppedBy[shaper.ReasonClosed]
+	}
 	switch held := Plural(closed+stuck, t.Noun); {
 	case closed+stuck == 0:
 	case savedIn != "" && stuck == 0:

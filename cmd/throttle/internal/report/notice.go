@@ -105,5 +105,8 @@ func Plural(n int64, noun string) string {
 	if n == 1 {
 		return "1 " + noun
 	}
+	if noun == "reply" {
+		return fmt.Sprintf("%d replies", n)
+	}
 	return fmt.Sprintf("%d %ss", n, noun)
 }

@@ -9,10 +9,12 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"time"
 )
 
 const (
-	shownKeys   = 3
+	noticeKeys  = 3
+	statusKeys  = 10
 	maxKeyBytes = 64
 	countedKeys = 4096
 	// After exactDrops in one notice, one drop in sampleEvery is looked at.
@@ -29,6 +31,13 @@ type topKeys struct {
 	counts  map[string]*int64
 	added   int64
 	inexact bool
+	history []pastCounts // of the last minute's notices, oldest first
+}
+
+// pastCounts are the counts of the top keys of one notice.
+type pastCounts struct {
+	at     time.Time
+	counts map[string]*int64
 }
 
 func (t *topKeys) wantsNext() bool {
@@ -65,26 +74,52 @@ func (t *topKeys) add(key []byte) {
 	}
 }
 
-// take describes the top keys, and starts again.
+// take describes the top keys for a notice, and starts again.
 func (t *topKeys) take() string {
 	t.mu.Lock()
 	counts, exact := t.counts, !t.inexact && t.added < exactDrops
-	t.counts = nil
-	t.added = 0
-	t.inexact = false
+	t.counts, t.added, t.inexact = nil, 0, false
 	t.offered.Store(0)
 	t.mu.Unlock()
 
+	past := pastCounts{time.Now(), map[string]*int64{}}
+	var shown []string
+	for _, key := range highest(counts) {
+		past.counts[key] = counts[key]
+		text := showKey(key)
+		if exact {
+			text += fmt.Sprintf(" (%d)", *counts[key])
+		}
+		shown = append(shown, text)
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.history = append(slices.DeleteFunc(t.history, pastCounts.isOld), past)
+	return strings.Join(shown[:min(len(shown), noticeKeys)], ", ")
+}
+
+func (p pastCounts) isOld() bool { return time.Since(p.at) > time.Minute }
+
+// lately returns the top keys of the last minute.
+func (t *topKeys) lately() []string {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.history = slices.DeleteFunc(t.history, pastCounts.isOld)
+	sums := map[string]*int64{}
+	for _, past := range append(t.history, pastCounts{counts: t.counts}) {
+		for key, count := range past.counts {
+			sums[key] = cmp.Or(sums[key], new(int64))
+			*sums[key] += *count
+		}
+	}
+	return highest(sums)
+}
+
+func highest(counts map[string]*int64) []string {
 	keys := slices.SortedFunc(maps.Keys(counts), func(a, b string) int {
 		return cmp.Or(cmp.Compare(*counts[b], *counts[a]), cmp.Compare(a, b))
 	})
-	keys = keys[:min(len(keys), shownKeys)]
-	for i, key := range keys {
-		if keys[i] = showKey(key); exact {
-			keys[i] += fmt.Sprintf(" (%d)", *counts[key])
-		}
-	}
-	return strings.Join(keys, ", ")
+	return keys[:min(len(keys), statusKeys)]
 }
 
 func showKey(key string) string {

@@ -50,6 +50,7 @@ type Account struct {
 	Limits          []shaper.Limit          `json:"limits"`
 	Total           []shaper.Limit          `json:"total,omitempty"`
 	Keys            int                     `json:"keys,omitempty"`
+	TopKeys         []string                `json:"top_keys,omitempty"` // only in ctl status
 	Paused          bool                    `json:"paused,omitempty"`
 	StoreError      string                  `json:"store_error,omitempty"`
 	Overflowed      int64                   `json:"-"`                          // units whose key found --max-keys others busy
@@ -75,22 +76,26 @@ func (t Totals) Format(format string) string {
 		line, _ := json.Marshal(t) // numbers and strings cannot fail
 		return string(line)
 	}
-	text := "throttle: " + t.describe(t.Noun)
+	return "throttle: " + strings.Join(t.Lines(), "\nthrottle: ")
+}
+
+// Lines are the totals as text.
+func (t Totals) Lines() []string {
+	lines := t.describe("", t.Noun)
+	add := func(format string, args ...any) { lines = append(lines, fmt.Sprintf(format, args...)) }
 	if c := t.Commands; c != nil {
-		text += fmt.Sprintf("\nthrottle: done %d, failed %d, running %d, retries %d, skipped %d", c.Done, c.Failed, c.Running, c.Retries, c.Skipped)
+		add("done %d, failed %d, running %d, retries %d, skipped %d", c.Done, c.Failed, c.Running, c.Retries, c.Skipped)
 	}
 	if t.Replies != nil {
-		text += "\nthrottle: replies: " + t.Replies.describe(t.Noun)
-	}
-	if t.Sessions != nil && t.KernelOverflows != nil {
-		text += fmt.Sprintf("\nthrottle: %s, %s", Plural(*t.Sessions, "session"), Plural(*t.KernelOverflows, "kernel overflow"))
+		lines = append(lines, t.Replies.describe("replies: ", t.Noun)...)
+		add("%s, %s", Plural(*t.Sessions, "session"), Plural(*t.KernelOverflows, "kernel overflow"))
 	} else if t.KernelOverflows != nil {
-		text += "\nthrottle: " + Plural(*t.KernelOverflows, "kernel overflow")
+		add("%s", Plural(*t.KernelOverflows, "kernel overflow"))
 	}
 	if t.Refusals != nil && *t.Refusals > 0 {
-		text += fmt.Sprintf("\nthrottle: refused %s, as nothing listened at --to", Plural(*t.Refusals, "time"))
+		add("refused %s, as nothing listened at --to", Plural(*t.Refusals, "time"))
 	}
-	return text
+	return lines
 }
 
 // ShowsBytes reports whether text should give bytes beside the units that noun
@@ -102,7 +107,7 @@ func ShowsBytes(noun string, a Account) bool {
 	return noun != "byte"
 }
 
-func (a *Account) describe(noun string) string {
+func (a *Account) describe(title, noun string) []string {
 	withBytes := func(units string, bytes int64) string {
 		if !ShowsBytes(noun, *a) || bytes == 0 {
 			return units
@@ -124,7 +129,14 @@ func (a *Account) describe(noun string) string {
 	if a.StoreError != "" {
 		text += "; store away"
 	}
-	return text
+	if len(a.TopKeys) == 0 {
+		return []string{title + text}
+	}
+	var keys []string
+	for _, key := range a.TopKeys {
+		keys = append(keys, showKey(key))
+	}
+	return []string{title + text, title + "top keys by drops in the last minute: " + strings.Join(keys, ", ")}
 }
 
 // describeReasons is "rate" for one reason, and "queue 3, rate 12" for several.
