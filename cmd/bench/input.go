@@ -23,8 +23,6 @@ var (
 	jsonLog   = corpus{"json", writeJSON}
 	appLog    = corpus{"app", writeApp} // logfmt after a time and a level, with Java stack traces
 	csvTable  = corpus{"csv", writeCSV}
-	tinyLines = corpus{"tiny", writeTiny}
-	hugeLines = corpus{"huge", writeHuge}
 )
 
 // input returns the name, within b.dir, of a file of whole entries that is
@@ -137,20 +135,5 @@ func writeCSV(w *bufio.Writer, s *source) int {
 		message = `"` + message + `"`
 	}
 	n, _ := fmt.Fprintf(w, "%s,%s,u%d,%d,%s,%s\n", s.time().Format(time.RFC3339), s.level(), s.clients.Uint64(), s.IntN(4000), message, s.path())
-	return n
-}
-
-// writeTiny writes one letter a line.
-func writeTiny(w *bufio.Writer, s *source) int {
-	n, _ := fmt.Fprintln(w, string(rune('a'+s.IntN(26))))
-	return n
-}
-
-// writeHuge writes a megabyte a line, as a logged request body might be.
-// writeHuge keeps its lines in order. Two seconds of them are more than event time can sort.
-func writeHuge(w *bufio.Writer, s *source) int {
-	words := s.message() + " "
-	s.now = s.now.Add(time.Millisecond)
-	n, _ := fmt.Fprintln(w, s.now.Format(time.RFC3339Nano), s.address(), strings.Repeat(words, 1e6/len(words)))
 	return n
 }

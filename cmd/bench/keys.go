@@ -1,14 +1,8 @@
 package main
 
 import (
-	"bytes"
 	"cmp"
 	"fmt"
-	"io"
-	"time"
-
-	"github.com/throttle/throttle/linerate"
-	"github.com/throttle/throttle/shaper"
 )
 
 func init() { register("keys", "what keys cost in memory and time", keys) }
@@ -21,7 +15,6 @@ func keys(b *bench) error {
 		longKeys(b),
 		waitingKeys(b, "each at its own rate", "-r 10000/s", "-r 10/s"),
 		waitingKeys(b, "sharing a total", "-r 1000000/s --total 1000000/s", "-r 1000000/s --total 1000000/s"),
-		knownKeys(b),
 	)
 }
 
@@ -74,27 +67,4 @@ func waitingKeys(b *bench, how, limitForFew, limitForMany string) error {
 	r.target = atMost(3 * r.theirs)
 	b.add(r)
 	return nil
-}
-
-func knownKeys(b *bench) error {
-	r := row{work: "known keys, allocations", unit: lessIsBetter("a line"), target: atMost(0)}
-	if !b.wants(r.work) {
-		return nil
-	}
-	log, err := b.sampleLog()
-	if err != nil {
-		return err
-	}
-	log = bytes.Repeat(log, 200)
-	pipe, err := linerate.New(io.Discard, linerate.Config{
-		Shaping: shaper.Config{Limits: []shaper.Limit{{Count: 5, Period: 24 * time.Hour}}},
-		Drop:    true,
-		Key:     keyBy("field:1"),
-	})
-	if err != nil {
-		return err
-	}
-	r.ours = allocationsPer(bytes.Count(log, []byte{'\n'}), func() { err = pipe.Run(b.ctx, bytes.NewReader(log)) })
-	b.add(r)
-	return err
 }

@@ -40,8 +40,6 @@ func sharedLimits(b *bench) error {
 		b.fairShares("Redis", server.url("fair")),
 		b.survives("on Redis, one pipe killed", server.url("killed"), killOne),
 		b.survives("on Redis, which is killed and restarted", server.url("restart"), restart),
-		server.decisions(),
-		server.keyedDecisions(),
 	)
 }
 

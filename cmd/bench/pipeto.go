@@ -50,7 +50,7 @@ func linesToDatagrams(b *bench) error {
 			return err
 		}
 		err = b.race(row{work: c.work, unit: moreIsBetter("lines/s"), target: timesPeer(c.ratio)}, float64(bytes.Count(data, []byte{'\n'})),
-			fmt.Sprintf("throttle -r %s --to %d %s", neverReached, port, name),
+			fmt.Sprintf("throttle -r %s --to %d %s", "1000000000/s", port, name),
 			peer{"logger", fmt.Sprintf("logger -d -n 127.0.0.1 -P %d -f %s", port, name)},
 			peer{"gawk", fmt.Sprintf(`gawk '{ printf "%%s", $0 |& "/inet/udp/0/127.0.0.1/%d" }' %s`, port, name)})
 		if err != nil {
