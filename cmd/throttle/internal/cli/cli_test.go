@@ -31,14 +31,15 @@ var testProgram = Program{
 
 func TestParse(t *testing.T) {
 	for args, want := range map[string]string{
-		"--name a --name b --name a x": "[a b]  [x] ",
-		"--name a --mode x --mode off": "[a] on [x --mode off] ",
-		"--name a -- x --mode off":     "[a]  [x --mode off] ",
-		"--name a --mode off":          `"off" after --mode is not taken as its value`,
-		"--name a --mode --mode=off":   "--mode: given twice",
-		"--mode":                       "--mode means nothing without --name",
-		"--name a --mode -q":           "--quiet and --mode contradict each other",
-		"--name=":                      "--name: the value is empty",
+		"--name a --name b --name a x":  "[a b]  [x] ",
+		"--name a --mode x --mode off":  "[a] on [x --mode off] ",
+		"--name a -- x --mode off":      "[a]  [x --mode off] ",
+		"--name a --mode off":           `"off" after --mode is not taken as its value`,
+		"--name a --mode --mode=off":    "--mode: given twice",
+		"--mode":                        "--mode means nothing without --name",
+		"--name a --mode -q":            "--quiet and --mode contradict each other",
+		"--name a --mode --quiet=false": "[a] on [] ",
+		"--name=":                       "--name: the value is empty",
 	} {
 		o, operands, err := testProgram.Parse(testProgram.Find("exec"), strings.Fields(args))
 		got := fmt.Sprint(err)

@@ -5,6 +5,7 @@ import (
 	"io"
 	"os"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/spf13/pflag"
@@ -13,20 +14,22 @@ import (
 // Parsed records which flags were on the command line.
 type Parsed struct {
 	values        map[string][]string // by flag, as typed
+	off           map[string]bool
 	help, version bool
 }
 
 func (p *Parsed) parsed() *Parsed { return p }
 
-// Given reports whether the named flag was on the command line.
-func (p *Parsed) Given(name string) bool { return len(p.values[name]) > 0 }
+// Given reports whether the named flag was on the command line. A switch that is
+// turned off, as in --csv=false, was not.
+func (p *Parsed) Given(name string) bool { return len(p.values[name]) > 0 && !p.off[name] }
 
 // Parse reads c's flags from args into new options.
 func (p *Program) Parse(c *Command, args []string) (o Options, operands []string, err error) {
 	o = c.New()
 	table := tableOf(o)
 	parsed := o.parsed()
-	parsed.values = map[string][]string{}
+	parsed.values, parsed.off = map[string][]string{}, map[string]bool{}
 
 	set := pflag.NewFlagSet(c.Title(), pflag.ContinueOnError)
 	set.SetOutput(io.Discard)
@@ -60,6 +63,9 @@ func (p *Parsed) set(f Flag, value string) error {
 		return Usagef("given twice, with different values").Hint("keep one; only limits, --key and --pass repeat")
 	}
 	p.values[f.Name] = append(earlier, value)
+	if on, err := strconv.ParseBool(value); f.Arg == "" && err == nil && !on {
+		p.off[f.Name] = true
+	}
 	return f.Set(value)
 }
 
