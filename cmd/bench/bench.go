@@ -3,14 +3,16 @@ package main
 import (
 	"bytes"
 	"context"
-	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
-	"slices"
+	"strconv"
+	"strings"
 	"time"
 )
+
+const module = "github.com/throttle/throttle"
 
 type options struct {
 	binary string
@@ -27,21 +29,16 @@ type bench struct {
 	throttle string          // the binary under test; also first on the PATH of scripts
 }
 
-func newBench(ctx context.Context, dir string, opts options) (*bench, error) {
+func newBench(ctx context.Context, dir string, opts options) *bench {
 	b := &bench{options: opts, ctx: ctx, dir: dir, throttle: filepath.Join(dir, "throttle")}
 	if opts.binary != "" {
-		binary, err := filepath.Abs(opts.binary)
-		if err != nil {
-			return nil, err
-		}
-		return b, os.Symlink(binary, b.throttle)
+		check(os.Symlink(must(filepath.Abs(must(exec.LookPath(opts.binary)))), b.throttle))
+		return b
 	}
-	build := exec.CommandContext(ctx, "go", "build", "-o", b.throttle, "github.com/throttle/throttle/cmd/throttle")
+	build := exec.CommandContext(ctx, "go", "build", "-o", b.throttle, module+"/cmd/throttle")
 	build.Env = append(os.Environ(), "CGO_ENABLED=0")
-	if out, err := build.CombinedOutput(); err != nil {
-		return nil, fmt.Errorf("building throttle: %w\n%s", err, out)
-	}
-	return b, nil
+	output(build)
+	return b
 }
 
 // wants reports whether the user asked for this work.
@@ -68,92 +65,80 @@ func (b *bench) command(name string, args ...string) *exec.Cmd {
 	return cmd
 }
 
-// run times a bash script, whose output it discards.
-func (b *bench) run(script string) (time.Duration, error) {
-	var stderr bytes.Buffer
-	cmd := b.command("bash", "-o", "pipefail", "-c", script)
-	cmd.Stderr = &stderr
-	start := time.Now()
-	if err := cmd.Run(); err != nil {
-		return 0, fmt.Errorf("%s: %w\n%s", script, err, &stderr)
-	}
-	return time.Since(start), nil
+func (b *bench) bash(script string) *exec.Cmd {
+	return b.command("bash", "-o", "pipefail", "-c", script)
 }
 
-// spent is what one process used.
-type spent struct {
-	wall, cpu time.Duration
-	peakMB    float64
+// shell times a bash script, whose output it discards.
+func (b *bench) shell(script string) time.Duration {
+	began := time.Now()
+	start(b.bash(script)).wait()
+	return time.Since(began)
 }
 
-// meter runs a script, and reports on the one command in it that follows the
-// word $METER. Check b.has("time") first: this takes GNU time, because Linux
-// counts our own peak memory into that of any child that we start ourselves.
-func (b *bench) meter(script string) (spent, error) {
-	if _, err := b.run(`METER="env time -q -o meter -f %e,%U,%S,%M"; ` + script); err != nil {
-		return spent{}, err
-	}
-	report, err := os.ReadFile(filepath.Join(b.dir, "meter"))
-	if err != nil {
-		return spent{}, err
-	}
-	var wall, user, system, kib float64
-	_, err = fmt.Sscanf(string(report), "%f,%f,%f,%f", &wall, &user, &system, &kib)
-	return spent{time.Duration(wall * 1e9), time.Duration((user + system) * 1e9), kib * 1024 / 1e6}, err
+// A process is a command that has started.
+type process struct {
+	*exec.Cmd
+	stderr bytes.Buffer
 }
 
-// A peer is another program, and the script in which it does the same work.
-type peer struct{ program, script string }
+func start(cmd *exec.Cmd) *process {
+	p := &process{Cmd: cmd}
+	cmd.Stderr = &p.stderr
+	check(cmd.Start())
+	return p
+}
 
-// race times our script and those of the peers, and adds a row that sets us
-// against the fastest of them. The work is an amount of the unit's numerator:
-// 500, for 500 MB in MB/s.
-func (b *bench) race(r row, amount float64, ours string, peers ...peer) error {
-	if !b.wants(r.work) {
-		return nil
+func (p *process) wait() {
+	if err := p.Wait(); err != nil {
+		p.fail(err.Error())
 	}
-	peers = slices.DeleteFunc(slices.Clone(peers), func(p peer) bool { return !b.has(p.program) })
-	scripts := []string{ours}
-	for _, p := range peers {
-		scripts = append(scripts, p.script)
-	}
-	times, err := b.inTurn(scripts...)
-	if err != nil {
-		return err
-	}
-	r.ours = amount / times[0].Seconds()
-	for i, p := range peers {
-		if speed := amount / times[i+1].Seconds(); speed > r.theirs {
-			r.peer, r.theirs = p.program, speed
+}
+
+// await gives a server five seconds to get ready.
+func (p *process) await(ready func() bool) {
+	for began := time.Now(); !ready(); time.Sleep(10 * time.Millisecond) {
+		if time.Since(began) > 5*time.Second {
+			p.fail("does not listen")
 		}
 	}
-	b.add(r)
-	return nil
 }
 
-// inTurn returns the median time of each script. They take turns, so that a
-// change in the machine's speed falls on all of them alike.
-func (b *bench) inTurn(scripts ...string) ([]time.Duration, error) {
-	samples := make([][]time.Duration, len(scripts))
-	for range max(b.rounds, 1) {
-		for i, script := range scripts {
-			took, err := b.run(script)
-			if err != nil {
-				return nil, err
-			}
-			samples[i] = append(samples[i], took)
-		}
-	}
-	medians := make([]time.Duration, len(scripts))
-	for i := range samples {
-		medians[i] = percentile(samples[i], 50)
-	}
-	return medians, nil
+// stop may be called for a process that has ended.
+func (p *process) stop() {
+	_ = p.Process.Kill()
+	_ = p.Wait() // it reports the kill
 }
 
-// percentile returns the smallest sample that p percent do not exceed. There
-// must be at least one.
-func percentile[T ~int | ~int64 | ~float64](samples []T, p int) T {
-	rank := (len(samples)*p + 99) / 100
-	return slices.Sorted(slices.Values(samples))[max(rank, 1)-1]
+// fail ends the suite with what the process had to say.
+func (p *process) fail(why string) {
+	p.stop()
+	failf("%v: %s\n%s", p.Cmd, why, &p.stderr)
+}
+
+// output runs a command to its end.
+func output(cmd *exec.Cmd) string {
+	var stdout strings.Builder
+	cmd.Stdout = &stdout
+	start(cmd).wait()
+	return stdout.String()
+}
+
+func numbers(words []string) (parsed []float64) {
+	for _, word := range words {
+		parsed = append(parsed, must(strconv.ParseFloat(word, 64)))
+	}
+	return parsed
+}
+
+// peakMemory adds a row for the one command in a script that follows the word
+// $METER. This takes GNU time, because Linux counts our own peak into the
+// resource usage of any child that we start ourselves.
+func (b *bench) peakMemory(work string, target target, script string) {
+	if !b.wants(work) || !b.has("time") {
+		return
+	}
+	b.shell(`METER="env time -q -o meter -f %M"; ` + script)
+	kib := numbers(strings.Fields(string(b.read("meter"))))[0]
+	b.add(row{work: work, unit: lessIsBetter("MB"), ours: kib * 1024 / 1e6, target: target})
 }

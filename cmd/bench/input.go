@@ -4,7 +4,6 @@ import (
 	"bufio"
 	"errors"
 	"fmt"
-	"io"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
@@ -19,34 +18,36 @@ type corpus struct {
 }
 
 var (
-	accessLog = corpus{"access", writeAccess} // nginx's combined format
-	jsonLog   = corpus{"json", writeJSON}
-	appLog    = corpus{"app", writeApp} // logfmt after a time and a level, with Java stack traces
-	csvTable  = corpus{"csv", writeCSV}
+	accessLog   = corpus{"access", writeAccess} // nginx's combined format
+	jsonLog     = corpus{"json", writeJSON}
+	appLog      = corpus{"app", writeApp} // logfmt after a time and a level, with Java stack traces
+	csvTable    = corpus{"csv", writeCSV}
+	metricLines = corpus{"metrics", writeMetric} // StatsD, all of one length
 )
 
 // input returns the name, within b.dir, of a file of whole entries that is
 // about mb megabytes long. The file is written on first use.
-func (b *bench) input(c corpus, mb float64) (string, error) {
-	return b.writeOnce(fmt.Sprintf("%s-%gMB.log", c.name, mb), func(file io.Writer) error {
-		w, s := bufio.NewWriterSize(file, 1<<20), newSource()
-		for size := 0; size < int(mb*1e6) && b.ctx.Err() == nil; s.entries++ {
-			size += max(c.write(w, s), 1)
-		}
-		return w.Flush()
-	})
-}
-
-// writeOnce makes a file in b.dir unless it is there, and returns its name.
-func (b *bench) writeOnce(name string, write func(io.Writer) error) (string, error) {
-	f, err := os.OpenFile(filepath.Join(b.dir, name), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+func (b *bench) input(c corpus, mb float64) string {
+	name := fmt.Sprintf("%s-%gMB.log", c.name, mb)
+	file, err := os.OpenFile(filepath.Join(b.dir, name), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 	if errors.Is(err, os.ErrExist) {
-		return name, nil
-	} else if err != nil {
-		return "", err
+		return name
+	}
+	w, s := bufio.NewWriterSize(must(file, err), 1<<20), newSource()
+	for size := 0; size < int(mb*1e6) && b.ctx.Err() == nil; s.entries++ {
+		size += max(c.write(w, s), 1)
 	}
 	// Without the sync, the kernel would write the file back during a measurement.
-	return name, errors.Join(write(f), f.Sync(), f.Close())
+	check(errors.Join(w.Flush(), file.Sync(), file.Close()))
+	return name
+}
+
+func (b *bench) read(name string) []byte { return must(os.ReadFile(filepath.Join(b.dir, name))) }
+
+func (b *bench) write(name string, data []byte) (path string) {
+	path = filepath.Join(b.dir, name)
+	check(os.WriteFile(path, data, 0o600))
+	return path
 }
 
 // A source draws the parts of log entries.
@@ -135,5 +136,10 @@ func writeCSV(w *bufio.Writer, s *source) int {
 		message = `"` + message + `"`
 	}
 	n, _ := fmt.Fprintf(w, "%s,%s,u%d,%d,%s,%s\n", s.time().Format(time.RFC3339), s.level(), s.clients.Uint64(), s.IntN(4000), message, s.path())
+	return n
+}
+
+func writeMetric(w *bufio.Writer, s *source) int {
+	n, _ := fmt.Fprintf(w, "app.api.host%03d.requests.latency:%04d|ms\n", s.IntN(1000), s.IntN(10000))
 	return n
 }

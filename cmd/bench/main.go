@@ -4,7 +4,7 @@
 //
 //	go run ./cmd/bench [-only REGEX] [SUITE...]
 //
-// A suite is a file in this folder that calls register from its init function.
+// A suite is a file in this folder whose init function adds to suites.
 package main
 
 import (
@@ -18,49 +18,57 @@ import (
 	"runtime"
 	"slices"
 	"syscall"
+	"time"
 )
 
 type suite struct {
-	about string
-	run   func(*bench) error
+	about     string
+	run       func(*bench)
+	onRequest bool // it changes the checkout, so it runs only when it is named
 }
 
 var suites = map[string]suite{}
 
-// register adds a suite, which prints one table.
-func register(name, about string, run func(*bench) error) {
-	suites[name] = suite{about, run}
-}
-
 func main() {
+	if job := os.Getenv(workerVariable); job != "" {
+		runWorker(job)
+		return
+	}
 	var opts options
-	flag.StringVar(&opts.binary, "binary", "", "measure this `throttle` instead of building the checkout")
-	flag.IntVar(&opts.rounds, "rounds", 3, "run each side of a race `N` times, and take the median")
+	flag.StringVar(&opts.binary, "binary", "", "measure this `throttle` instead of building the checkout; the library is left out")
+	flag.IntVar(&opts.rounds, "rounds", 3, "run each side of a comparison `N` times, and take the median")
 	flag.TextVar(&opts.only, "only", regexp.MustCompile(""), "measure only the work whose name matches `REGEX`")
 	flag.Usage = usage
 	flag.Parse()
 
 	names := flag.Args()
 	if len(names) == 0 {
-		names = slices.Sorted(maps.Keys(suites))
+		names = slices.DeleteFunc(slices.Sorted(maps.Keys(suites)), func(name string) bool { return suites[name].onRequest })
 	}
 	for _, name := range names {
 		if _, ok := suites[name]; !ok {
-			fmt.Fprintf(os.Stderr, "bench: there is no suite %q\n", name)
-			usage()
-			os.Exit(2)
+			refuse(fmt.Sprintf("there is no suite %q", name))
 		}
 	}
-	if err := runSuites(names, opts); err != nil {
+	if opts.rounds < 1 {
+		refuse("-rounds must be at least 1")
+	}
+	if err := attempt(func() { runSuites(names, opts) }); err != nil {
 		fmt.Fprintln(os.Stderr, "bench:", err)
 		os.Exit(1)
 	}
 }
 
+func refuse(why string) {
+	fmt.Fprintln(os.Stderr, "bench:", why)
+	usage()
+	os.Exit(2)
+}
+
 func usage() {
 	fmt.Fprint(os.Stderr, "usage: bench [flags] [SUITE...]\n\nSuites:\n")
 	for _, name := range slices.Sorted(maps.Keys(suites)) {
-		fmt.Fprintf(os.Stderr, "  %-10s %s\n", name, suites[name].about)
+		fmt.Fprintf(os.Stderr, "  %-12s %s\n", name, suites[name].about)
 	}
 	fmt.Fprint(os.Stderr, "\nFlags:\n")
 	flag.PrintDefaults()
@@ -68,18 +76,12 @@ func usage() {
 
 // runSuites fails only if something could not be measured. A missed target is
 // a result, and is in the table.
-func runSuites(names []string, opts options) error {
+func runSuites(names []string, opts options) {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
-	dir, err := os.MkdirTemp("", "throttle-bench-")
-	if err != nil {
-		return err
-	}
+	dir := must(os.MkdirTemp("", "throttle-bench-"))
 	defer os.RemoveAll(dir)
-	b, err := newBench(ctx, dir, opts)
-	if err != nil {
-		return err
-	}
+	b := newBench(ctx, dir, opts)
 
 	fmt.Printf("%s, %s/%s, %d CPUs. A ratio above 1 is in our favour.\n",
 		runtime.Version(), runtime.GOOS, runtime.GOARCH, runtime.NumCPU())
@@ -87,18 +89,17 @@ func runSuites(names []string, opts options) error {
 	for _, name := range names {
 		fmt.Printf("\n## %s: %s\n\n", name, suites[name].about)
 		b.table = table{}
-		err := suites[name].run(b)
+		start := time.Now()
+		err := attempt(func() { suites[name].run(b) })
+		b.note("This took %v.", time.Since(start).Round(time.Second))
 		b.print(os.Stdout)
-		if ctx.Err() != nil {
-			return context.Cause(ctx)
-		}
+		check(context.Cause(ctx))
 		if err != nil {
 			fmt.Fprintf(os.Stderr, "bench: %s: %v\n", name, err)
 			failed = append(failed, name)
 		}
 	}
 	if failed != nil {
-		return fmt.Errorf("these suites did not finish: %v", failed)
+		failf("these suites did not finish: %v", failed)
 	}
-	return nil
 }

@@ -3,107 +3,106 @@ package main
 import (
 	"fmt"
 	"math"
-	"os"
-	"path/filepath"
+	"strings"
 	"time"
 )
 
 func init() {
-	register("pacing", "how evenly lines leave", pacing)
-	register("accuracy", "how far the rate is off, over 10 s", accuracy)
+	suites["pacing"] = suite{about: "how evenly lines leave, and how exact the rate is", run: func(b *bench) {
+		evenness(b)
+		afterPauses(b)
+		stalledReaders(b)
+		accuracy(b)
+	}}
 }
 
-func (b *bench) sampleLog() ([]byte, error) {
-	name, err := b.input(accessLog, 1)
-	if err != nil {
-		return nil, err
-	}
-	return os.ReadFile(filepath.Join(b.dir, name))
-}
+var fewLines = lessIsBetter("lines")
 
-func pacing(b *bench) error {
-	log, err := b.sampleLog()
-	if err != nil {
-		return err
-	}
-	const pause, after = 4 * time.Second, 2500 * time.Millisecond
-	lines := lessIsBetter("lines")
-	mostInASecond := func(a []arrival) float64 { return mostLines(a, time.Second) }
-
-	for _, c := range []struct {
-		row
-		rate    int
-		scene   scene
-		measure func([]arrival) float64
-	}{
-		{row{work: "100 lines/s, 99th-percentile gap error", unit: lessIsBetter("ms"), target: atMost(1)},
-			100, scene{input: log, length: 5 * time.Second},
-			func(a []arrival) float64 { return percentile(gapErrors(a, 10*time.Millisecond), 99).Seconds() * 1000 }},
-		{row{work: "100,000 lines/s, most in any 10 ms", unit: lines, target: atMost(3000)},
-			100_000, scene{input: log, length: 3 * time.Second},
-			func(a []arrival) float64 { return mostLines(a, 10*time.Millisecond) }},
-		{row{work: "100/s after 4 s of silence, most in a second", unit: lines, target: atMost(103)},
-			100, scene{input: log, silence: pause, length: after}, mostInASecond},
-		{row{work: "100/s after 4 s under SIGSTOP, most in a second", unit: lines, target: atMost(103)},
-			100, scene{input: log, stop: pause, length: after}, mostInASecond},
-	} {
-		if !b.wants(c.work) {
-			continue
-		}
-		arrivals, err := b.watch(fmt.Sprintf("throttle -r %d/s", c.rate), c.scene)
-		if err != nil {
-			return err
-		}
-		c.ours = c.measure(arrivals)
-		if b.has("pv") {
-			if arrivals, err = b.watch(fmt.Sprintf("pv -q -l -L %d", c.rate), c.scene); err != nil {
-				return err
-			}
-			c.peer, c.theirs = "pv", c.measure(arrivals)
-		}
-		b.add(c.row)
-	}
-	return costOfPacing(b)
-}
-
-func costOfPacing(b *bench) error {
-	cpu := row{work: "100,000 lines/s, CPU", unit: lessIsBetter("% of a core"), target: atMost(6)}
-	memory := row{work: "100,000 lines/s, peak memory", unit: lessIsBetter("MB"), target: atMost(24)}
-	if !b.wants(cpu.work) && !b.wants(memory.work) || !b.has("time") {
+// besidePV returns the runs that fill in r. Measure is handed a filter that paces lines.
+func (b *bench) besidePV(r *row, rate int, measure func(filter string) float64) (runs []func()) {
+	if !b.wants(r.work) {
 		return nil
 	}
-	log, err := b.input(accessLog, 100)
-	if err != nil {
-		return err
-	}
-	measure := func(filter string) (percent, peakMB float64, err error) {
-		used, err := b.meter(fmt.Sprintf("cat %s | $METER %s | cat", log, filter))
-		return 100 * used.cpu.Seconds() / used.wall.Seconds(), used.peakMB, err
-	}
-	if cpu.ours, memory.ours, err = measure("throttle -r 100000/s"); err != nil {
-		return err
-	}
+	runs = append(runs, func() { r.ours = measure(fmt.Sprintf("throttle -r %d/s", rate)) })
 	if b.has("pv") {
-		cpu.peer, memory.peer = "pv", "pv"
-		if cpu.theirs, memory.theirs, err = measure("pv -q -l -L 100000"); err != nil {
-			return err
-		}
+		r.peer = "pv"
+		runs = append(runs, func() { r.theirs = measure(fmt.Sprintf("pv -q -l -L %d", rate)) })
 	}
-	b.add(cpu)
-	b.add(memory)
-	used, err := b.meter("seq 300000 | $METER throttle -r 100000/s | cat")
-	if err == nil {
-		b.add(row{work: "`seq` at 100,000 lines/s, CPU", unit: cpu.unit, target: cpu.target, ours: 100 * used.cpu.Seconds() / used.wall.Seconds()})
-	}
-	return err
+	return runs
 }
 
-func accuracy(b *bench) error {
-	log, err := b.sampleLog()
-	if err != nil {
-		return err
+func (b *bench) addWanted(rows ...*row) {
+	for _, r := range rows {
+		if b.wants(r.work) {
+			b.add(*r)
+		}
 	}
+}
+
+func evenness(b *bench) {
+	log := b.read(b.input(accessLog, 1))
+	gaps := &row{work: "100 lines/s, 99th-percentile gap error", unit: milliseconds, target: atMost(0.15)}
+	clumps := &row{work: "100,000 lines/s, most in any 10 ms", unit: fewLines, target: atMost(3000)}
+	runs := b.besidePV(gaps, 100, func(filter string) float64 {
+		return gapError(b.watch(filter, scene{input: log, length: 5 * time.Second}), 10*time.Millisecond).Seconds() * 1000
+	})
+	runs = append(runs, b.besidePV(clumps, 100_000, func(filter string) float64 {
+		return mostLines(b.watch(filter, scene{input: log, length: 3 * time.Second}), 10*time.Millisecond)
+	})...)
+	for _, run := range runs { // one at a time, as a neighbour would blur these
+		run()
+	}
+	b.addWanted(gaps, clumps)
+}
+
+func afterPauses(b *bench) {
+	const pause, after = 4 * time.Second, 2500 * time.Millisecond
+	log := b.read(b.input(accessLog, 1))
+	mostInASecond := func(s scene) func(string) float64 {
+		return func(filter string) float64 { return mostLines(b.watch(filter, s), time.Second) }
+	}
+	silent := &row{work: "100/s after 4 s of silence, most in a second", unit: fewLines, target: atMost(103)}
+	stopped := &row{work: "100/s after 4 s under SIGSTOP, most in a second", unit: fewLines, target: atMost(103)}
+	together(append(
+		b.besidePV(silent, 100, mostInASecond(scene{input: log, silence: pause, length: after})),
+		b.besidePV(stopped, 100, mostInASecond(scene{input: log, stop: pause, length: after}))...)...)
+	b.addWanted(silent, stopped)
+}
+
+// stalledReaders has a shell loop print the time at which it acts on each line, and stall half a second in.
+func stalledReaders(b *bench) {
+	const script = `grep -n '' %s | timeout 5.5 %s |
+		while read -r line; do echo $EPOCHREALTIME; [[ $line != %d:* ]] || sleep 3; done; true`
+	log := b.input(accessLog, 10)
+	var rows []*row
+	var runs []func()
+	for _, rate := range []int{5, 100, 2000} {
+		r := &row{work: figure(float64(rate)) + "/s to a reader that stalls for 3 s, most in a second", unit: fewLines, target: atMost(1.05*float64(rate) + 2)}
+		rows = append(rows, r)
+		runs = append(runs, b.besidePV(r, rate, func(filter string) float64 {
+			return mostLines(b.printedTimes(fmt.Sprintf(script, log, filter, rate/2+1)), time.Second)
+		})...)
+	}
+	together(runs...)
+	b.addWanted(rows...)
+}
+
+// printedTimes runs a script that prints a time in seconds for each line that it gets.
+func (b *bench) printedTimes(script string) (arrivals []arrival) {
+	for _, seconds := range numbers(strings.Fields(output(b.bash(script)))) {
+		arrivals = append(arrivals, arrival{at: time.Duration(seconds * 1e9), lines: 1})
+	}
+	if len(arrivals) == 0 {
+		failf("%s: no line arrived", script)
+	}
+	return arrivals
+}
+
+func accuracy(b *bench) {
+	log := b.read(b.input(accessLog, 1))
 	inLines, inBytes := func(a arrival) int { return a.lines }, func(a arrival) int { return a.bytes }
+	var rows []*row
+	var runs []func()
 	for _, c := range []struct {
 		limit     string
 		perSecond float64
@@ -114,21 +113,22 @@ func accuracy(b *bench) error {
 		{"16Mbit/s", 16e6 / 8, inBytes},
 		{"200MiB/s", 200 << 20, inBytes},
 	} {
-		work := "`" + c.limit + "`"
-		if !b.wants(work) {
+		r := &row{work: "`" + c.limit + "`, error of the rate over 10 s", unit: lessIsBetter("%"), target: atMost(0.5)}
+		if !b.wants(r.work) {
 			continue
 		}
-		arrivals, err := b.watch("throttle -r "+c.limit, scene{input: log, length: 10 * time.Second})
-		if err != nil {
-			return err
-		}
-		// By the time of the last arrival, all before it have had their share of time.
-		last, total := len(arrivals)-1, 0
-		for _, a := range arrivals[:last] {
-			total += c.amount(a)
-		}
-		rate := float64(total) / (arrivals[last].at - arrivals[0].at).Seconds()
-		b.add(row{work: work, unit: lessIsBetter("%"), ours: 100 * math.Abs(rate/c.perSecond-1), target: atMost(0.5)})
+		rows = append(rows, r)
+		runs = append(runs, func() {
+			arrivals := b.watch("throttle -r "+c.limit, scene{input: log, length: 10 * time.Second})
+			// By the time of the last arrival, all before it have had their share of time.
+			last, total := len(arrivals)-1, 0
+			for _, a := range arrivals[:last] {
+				total += c.amount(a)
+			}
+			rate := float64(total) / (arrivals[last].at - arrivals[0].at).Seconds()
+			r.ours = 100 * math.Abs(rate/c.perSecond-1)
+		})
 	}
-	return nil
+	together(runs...)
+	b.addWanted(rows...)
 }

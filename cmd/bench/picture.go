@@ -2,20 +2,17 @@ package main
 
 import (
 	"bytes"
-	"errors"
-	"flag"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 )
 
 func init() {
-	register("picture", "what a reader that stalls receives; when named, it redraws docs/stall.svg", drawStall)
+	suites["picture"] = suite{about: "redraws docs/stall.svg; runs only when it is named", run: drawStall, onRequest: true}
 }
 
 // The scene: a shell loop reads for two seconds, stalls for three, and reads on.
@@ -29,75 +26,43 @@ const (
 // A reception is what the reader got from one command.
 type reception struct {
 	command, color string
-	times          []time.Duration // of each line, since the first
+	arrivals       []arrival
 }
 
-func drawStall(b *bench) error {
+func drawStall(b *bench) {
 	if !b.has("pv") {
-		return nil
+		return
 	}
-	theirs := reception{command: fmt.Sprintf("pv -q -l -L %d", pictureRate), color: "#e0672b"}
-	ours := reception{command: fmt.Sprintf("throttle --rate %d/s", pictureRate), color: "#2f81f7"}
-	if err := errors.Join(b.receive(&theirs), b.receive(&ours)); err != nil {
-		return err
-	}
+	theirs := b.receive(fmt.Sprintf("pv -q -l -L %d", pictureRate), "#e0672b")
+	ours := b.receive(fmt.Sprintf("throttle --rate %d/s", pictureRate), "#2f81f7")
 	b.add(row{
-		work: fmt.Sprintf("%d/s to a shell loop that stalls, most in a second", pictureRate), unit: lessIsBetter("lines"),
-		ours: float64(ours.mostInASecond()), peer: "pv", theirs: float64(theirs.mostInASecond()), target: atMost(1.05*pictureRate + 2),
+		work: fmt.Sprintf("%d/s to a shell loop that stalls, most in a second", pictureRate), unit: fewLines,
+		ours: mostLines(ours.arrivals, time.Second), peer: "pv", theirs: mostLines(theirs.arrivals, time.Second),
 	})
-	if !slices.Contains(flag.Args(), "picture") { // a run of every suite leaves the checkout alone
-		return nil
-	}
-	module, err := exec.CommandContext(b.ctx, "go", "env", "GOMOD").Output()
-	if err != nil {
-		return err
-	}
-	path := filepath.Join(filepath.Dir(strings.TrimSpace(string(module))), "docs", "stall.svg")
+	goMod := strings.TrimSpace(output(exec.CommandContext(b.ctx, "go", "env", "GOMOD")))
+	path := filepath.Join(filepath.Dir(goMod), "docs", "stall.svg")
+	check(os.WriteFile(path, stallPicture(theirs, ours), 0o666))
 	b.note("Drew %s.", path)
-	return os.WriteFile(path, stallPicture(theirs, ours), 0o666)
 }
 
-// receive runs r's command in front of the reader, and fills in its times.
-func (b *bench) receive(r *reception) error {
+// receive runs a command in front of the reader, which prints the time since its first line.
+func (b *bench) receive(command, color string) reception {
 	// The stall follows the last line that is due before stallFrom.
 	const interval = time.Second / pictureRate
 	const lastRead = stallFrom*time.Second - interval*3/2
-	script := fmt.Sprintf(`seq 1000 | %s | while read -r line; do
-		now=${EPOCHREALTIME/./}; echo $((at = now - ${first:=$now}))
+	return reception{command, color, b.printedTimes(fmt.Sprintf(`seq 1000 | %s | while read -r line; do
+		now=${EPOCHREALTIME/./}; echo $((at = now - ${first:=$now}))e-6
 		((at > %d)) && break
 		((at >= %d && !stalled++)) && sleep $((%d - at))e-6
-	done; true`, r.command, pictureSeconds*1_000_000, lastRead.Microseconds(), stallUntil*1_000_000)
-	out, err := b.command("bash", "-c", script).Output()
-	if err != nil {
-		return fmt.Errorf("%s: %w", r.command, err)
-	}
-	for word := range strings.FieldsSeq(string(out)) {
-		microseconds, err := strconv.Atoi(word)
-		if err != nil {
-			return err
-		}
-		r.times = append(r.times, time.Duration(microseconds)*time.Microsecond)
-	}
-	if len(r.times) <= stallFrom*pictureRate {
-		return fmt.Errorf("%s passed only %d lines", r.command, len(r.times))
-	}
-	return nil
-}
-
-func (r *reception) mostInASecond() (most int) {
-	for i, at := range r.times {
-		end, _ := slices.BinarySearch(r.times, at+time.Second)
-		most = max(most, end-i)
-	}
-	return most
+	done; true`, command, pictureSeconds*1_000_000, lastRead.Microseconds(), stallUntil*1_000_000))}
 }
 
 // bySecond cuts a little before each full second, so that jitter does not decide
 // on which side the line that is due just then falls.
 func (r *reception) bySecond() []int {
 	counts := make([]int, pictureSeconds)
-	for _, at := range r.times {
-		if second := int((at + 5*time.Millisecond) / time.Second); second < pictureSeconds {
+	for _, a := range r.arrivals {
+		if second := int((a.at + 5*time.Millisecond) / time.Second); second < pictureSeconds {
 			counts[second]++
 		}
 	}

@@ -1,19 +1,25 @@
 package main
 
-import "fmt"
+import (
+	"bytes"
+	"fmt"
+	"net"
+)
 
-func init() { register("pipe", "throughput when the limit is never reached", throughput) }
+func init() {
+	suites["pipe"] = suite{about: "throughput when the limit is never reached", run: func(b *bench) {
+		throughput(b)
+		linesToDatagrams(b)
+	}}
+}
 
 var megabytesPerSecond = moreIsBetter("MB/s")
 
-// logMB is the size of the logs that races run on.
+// logMB is large enough that starting up is little of the fastest run.
 const logMB = 500
 
-func throughput(b *bench) error {
-	log, err := b.input(accessLog, logMB)
-	if err != nil {
-		return err
-	}
+func throughput(b *bench) {
+	log := b.input(accessLog, logMB)
 	const fromPipe, fromFile = "cat %[2]s | %[1]s | cat", "%[1]s < %[2]s | cat"
 	const ourLines, pvLines = "throttle -r 1000000000/s", "pv -q -l -L 1000000000"
 	const ourBytes, pvBytes = "throttle -r 1000GB/s", "pv -q -L 1000G"
@@ -27,40 +33,37 @@ func throughput(b *bench) error {
 		{"bytes", fromFile, ourBytes, pvBytes, 4},
 	} {
 		r := row{work: fmt.Sprintf("`"+c.shape+"`, %[3]s", "X", "log", c.unit), unit: megabytesPerSecond, target: timesPeer(c.ratio)}
-		if err := b.race(r, logMB, fmt.Sprintf(c.shape, c.ours, log), peer{"pv", fmt.Sprintf(c.shape, c.pv, log)}); err != nil {
-			return err
-		}
+		b.compareScripts(r, logMB, fmt.Sprintf(c.shape, c.ours, log), peer{"pv", fmt.Sprintf(c.shape, c.pv, log)})
 	}
 	// The neighbours in those pipelines set a ceiling that no filter can pass by much.
-	for _, c := range []struct{ work, shape, alone string }{
-		{"`cat log | X | cat`, bytes, against no filter at all", fromPipe, "cat %s | cat"},
-		{"`X < log | cat`, bytes, against one cat reading the file", fromFile, "cat %s > /dev/null"},
-	} {
-		r := row{work: c.work, unit: megabytesPerSecond}
-		if err := b.race(r, logMB, fmt.Sprintf(c.shape, ourBytes, log), peer{"cat", fmt.Sprintf(c.alone, log)}); err != nil {
-			return err
-		}
-	}
-	for _, c := range []struct{ work, input, flags string }{
-		{"a full queue of 1-byte lines", "yes", "-r 1/h --drop --max-delay 500ms"},
-		{"a full queue of lines that each have a key", "seq 1000000000", "-r 1/h --key line --total 1000/s"},
-	} {
-		script := fmt.Sprintf("%s | $METER timeout 2 throttle %s | cat; true", c.input, c.flags)
-		if err := b.memory(c.work+", peak memory", atMost(160), script); err != nil {
-			return err
-		}
-	}
-	return b.memory("a 2 GB line, peak memory", atMost(32), "head -c 2000000000 /dev/zero | $METER throttle -r 100/s | cat")
+	b.compare(row{work: "`cat log | cat`, with no filter at all", unit: megabytesPerSecond}, b.speedOf(logMB, "cat "+log+" | cat"))
 }
 
-// memory adds a row for the peak memory of the command that the script meters.
-func (b *bench) memory(work string, target target, script string) error {
-	if !b.wants(work) || !b.has("time") {
-		return nil
+// linesToDatagrams sends to a port that is open, so that nothing is refused, but
+// is never read: no reader could keep up with the faster sender.
+func linesToDatagrams(b *bench) {
+	sink := listenUDP()
+	defer sink.Close()
+	port := sink.LocalAddr().(*net.UDPAddr).Port
+	for _, c := range []struct {
+		work      string
+		corpus    corpus
+		mb, ratio float64
+	}{
+		{"lines of one length to datagrams", metricLines, 15, 2},
+		{"an access log to datagrams", accessLog, 60, 1},
+	} {
+		name := b.input(c.corpus, c.mb)
+		b.compareScripts(row{work: c.work, unit: moreIsBetter("lines/s"), target: timesPeer(c.ratio)}, float64(bytes.Count(b.read(name), newline)),
+			fmt.Sprintf("throttle -r 1000000000/s --to %d %s", port, name),
+			peer{"gawk", fmt.Sprintf(`gawk '{ printf "%%s", $0 |& "/inet/udp/0/127.0.0.1/%d" }' %s`, port, name)})
 	}
-	used, err := b.meter(script)
-	if err == nil {
-		b.add(row{work: work, unit: lessIsBetter("MB"), ours: used.peakMB, target: target})
-	}
-	return err
+}
+
+func listenUDP() *net.UDPConn {
+	return must(net.ListenUDP("udp", &net.UDPAddr{IP: net.IPv4(127, 0, 0, 1)}))
+}
+
+func listenTCP() *net.TCPListener {
+	return must(net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)}))
 }

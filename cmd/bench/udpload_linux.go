@@ -27,33 +27,29 @@ const inFlight = 1024
 
 // offer sends to a port as fast as it can for a second, and returns how many
 // datagrams reached the sink.
-func (l udpLoad) offer(port int, sink countingSink) (delivered int, err error) {
+func (l udpLoad) offer(port int, sink countingSink) (delivered float64) {
 	clients := make([]int, l.clients)
 	for i := range clients {
-		if clients[i], err = dialLoopback(port); err != nil {
-			return 0, err
-		}
+		clients[i] = dialLoopback(port)
 		defer unix.Close(clients[i])
 	}
 	random := rand.New(rand.NewPCG(1, 2))
-	payload := bytes.Repeat([]byte{'\n'}, 1<<16) // so that each datagram is a whole line
+	payload := bytes.Repeat(newline, 1<<16) // so that each datagram is a whole line
 	ahead := 0
-	for turn, start := 0, time.Now(); time.Since(start) < time.Second; {
+	for turn, began := 0, time.Now(); time.Since(began) < time.Second; {
 		for burst := 0; burst < 32 && ahead < inFlight; burst, turn, ahead = burst+l.train, turn+1, ahead+l.train {
-			if err := l.send(clients[turn%len(clients)], payload, l.size(random)); err != nil {
-				return 0, err
-			}
+			check(l.send(clients[turn%len(clients)], payload, l.size(random)))
 		}
 		if ahead >= inFlight && !awaitInput(sink, 20*time.Millisecond) {
 			ahead = 0 // lost
 		}
 		arrived := sink.drain()
-		delivered, ahead = delivered+arrived, ahead-arrived
+		delivered, ahead = delivered+float64(arrived), ahead-arrived
 	}
 	for awaitInput(sink, 20*time.Millisecond) {
-		delivered += sink.drain()
+		delivered += float64(sink.drain())
 	}
-	return delivered, nil
+	return delivered
 }
 
 func (l udpLoad) send(fd int, payload []byte, size int) (err error) {
@@ -71,14 +67,10 @@ func (l udpLoad) send(fd int, payload []byte, size int) (err error) {
 
 var loopback = [4]byte{127, 0, 0, 1}
 
-func dialLoopback(port int) (fd int, err error) {
-	if fd, err = unix.Socket(unix.AF_INET, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0); err != nil {
-		return 0, err
-	}
-	if err = unix.Connect(fd, &unix.SockaddrInet4{Addr: loopback, Port: port}); err != nil {
-		unix.Close(fd)
-	}
-	return fd, err
+func dialLoopback(port int) (fd int) {
+	fd = must(unix.Socket(unix.AF_INET, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0))
+	check(unix.Connect(fd, &unix.SockaddrInet4{Addr: loopback, Port: port}))
+	return fd
 }
 
 // A countingSink is where a relay delivers to.
@@ -95,20 +87,11 @@ type udpSink struct {
 	control  []byte // for a time stamp
 }
 
-func newUDPSink() (*udpSink, error) {
-	fd, err := unix.Socket(unix.AF_INET, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, 0)
-	if err != nil {
-		return nil, err
-	}
-	err = errors.Join(
-		unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_RCVBUF, 4<<20),
-		unix.Bind(fd, &unix.SockaddrInet4{Addr: loopback}))
-	name, nameErr := unix.Getsockname(fd)
-	if err = errors.Join(err, nameErr); err != nil {
-		unix.Close(fd)
-		return nil, err
-	}
-	return &udpSink{fd: fd, port: name.(*unix.SockaddrInet4).Port}, nil
+func newUDPSink() *udpSink {
+	fd := must(unix.Socket(unix.AF_INET, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, 0))
+	check(unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_RCVBUF, 4<<20))
+	check(unix.Bind(fd, &unix.SockaddrInet4{Addr: loopback}))
+	return &udpSink{fd: fd, port: must(unix.Getsockname(fd)).(*unix.SockaddrInet4).Port}
 }
 
 func (s *udpSink) close() { unix.Close(s.fd) }
@@ -133,23 +116,9 @@ func (s *udpSink) drain() (datagrams int) {
 	}
 }
 
-// arrivals returns the kernel's time stamps of the datagrams that start causes,
-// until they stop coming.
-func (s *udpSink) arrivals(start func() error) (times []time.Duration, err error) {
-	if err := errors.Join(s.askForTimes(), start()); err != nil {
-		return nil, err
-	}
-	for awaitInput(s, 200*time.Millisecond) {
-		if arrived, ok := s.readTimed(); ok {
-			times = append(times, arrived)
-		}
-	}
-	return times, nil
-}
-
-func (s *udpSink) askForTimes() error {
+func (s *udpSink) askForTimes() {
 	s.control = make([]byte, unix.CmsgSpace(int(unsafe.Sizeof(unix.Timespec{}))))
-	return unix.SetsockoptInt(s.fd, unix.SOL_SOCKET, unix.SO_TIMESTAMPNS, 1)
+	check(unix.SetsockoptInt(s.fd, unix.SOL_SOCKET, unix.SO_TIMESTAMPNS, 1))
 }
 
 // readTimed reads a datagram into the buffer, if one is there, and returns when it came, in Unix time.
@@ -163,4 +132,25 @@ func (s *udpSink) readTimed() (arrived time.Duration, ok bool) {
 		return 0, false
 	}
 	return time.Duration((*unix.Timespec)(unsafe.Pointer(&s.control[unix.CmsgLen(0)])).Nano()), true
+}
+
+// A pipeSink counts lines of one size.
+type pipeSink struct {
+	fd, lineSize int
+	bytes        int // of a line that is not yet whole
+	buffer       [64 << 10]byte
+}
+
+func (s *pipeSink) descriptor() int { return s.fd }
+
+func (s *pipeSink) drain() (lines int) {
+	for {
+		n, _ := unix.Read(s.fd, s.buffer[:]) // fails when the pipe is empty
+		if n <= 0 {
+			lines = s.bytes / s.lineSize
+			s.bytes %= s.lineSize
+			return lines
+		}
+		s.bytes += n
+	}
 }

@@ -1,99 +1,75 @@
 package main
 
 import (
-	"errors"
-	"fmt"
+	"encoding/binary"
 	"math"
-	"regexp"
-	"strconv"
-	"strings"
 	"time"
 
 	"golang.org/x/sys/unix"
 )
 
-var udpMicroseconds = lessIsBetter("µs")
-
-func udpTiming(b *bench, cores cores) error {
-	if r := (row{work: "median round trip at 1000/s (sockperf)", unit: udpMicroseconds, target: timesPeer(1)}); b.wants(r.work) && b.has("sockperf") {
-		relays := []udpRelay{throttleRelay(unreached...)}
-		if b.hasNginx() {
-			relays = append(relays, nginxRelay)
-		}
-		if err := b.raceRelays(r, relays, func(relay udpRelay) (float64, error) { return b.roundTrip(relay, cores) }); err != nil {
-			return err
-		}
-	}
-	if r := (row{work: "1000/s from a queue, 99th-percentile gap error", unit: udpMicroseconds, target: atMost(250)}); b.wants(r.work) {
-		relays := []udpRelay{throttleRelay("--rate", "1000/s", "--queue", "2000")}
-		if err := b.raceRelays(r, relays, func(relay udpRelay) (float64, error) { return b.measureRelay(relay, cores.relay, relayRig.gapError) }); err != nil {
-			return err
-		}
-	}
-	if r := (row{work: "`iperf -u -b 100M` through 20Mbit/s, error of the rate", unit: lessIsBetter("%"), target: atMost(1)}); b.wants(r.work) && b.has("iperf") {
-		mbits, err := b.iperf(throttleRelay("--rate", "20Mbit/s", "--queue", "100"), cores)
-		if err != nil {
-			return err
-		}
-		r.ours = math.Abs(mbits/20-1) * 100
-		b.add(r)
-	}
-	return nil
+func init() {
+	suites["udp-timing"] = udpSuite("how exactly the relay spaces and delays datagrams", udpTiming)
 }
 
-var (
-	sockperfMedian = regexp.MustCompile(`percentile 50\.000 = +([\d.]+)`)
-	iperfReceived  = regexp.MustCompile(`(?s)Server Report.*? ([\d.]+) Kbits/sec`)
-)
+var microseconds = lessIsBetter("µs")
 
-// roundTrip returns the median, in microseconds.
-func (b *bench) roundTrip(relay udpRelay, cores cores) (float64, error) {
-	return b.runThrough(relay, cores, "sockperf", "server -i 127.0.0.1", "ping-pong -i 127.0.0.1 -t 2 --mps 1000 --full-rtt", sockperfMedian)
+const linkLatency = 50 * time.Millisecond
+
+func udpTiming(b udpBench) {
+	b.compare(row{work: "1000/s from a queue, 99th-percentile gap error", unit: microseconds, target: atMost(250)},
+		b.toSink(throttleRelay("--rate 1000/s --queue 2000"), queueGapError))
+	for _, c := range []struct{ perSecond, microseconds float64 }{{1000, 250}, {100_000, 1500}} {
+		b.compare(row{work: "`--latency 50ms` at " + figure(c.perSecond) + "/s, 99th-percentile error", unit: microseconds, target: atMost(c.microseconds)},
+			b.toSink(throttleRelay("--latency "+linkLatency.String()), func(s udpServer, sink *udpSink) float64 {
+				return delayError(s, sink, int(c.perSecond))
+			}))
+	}
 }
 
-// iperf returns the Mbit/s of payload that reach the server.
-func (b *bench) iperf(relay udpRelay, cores cores) (float64, error) {
-	kbits, err := b.runThrough(relay, cores, "iperf", "-s -u -B 127.0.0.1", "-c 127.0.0.1 -u -b 100M -t 5 -f k", iperfReceived)
-	return kbits / 1000, err
-}
-
-// runThrough runs a program as a server and as a client, with a relay between
-// them, and returns a figure from the client's report.
-func (b *bench) runThrough(relay udpRelay, cores cores, program, asServer, asClient string, figure *regexp.Regexp) (float64, error) {
-	onPort := func(args string, port int) []string { return append(strings.Fields(args), "-p", strconv.Itoa(port)) }
-	far, err := b.startUDP(cores.load, program, nil, func(port int) ([]string, error) { return onPort(asServer, port), nil })
-	if err != nil {
-		return 0, err
-	}
-	defer far.stop()
-	near, err := b.startRelay(relay, cores.relay, far.port)
-	if err != nil {
-		return 0, err
-	}
-	defer near.stop()
-	report, err := b.onCore(cores.load, program, onPort(asClient, near.port)).CombinedOutput()
-	found := figure.FindSubmatch(report)
-	if err != nil || found == nil {
-		return 0, errors.Join(err, fmt.Errorf("%s gave no figure:\n%s", program, report))
-	}
-	return strconv.ParseFloat(string(found[1]), 64)
-}
-
-// gapError fills the queue of a relay that lets out one datagram a millisecond.
-func (rig relayRig) gapError() (float64, error) {
+// queueGapError fills the queue of a relay that lets out one datagram a millisecond.
+func queueGapError(s udpServer, sink *udpSink) float64 {
 	const datagrams = 2000
-	times, err := rig.sink.arrivals(func() (err error) {
-		for i := 0; i < datagrams && err == nil; i++ {
-			_, err = unix.Write(rig.client, make([]byte, 200))
+	client := dialLoopback(s.port)
+	defer unix.Close(client)
+	sink.askForTimes()
+	for range datagrams {
+		must(unix.Write(client, make([]byte, 200)))
+	}
+	var arrivals []arrival
+	for awaitInput(sink, 200*time.Millisecond) {
+		if at, ok := sink.readTimed(); ok {
+			arrivals = append(arrivals, arrival{at: at, lines: 1})
 		}
-		return err
-	})
-	if err != nil || len(times) < datagrams/2 {
-		return 0, errors.Join(err, fmt.Errorf("%d of %d datagrams arrived", len(times), datagrams))
 	}
-	var errs []float64
-	for i := 1; i < len(times); i++ {
-		errs = append(errs, float64((times[i]-times[i-1]-time.Millisecond).Abs())/float64(time.Microsecond))
+	if len(arrivals) < datagrams/2 {
+		failf("%d of %d datagrams arrived", len(arrivals), datagrams)
 	}
-	return percentile(errs, 99), nil
+	return gapError(arrivals, time.Millisecond).Seconds() * 1e6
+}
+
+// delayError sends for two seconds, each datagram carrying the time at which it was sent.
+func delayError(s udpServer, sink *udpSink, perSecond int) float64 {
+	client := dialLoopback(s.port)
+	defer unix.Close(client)
+	sink.askForTimes()
+	total, gap := 2*perSecond, time.Second/time.Duration(perSecond)
+	errs := make([]float64, 0, total)
+	payload := make([]byte, 200)
+	// This loop spins, on a core of its own, as sleeping would blur the times.
+	for sent, began := 0, time.Now(); len(errs) < total && time.Since(began) < 3*time.Second; {
+		if sent < total && time.Since(began) >= time.Duration(sent)*gap {
+			binary.NativeEndian.PutUint64(payload, uint64(time.Now().UnixNano()))
+			must(unix.Write(client, payload))
+			sent++
+		}
+		if arrived, ok := sink.readTimed(); ok {
+			delay := arrived - time.Duration(binary.NativeEndian.Uint64(sink.buffer[:]))
+			errs = append(errs, (delay-linkLatency).Abs().Seconds()*1e6)
+		}
+	}
+	for len(errs) < total {
+		errs = append(errs, math.Inf(1)) // one that never came is later than any other
+	}
+	return percentile(errs, 99)
 }

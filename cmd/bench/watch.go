@@ -2,8 +2,6 @@ package main
 
 import (
 	"bytes"
-	"cmp"
-	"context"
 	"fmt"
 	"io"
 	"time"
@@ -24,57 +22,38 @@ type scene struct {
 }
 
 // watch plays a scene to a filter, and returns when its output arrived.
-func (b *bench) watch(filter string, s scene) ([]arrival, error) {
-	cmd := b.command("bash", "-c", "exec "+filter)
-	var stderr bytes.Buffer
-	cmd.Stderr = &stderr
-	stdin, err := cmd.StdinPipe()
-	if err != nil {
-		return nil, err
-	}
-	stdout, err := cmd.StdoutPipe()
-	if err != nil {
-		return nil, err
-	}
-	if err := cmd.Start(); err != nil {
-		return nil, err
-	}
-	ctx, cancel := context.WithTimeout(b.ctx, s.silence+s.stop+s.length)
-	defer cancel()
-	context.AfterFunc(ctx, func() { _ = cmd.Process.Kill() })
+func (b *bench) watch(filter string, s scene) (arrivals []arrival) {
+	cmd := b.bash("exec " + filter)
+	stdin, stdout := must(cmd.StdinPipe()), must(cmd.StdoutPipe())
+	p := start(cmd)
+	defer p.stop()
+	end := time.AfterFunc(s.silence+s.stop+s.length, func() { _ = p.Process.Kill() })
 	go s.feed(stdin)
 
-	arrivals, err := b.record(stdout, s, cmd.Process.Pid)
-	early := ctx.Err() == nil
-	cancel()
-	if status := cmd.Wait(); early || len(arrivals) < 2 {
-		return nil, fmt.Errorf("%s ended early or printed nothing: %w\n%s", filter, cmp.Or(err, status), &stderr)
+	buffer := make([]byte, 4<<20) // more than a pipe holds
+	for began := time.Now(); ; {
+		n, err := stdout.Read(buffer)
+		if err != nil {
+			break
+		}
+		arrivals = append(arrivals, arrival{time.Since(began), bytes.Count(buffer[:n], newline), n})
+		if len(arrivals) == 1 && s.stop > 0 {
+			b.shell(fmt.Sprintf("kill -STOP %d; sleep %g; kill -CONT %[1]d", p.Process.Pid, s.stop.Seconds()))
+		}
 	}
-	return arrivals, err
+	if end.Stop() || len(arrivals) < 2 {
+		p.fail("ended early or printed nothing")
+	}
+	return arrivals
 }
+
+var newline = []byte{'\n'}
 
 // feed ends when the filter does.
 func (s scene) feed(w io.Writer) {
 	_, err := w.Write(s.input[:bytes.IndexByte(s.input, '\n')+1])
 	for time.Sleep(s.silence); err == nil; {
 		_, err = w.Write(s.input)
-	}
-}
-
-func (b *bench) record(output io.Reader, s scene, pid int) ([]arrival, error) {
-	buffer := make([]byte, 4<<20) // more than a pipe holds
-	var arrivals []arrival
-	for start := time.Now(); ; {
-		n, err := output.Read(buffer)
-		if err != nil {
-			return arrivals, nil
-		}
-		arrivals = append(arrivals, arrival{time.Since(start), bytes.Count(buffer[:n], []byte{'\n'}), n})
-		if len(arrivals) == 1 && s.stop > 0 {
-			if _, err := b.run(fmt.Sprintf("kill -STOP %d; sleep %g; kill -CONT %[1]d", pid, s.stop.Seconds())); err != nil {
-				return nil, err
-			}
-		}
 	}
 }
 
@@ -90,8 +69,8 @@ func mostLines(arrivals []arrival, interval time.Duration) float64 {
 	return float64(most)
 }
 
-// gapErrors is how far each gap between two lines was from the ideal one.
-func gapErrors(arrivals []arrival, ideal time.Duration) []time.Duration {
+// gapError is the 99th percentile of how far the gaps between lines were from the ideal one.
+func gapError(arrivals []arrival, ideal time.Duration) time.Duration {
 	var errs []time.Duration
 	var previous time.Duration
 	for _, a := range arrivals {
@@ -99,5 +78,5 @@ func gapErrors(arrivals []arrival, ideal time.Duration) []time.Duration {
 			errs, previous = append(errs, (a.at-previous-ideal).Abs()), a.at
 		}
 	}
-	return errs[1:] // the first line has no gap
+	return percentile(errs[1:], 99) // the first line has no gap
 }

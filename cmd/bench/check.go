@@ -1,0 +1,48 @@
+package main
+
+import (
+	"fmt"
+
+	"golang.org/x/sync/errgroup"
+)
+
+// A failure ends the suite in which it happens, as t.Fatal ends a test: nothing
+// that follows a failed step would be worth measuring.
+type failure struct{ error }
+
+func failf(format string, args ...any) { panic(failure{fmt.Errorf(format, args...)}) }
+
+func check(err error) {
+	if err != nil {
+		panic(failure{err})
+	}
+}
+
+func must[T any](value T, err error) T {
+	check(err)
+	return value
+}
+
+// attempt returns the failure that ended work, if one did.
+func attempt(work func()) (err error) {
+	defer func() {
+		switch cause := recover().(type) {
+		case nil:
+		case failure:
+			err = cause.error
+		default:
+			panic(cause)
+		}
+	}()
+	work()
+	return nil
+}
+
+// together runs measurements at the same time, which suits those that mostly sleep.
+func together(works ...func()) {
+	var group errgroup.Group
+	for _, work := range works {
+		group.Go(func() error { return attempt(work) })
+	}
+	check(group.Wait())
+}
