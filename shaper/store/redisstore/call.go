@@ -93,7 +93,10 @@ func (c *call) appendReplies(replies []store.Reply) ([]store.Reply, error) {
 				return nil, err
 			}
 		}
-		replies[first+int(number)-1] = reply
+		// A cluster's client sends a call again if its reply is lost. It then finds its own write.
+		if expected := &replies[first+int(number)-1]; !expected.Written || reply.Revision != expected.Revision {
+			*expected = reply
+		}
 	}
 	return replies, nil
 }

@@ -8,10 +8,8 @@ package redisstore
 
 import (
 	"context"
-	"errors"
 	"net/url"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -28,13 +26,10 @@ const maxBatch = 1024
 
 // A Store is a [store.Store] in Redis, with one Redis key for each record.
 type Store struct {
-	address address
-	mainKey string
-	prefix  string // of the other records' keys
-
-	mu     sync.Mutex
-	client redis.UniversalClient
-	closed bool
+	label      string
+	mainKey    string
+	prefix     string // of the other records' keys
+	connection *connection
 }
 
 // Open returns the store at redis://[USER:PASSWORD@]HOST:PORT/DB?name=NAME, or
@@ -43,6 +38,9 @@ type Store struct {
 // HOST may be any node of a cluster. With &master_name=MASTER it is a
 // Sentinel. Each &addr=HOST:PORT names one more node or Sentinel.
 //
+// With TLS, &cacert=FILE names the authorities to trust in place of the
+// system's, and &cert=FILE&key=FILE a client's certificate.
+//
 // Open only checks the URL; connections are made when they are needed.
 func Open(rawURL, password string) (*Store, error) {
 	address, err := parseURL(rawURL, password)
@@ -50,10 +48,10 @@ func Open(rawURL, password string) (*Store, error) {
 		return nil, err
 	}
 	return &Store{
-		address: address,
-		mainKey: "throttle:" + address.name,
-		prefix:  "throttle-key:" + url.QueryEscape(address.name) + ":",
-		client:  address.connect(),
+		label:      address.label,
+		mainKey:    "throttle:" + address.name,
+		prefix:     "throttle-key:" + url.QueryEscape(address.name) + ":",
+		connection: newConnection(address),
 	}, nil
 }
 
@@ -87,30 +85,47 @@ func (s *Store) Swap(ctx context.Context, requests []store.Request) ([]store.Rep
 
 // run makes the calls for a batch. The first names the main key.
 func (s *Store) run(ctx context.Context, batch []store.Request) ([]*call, error) {
-	s.mu.Lock()
-	client := s.client
-	s.mu.Unlock()
+	client, err := s.connection.get(ctx)
+	if err != nil {
+		return nil, err
+	}
 	if cluster, ok := client.(*redis.ClusterClient); ok {
-		return s.runOnCluster(ctx, cluster, batch)
+		// A script's keys must share a slot, so each record gets a call.
+		var calls []*call
+		if batch[0].Name != store.Main {
+			calls = append(calls, s.newCall([]string{s.mainKey}, nil)) // for the time
+		}
+		for i := range batch {
+			calls = append(calls, s.newCall(nil, batch[i:i+1]))
+		}
+		return calls, unlessDone(ctx, func() error { return runOnCluster(ctx, cluster, calls) })
 	}
 	c := s.newCall([]string{s.mainKey}, batch)
-	c.result = script.Run(ctx, client, c.keys, c.args...)
-	if isFromCluster(c.result.Err()) && s.switchToCluster() {
+	err = unlessDone(ctx, func() error {
+		c.result = script.Run(ctx, client, c.keys, c.args...)
+		return c.result.Err()
+	})
+	if err != nil && s.connection.replace(client, err) {
 		return s.run(ctx, batch)
 	}
-	return []*call{c}, c.result.Err()
+	return []*call{c}, err
 }
 
-// runOnCluster makes a call for each record, as a script's keys must share a
-// slot. A pipeline sends them to all the shards at once.
-func (s *Store) runOnCluster(ctx context.Context, cluster *redis.ClusterClient, batch []store.Request) ([]*call, error) {
-	var calls []*call
-	if batch[0].Name != store.Main {
-		calls = append(calls, s.newCall([]string{s.mainKey}, nil)) // for the time
+// unlessDone stops waiting for do when ctx ends. go-redis heeds a deadline, but
+// does not interrupt a read for a cancellation.
+func unlessDone(ctx context.Context, do func() error) error {
+	done := make(chan error, 1)
+	go func() { done <- do() }()
+	select {
+	case err := <-done:
+		return err
+	case <-ctx.Done():
+		return ctx.Err()
 	}
-	for i := range batch {
-		calls = append(calls, s.newCall(nil, batch[i:i+1]))
-	}
+}
+
+// runOnCluster sends the calls to all the shards at once.
+func runOnCluster(ctx context.Context, cluster *redis.ClusterClient, calls []*call) error {
 	// A shard that has not seen the script gets its text in the second round.
 	for _, eval := range []func(context.Context, redis.Scripter, []string, ...any) *redis.Cmd{script.EvalSha, script.Eval} {
 		pipeline := cluster.Pipeline()
@@ -121,40 +136,17 @@ func (s *Store) runOnCluster(ctx context.Context, cluster *redis.ClusterClient, 
 		}
 		if _, err := pipeline.Exec(ctx); err != nil && !lacksScript(err) {
 			cluster.ReloadState(ctx) // a shard may have failed over
-			return nil, err
+			return err
 		}
 	}
-	return calls, nil
-}
-
-// switchToCluster replaces the client of a server that has turned out to be a
-// cluster's node, and reports whether there is now a cluster's client.
-func (s *Store) switchToCluster() bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.closed || s.address.cluster == nil {
-		return false
-	}
-	if single, ok := s.client.(*redis.Client); ok {
-		_ = single.Close() // its calls have been refused
-		s.client = redis.NewClusterClient(s.address.cluster)
-	}
-	return true
+	return nil
 }
 
 // Durable reports false: a server may restart empty, or be flushed.
 func (s *Store) Durable() bool { return false }
 
 // Close closes the connections.
-func (s *Store) Close() error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.closed = true
-	if err := s.client.Close(); !errors.Is(err, redis.ErrClosed) {
-		return err
-	}
-	return nil
-}
+func (s *Store) Close() error { return s.connection.close() }
 
 // String returns the URL without its password or options.
-func (s *Store) String() string { return s.address.label }
+func (s *Store) String() string { return s.label }

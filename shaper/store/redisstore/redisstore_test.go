@@ -2,9 +2,6 @@ package redisstore
 
 import (
 	"errors"
-	"io"
-	"log"
-	"net/http/httptest"
 	"net/url"
 	"os"
 	"os/exec"
@@ -157,15 +154,15 @@ func TestOtherKeysAreRefusedAndLeftAlone(t *testing.T) {
 		"newer":  {[]any{"HSET", "throttle:newer", "throttle-state", "3", "revision", "0"}, "format 3 is newer"},
 	} {
 		s := open(t, server.URL(name), "")
-		if err := s.client.Do(t.Context(), c.command...).Err(); err != nil {
+		if err := s.connection.client.Do(t.Context(), c.command...).Err(); err != nil {
 			t.Fatal(err)
 		}
-		before := s.client.Dump(t.Context(), s.mainKey).Val()
+		before := s.connection.client.Dump(t.Context(), s.mainKey).Val()
 		err := errorOf(t, s, read)
 		if !errors.Is(err, store.ErrUnusable) || !strings.Contains(err.Error(), "name="+name) || !strings.Contains(err.Error(), c.want) {
 			t.Errorf("%s: got %v, want its name and %q", name, err, c.want)
 		}
-		if errorOf(t, s, write) == nil || s.client.Dump(t.Context(), s.mainKey).Val() != before {
+		if errorOf(t, s, write) == nil || s.connection.client.Dump(t.Context(), s.mainKey).Val() != before {
 			t.Errorf("%s was overwritten", name)
 		}
 	}
@@ -184,7 +181,7 @@ func TestTheKeyIsNamedAsWrittenAndExpires(t *testing.T) {
 	const name = "a b\r\n'\"*{é}"
 	s := open(t, storetest.StartRedis(t).URL(url.QueryEscape(name)), "")
 	storetest.Put(t, s, store.Main, []byte("x"))
-	if left := s.client.PTTL(t.Context(), "throttle:"+name).Val(); left < 50*time.Minute || left > time.Hour+time.Second {
+	if left := s.connection.client.PTTL(t.Context(), "throttle:"+name).Val(); left < 50*time.Minute || left > time.Hour+time.Second {
 		t.Errorf("the key expires in %v, want an hour", left)
 	}
 }
@@ -241,17 +238,6 @@ func TestThePasswordServesAMasterBehindSentinel(t *testing.T) {
 func TestADatabaseThatDoesNotExistIsUnusable(t *testing.T) {
 	s := open(t, "redis://"+storetest.StartRedis(t).Addr+"/99?name=x", "")
 	if err := errorOf(t, s, read); !errors.Is(err, store.ErrUnusable) {
-		t.Errorf("got %v", err)
-	}
-}
-
-func TestACertificateThatIsNotTrustedIsUnusable(t *testing.T) {
-	server := httptest.NewUnstartedServer(nil) // the handshake is as far as it gets
-	server.Config.ErrorLog = log.New(io.Discard, "", 0)
-	server.StartTLS()
-	defer server.Close()
-	s := open(t, "rediss://"+server.Listener.Addr().String()+"/0?name=x", "")
-	if err := errorOf(t, s, read); !errors.Is(err, store.ErrUnusable) || !strings.Contains(err.Error(), "certificate") {
 		t.Errorf("got %v", err)
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/url"
 	"strings"
+	"time"
 
 	"github.com/redis/go-redis/v9"
 )
@@ -26,10 +27,13 @@ var (
 type address struct {
 	name  string
 	label string // safe to print
+	dial  dialFunc
 
 	sentinel *redis.FailoverOptions
-	single   *redis.Options
-	cluster  *redis.ClusterOptions
+	// sentinelAsUser is for Sentinels that turn their default user away. It is nil if the URL names no user.
+	sentinelAsUser *redis.FailoverOptions
+	single         *redis.Options
+	cluster        *redis.ClusterOptions
 }
 
 func parseURL(text, password string) (address, error) {
@@ -47,7 +51,15 @@ func parseURL(text, password string) (address, error) {
 		}
 	}
 	a := address{name: query.Get("name")}
-	query.Del("name")
+	if a.dial, err = dialerFor(u, query); err != nil {
+		return address{}, err
+	}
+	if u.Scheme == "rediss" || query.Has("master_name") {
+		a.dial = untilAnswered(a.dial)
+	}
+	for _, option := range append(tlsOptions, "name") {
+		query.Del(option)
+	}
 	// The caller retries, and knows what a lost reply means for a write.
 	query.Set("max_retries", "-1")
 	query.Set("dialer_retries", "1")
@@ -75,6 +87,7 @@ func (a *address) parseSingle(u *url.URL, password string) (err error) {
 	if a.single, err = redis.ParseURL(u.String()); err != nil {
 		return errMalformed
 	}
+	a.single.Dialer = a.dial
 	a.single.Password = cmp.Or(a.single.Password, password)
 	_ = a.parseCluster(u, password) // if the URL does not suit a cluster, a node's refusal stands
 	a.setLabel(u, a.single.Addr, a.single.DB)
@@ -90,6 +103,7 @@ func (a *address) parseCluster(u *url.URL, password string) error {
 		return errClusterDB
 	}
 	options.Password = cmp.Or(options.Password, password)
+	options.Dialer = a.dial
 	a.cluster = options
 	a.setLabel(u, options.Addrs[0], 0)
 	return nil
@@ -102,9 +116,17 @@ func (a *address) parseSentinel(u *url.URL, password string) error {
 	if err != nil || options.MasterName == "" {
 		return errMalformed
 	}
-	options.Username = cmp.Or(options.Username, options.SentinelUsername)
+	options.Dialer = a.dial
+	// go-redis leaves a Sentinel that has gone silent only if a read times out before the dial that it is part of.
+	options.ReadTimeout = cmp.Or(options.ReadTimeout, 3*time.Second)
 	options.Password = cmp.Or(options.Password, options.SentinelPassword, password)
 	options.SentinelPassword = cmp.Or(options.SentinelPassword, password)
+	if options.Username == "" && options.SentinelUsername != "" {
+		// The user is the master's. Sentinels have users of their own, and mostly just the default one.
+		options.Username = options.SentinelUsername
+		a.sentinelAsUser = new(*options)
+		options.SentinelUsername = ""
+	}
 	a.sentinel = options
 	a.setLabel(u, options.SentinelAddrs[0], options.DB)
 	a.label += "&master_name=" + url.QueryEscape(options.MasterName)
@@ -113,14 +135,4 @@ func (a *address) parseSentinel(u *url.URL, password string) error {
 
 func (a *address) setLabel(u *url.URL, host string, db int) {
 	a.label = fmt.Sprintf("%s://%s/%d?name=%s", u.Scheme, host, db, url.QueryEscape(a.name))
-}
-
-func (a *address) connect() redis.UniversalClient {
-	switch {
-	case a.sentinel != nil:
-		return redis.NewFailoverClient(a.sentinel)
-	case a.single != nil:
-		return redis.NewClient(a.single)
-	}
-	return redis.NewClusterClient(a.cluster)
 }

@@ -44,7 +44,7 @@ func start(t testing.TB, program, config string, args ...string) *Redis {
 	if _, err := exec.LookPath(program); err != nil {
 		t.Skipf("needs %s on PATH", program)
 	}
-	dir, port := t.TempDir(), freePort(t)
+	dir, port := t.TempDir(), FreePort(t)
 	path := filepath.Join(dir, "server.conf")
 	check(t, os.WriteFile(path, []byte(config), 0o600))
 	r := &Redis{Addr: "127.0.0.1:" + port, t: t, program: program}
@@ -54,11 +54,12 @@ func start(t testing.TB, program, config string, args ...string) *Redis {
 	return r
 }
 
-// givenOut holds the ports that freePort has returned. The kernel may offer one
+// givenOut holds the ports that FreePort has returned. The kernel may offer one
 // again until its server has bound it, and two tests would then share a server.
 var givenOut sync.Map
 
-func freePort(t testing.TB) string {
+// FreePort returns a TCP port of 127.0.0.1 that no other server of this process has.
+func FreePort(t testing.TB) string {
 	for {
 		free, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
 		check(t, err)
@@ -94,6 +95,9 @@ func (r *Redis) Kill() {
 	}
 }
 
+// Hang has the server accept connections, but answer nothing, for a minute.
+func (r *Redis) Hang() { r.Do("CLIENT", "PAUSE", time.Minute.Milliseconds(), "ALL") }
+
 // Do runs a command and returns its reply as text, or fails the test.
 func (r *Redis) Do(command ...any) string {
 	r.t.Helper()
@@ -107,7 +111,8 @@ func (r *Redis) Do(command ...any) string {
 func (r *Redis) port() string { return strings.TrimPrefix(r.Addr, "127.0.0.1:") }
 
 // StartCluster starts a cluster of three shards, with no replicas. It needs Redis 7.
-func StartCluster(t testing.TB) []*Redis {
+// There may be extra arguments for each node.
+func StartCluster(t testing.TB, args ...[]string) []*Redis {
 	t.Helper()
 	const shards, slots = 3, 16384
 	if version, err := exec.Command("redis-server", "--version").Output(); err == nil && strings.Contains(string(version), "v=6.") {
@@ -115,8 +120,12 @@ func StartCluster(t testing.TB) []*Redis {
 	}
 	var nodes []*Redis
 	for i := range shards {
-		bus := freePort(t)
-		node := StartRedis(t, "--cluster-enabled", "yes", "--cluster-port", bus)
+		bus := FreePort(t)
+		own := []string{"--cluster-enabled", "yes", "--cluster-port", bus}
+		if i < len(args) {
+			own = append(own, args[i]...)
+		}
+		node := StartRedis(t, own...)
 		node.Do("CLUSTER", "ADDSLOTSRANGE", i*slots/shards, (i+1)*slots/shards-1)
 		for _, other := range nodes {
 			other.Do("CLUSTER", "MEET", "127.0.0.1", node.port(), bus)
@@ -131,8 +140,7 @@ func StartCluster(t testing.TB) []*Redis {
 
 // A Sentinel watches a master that has one replica.
 type Sentinel struct {
-	Master, Replica *Redis
-	sentinel        *Redis
+	Master, Replica, Sentinel *Redis
 }
 
 // StartSentinel starts the three servers. Killing the master begins a failover.
@@ -142,15 +150,15 @@ func StartSentinel(t testing.TB) *Sentinel {
 	s.Replica = StartRedis(t, "--replicaof", "127.0.0.1", s.Master.port())
 	await(t, "the replica", func() bool { return strings.Contains(s.Replica.Do("INFO", "replication"), "master_link_status:up") })
 	config := fmt.Sprintf("sentinel monitor main 127.0.0.1 %s 1\nsentinel down-after-milliseconds main 500\nsentinel failover-timeout main 2000\n", s.Master.port())
-	s.sentinel = start(t, "redis-server", config, "--sentinel")
+	s.Sentinel = start(t, "redis-server", config, "--sentinel")
 	await(t, "the Sentinel to know the replica", func() bool {
-		return strings.Contains(s.sentinel.Do("SENTINEL", "REPLICAS", "main"), "master-link-status:ok")
+		return strings.Contains(s.Sentinel.Do("SENTINEL", "REPLICAS", "main"), "master-link-status:ok")
 	})
 	return s
 }
 
 // URL returns the address of the limit with this name.
-func (s *Sentinel) URL(name string) string { return s.sentinel.URL(name) + "&master_name=main" }
+func (s *Sentinel) URL(name string) string { return s.Sentinel.URL(name) + "&master_name=main" }
 
 func await(t testing.TB, what string, done func() bool) {
 	t.Helper()
