@@ -27,6 +27,8 @@ const (
 type LineWriter struct {
 	// Null ends lines in NUL instead of LF.
 	Null bool
+	// Raw writes payloads as they are, with no ending added.
+	Raw bool
 	// Escape, if set, rewrites each line, ending included, as for a terminal.
 	Escape func(line []byte) []byte
 
@@ -96,7 +98,7 @@ func (w *LineWriter) frame(payloads [][]byte) {
 			return
 		}
 		w.buffer = append(w.buffer, payload...)
-		if !bytes.HasSuffix(payload, ending) {
+		if !w.Raw && !bytes.HasSuffix(payload, ending) {
 			w.buffer = append(w.buffer, ending[0])
 		}
 		if w.Escape != nil {

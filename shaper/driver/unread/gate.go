@@ -115,6 +115,17 @@ func (g *Gate) Commit() {
 	}
 }
 
+// Recharge makes what a late reader has yet to take count from now. A front end
+// whose units cannot wait calls it before it judges, in place of holding them
+// back: they then get what the limits have left, and no more.
+func (g *Gate) Recharge() {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.late && !g.stopped {
+		g.config.Limits.Recharge(g.unread.charges)
+	}
+}
+
 // Stop ends the watch: none of the Config's functions is called once it has
 // returned. Units that are held back stay so.
 func (g *Gate) Stop() {
