@@ -68,3 +68,29 @@ func FuzzRateForFile(f *testing.F) {
 		}
 	})
 }
+
+func TestRateForSpellsNamesAsKeysAre(t *testing.T) {
+	const refused = ""
+	for _, c := range []struct{ keys, typed, want string }{
+		{"host", "Img.Example.", "img.example"},
+		{"host", "*.Example", "*.example"},
+		{"host", "2001:DB8::1", "2001:db8::1"},
+		{"field:1 host", "Ann,Img.Example", "Ann,img.example"},
+		{"field:1 host", "*.Example", "*.example"},
+		{"line", "Ann", "Ann"},
+		{"line", "/api/1", "/api/1"},
+		{"line", `"a*b"`, "a*b"},
+		{"host", "https://img.example", refused},
+		{"host", "img.example:8080", refused},
+		{"line", "a*b", refused},
+		{"line", "*a*", refused},
+		{"line", "192.0.2.0/33", refused},
+		{"line", "192.0.2/24", refused},
+		{"line", "192.0.2.0/255.255.255.0", refused},
+		{"line", "2001:db8::/129", refused},
+	} {
+		if got, err := newRateTable(strings.Fields(c.keys)).nameOf(c.typed); got != c.want || (err != nil) != (c.want == refused) {
+			t.Errorf("under --key %s, %s is %q, %v; want %q", c.keys, c.typed, got, err, c.want)
+		}
+	}
+}

@@ -35,6 +35,7 @@ type sharingFlags struct {
 func (o *sharingFlags) flags() cli.Flags {
 	return cli.Flags{
 		{Name: "shared", Arg: "STORE", Group: cli.Sharing, Set: cli.Text(&o.shared), Offer: cli.Files,
+			Excludes: []string{"time", "textbook"}, Why: "a shared limit runs on its store's clock, by the exact rules",
 			Help: "share the limit with other processes: a name, a path, or redis://HOST:PORT/DB?name=NAME"},
 		{Name: "fallback", Arg: "LIMIT", Group: cli.Sharing, Needs: "shared", Repeats: true, Set: cli.LimitList(&o.fallback),
 			Help: "a limit of our own while the store is away"},
@@ -95,11 +96,6 @@ func explainStoreError(err error, otherwise error) error {
 func (o *sharingFlags) share(flags *cli.Parsed, config *shaper.Config) (release func(), err error) {
 	if o.shared == "" {
 		return func() {}, nil
-	}
-	for _, flag := range []string{"time", "textbook"} {
-		if flags.Given(flag) {
-			return nil, cli.Usagef("--shared and --%s contradict each other", flag).Hint("a shared limit runs on its store's clock, by the exact rules")
-		}
 	}
 	if len(config.Limits) == 0 {
 		return nil, checkLimits(*config)

@@ -4,6 +4,7 @@ package main
 
 import (
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/rogpeppe/go-internal/testscript"
@@ -51,13 +52,20 @@ func FuzzParseHold(f *testing.F) {
 	})
 }
 
-func TestHoldTakesWhatRetryAfterSays(t *testing.T) {
-	for text, want := range map[string]time.Duration{"30": 30 * time.Second, " 1.5\r": 1500 * time.Millisecond, "2min": 2 * time.Minute, "0": 0} {
-		if got, err := parseHold(text); got != want || err != nil {
-			t.Errorf("parseHold(%q) = %v, %v", text, got, err)
+func TestHoldTakesWhatHeadersSay(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		time.Sleep(time.Until(time.Date(2026, 3, 14, 9, 0, 0, 0, time.UTC)))
+		for text, want := range map[string]time.Duration{
+			"30": 30 * time.Second, " 1.5\r": 1500 * time.Millisecond, "2min": 2 * time.Minute, "0": 0,
+			"Sat, 14 Mar 2026 10:00:00 GMT": time.Hour, "Saturday, 14-Mar-26 10:00:00 GMT": time.Hour, "Sat Mar 14 10:00:00 2026": time.Hour,
+			"1773478860": time.Minute, "1773478860.5": 60500 * time.Millisecond, "1773478860000": time.Minute, "1773478000": 0,
+		} {
+			if got, err := parseHold(text); got != want || err != nil {
+				t.Errorf("parseHold(%q) = %v, %v", text, got, err)
+			}
 		}
-	}
-	for _, text := range []string{"", "-1", "soon", "NaN", "Wed, 21 Oct 2015 07:28:00 PST"} {
+	})
+	for _, text := range []string{"", "-1", "soon", "NaN", "99999999999", "Wed, 21 Oct 2015 07:28:00 PST", "Saturday, 14-Mar-26 10:00:00 PST"} {
 		if got, err := parseHold(text); err == nil {
 			t.Errorf("parseHold(%q) = %v", text, got)
 		}

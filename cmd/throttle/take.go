@@ -8,8 +8,10 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"runtime"
 	"slices"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/throttle/throttle/cmd/throttle/internal/cli"
@@ -26,7 +28,7 @@ var takeCommand = cli.Command{
 --rate, the store's limit applies. Turns are evenly spaced (leaky) if the period
 is under a minute and take may wait; otherwise the default is rolling, which is
 what an API's "5 per minute" asks for. For Redis, the password can be in
-` + passwordVariable + ".",
+` + passwordVariable + ". A COMMAND that is not found exits 127.",
 	Examples: `  throttle take --shared github --rate 5000/h -- curl https://api.github.com/zen
   xargs -P 8 -n 1 throttle take --shared api --rate 5/s -- curl -sO < urls.txt
   throttle take --shared alerts --key db-1 --rate 3/h --drop -q -- notify-send 'disk is full'
@@ -52,7 +54,7 @@ func (o *takeOptions) Run(program []string) error {
 	if len(program) > 0 { // a command that cannot run must not cost a turn
 		var err error
 		if path, err = exec.LookPath(program[0]); err != nil && !errors.Is(err, exec.ErrDot) {
-			return fmt.Errorf("cannot run %s: %w", report.Printable(program[0]), errors.Unwrap(err))
+			return explainCommandError(err)
 		}
 	}
 	s, err := o.sharing.openStore()
@@ -61,27 +63,77 @@ func (o *takeOptions) Run(program []string) error {
 	}
 	config := o.limits.config
 	config.Sharing = shaper.Sharing{Store: s, Key: o.key(), Adopted: o.noteAdopted}
-	ctx := context.Background()
+	err = o.act(context.Background(), config)
+	_ = s.Close() // every write has been answered
+	if err != nil || path == "" {
+		return err
+	}
+	return become(path, program)
+}
+
+func (o *takeOptions) act(ctx context.Context, config shaper.Config) (err error) {
 	switch {
 	case o.check:
 		err = o.printQuota(ctx, config)
 	case o.reset:
 		err = shaper.Refill(config)
 	case o.Given("hold"):
-		err = shaper.Hold(config, o.hold)
+		err = o.holdAll(ctx, config)
 	default:
-		config.Block = !o.limits.drop
-		config.Sharing.Accept = o.accept
 		err = o.takeTurn(ctx, config)
 	}
-	_ = s.Close() // every write has been answered
-	if errors.Is(err, shaper.ErrNoLimit) {
-		return cli.Failed(err).Hint("add one, such as --rate 5/s")
-	}
-	if err != nil || path == "" {
+	if !errors.Is(err, shaper.ErrNoLimit) {
 		return explainStoreError(err, err)
 	}
-	return become(path, program)
+	switch limits := keyLimits(ctx, config); {
+	case limits == nil:
+		return cli.Failed(err).Hint("add one, such as --rate 5/s")
+	case !o.check:
+		return cli.Failed(fmt.Errorf("%v has a limit for each key, %s, but none on them all", config.Sharing.Store, limits)).Hint("add --key KEY")
+	case o.json:
+		return json.NewEncoder(os.Stdout).Encode(map[string][]shaper.Limit{"key_limits": limits})
+	default:
+		_, err = fmt.Printf("limit %s for each key; add --key KEY to see what remains\n", limits)
+		return err
+	}
+}
+
+// keyLimits returns the limits that the store gives a new key, if any.
+func keyLimits(ctx context.Context, config shaper.Config) shaper.Limits {
+	const newKey = "\x00" // no argument can hold it
+	quota, err := shaper.Peek(ctx, shaper.Config{Sharing: shaper.Sharing{Store: config.Sharing.Store, Key: newKey}}, shaper.Cost{})
+	if err != nil {
+		return nil
+	}
+	return quota.Limits
+}
+
+// holdAll also holds an empty store, since Redis forgets a limit that is at rest.
+func (o *takeOptions) holdAll(ctx context.Context, config shaper.Config) error {
+	_, err := shaper.Peek(ctx, shaper.Config{Sharing: config.Sharing}, shaper.Cost{})
+	switch isEmpty := errors.Is(err, shaper.ErrNoLimit); {
+	case err != nil && !isEmpty:
+		return err
+	case isEmpty && !o.quiet && keyLimits(ctx, config) == nil:
+		report.Notice("%v holds no limit: if its name is mistyped, this hold stops nobody", config.Sharing.Store)
+	}
+	return shaper.Hold(config, o.hold)
+}
+
+// become replaces this process, so that signals and the exit status are the program's own.
+func become(path string, args []string) (err error) {
+	if runtime.GOOS == "windows" { // which can only start another
+		err = (&exec.Cmd{Path: path, Args: args, Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr}).Run()
+	} else if err = syscall.Exec(path, args, os.Environ()); errors.Is(err, syscall.ENOEXEC) {
+		// POSIX's execvp, and so env, gives a script with no "#!" line to the shell.
+		err = syscall.Exec("/bin/sh", slices.Concat([]string{"sh", "--", path}, args[1:]), os.Environ())
+	}
+	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
+		return &cli.Failure{Status: exit.ExitCode()}
+	} else if err != nil {
+		return explainCommandError(&exec.Error{Name: args[0], Err: err})
+	}
+	return nil
 }
 
 func (o *takeOptions) noteAdopted(limits []shaper.Limit) {
@@ -106,6 +158,7 @@ func (o *takeOptions) cost() shaper.Cost {
 }
 
 func (o *takeOptions) takeTurn(ctx context.Context, config shaper.Config) error {
+	config.Block, config.Sharing.Accept = !o.limits.drop, o.accept
 	start := time.Now()
 	announced := o.quiet
 	quota, taken, err := shaper.Take(ctx, config, o.cost(), func(quota shaper.Quota) time.Duration {

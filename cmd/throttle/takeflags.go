@@ -3,6 +3,7 @@ package main
 import (
 	"errors"
 	"fmt"
+	"net/http"
 	"slices"
 	"strconv"
 	"strings"
@@ -34,19 +35,19 @@ func (o *takeOptions) Flags() cli.Flags {
 			Help: "take N turns at once; under a byte rate, N bytes (1)"},
 		{Name: "cost", Arg: "N", Group: cli.Taking, Set: cli.Value(&o.tokens, parseTokens),
 			Help: "what this call costs under a limit of tokens"},
-		{Name: "drop", Short: "d", Group: cli.Taking, Set: o.setDrop,
+		{Name: "drop", Short: "d", Group: cli.Taking, Set: o.setDrop, Excludes: []string{"timeout"},
 			Help: "exit 75 rather than wait"},
 		{Name: "timeout", Arg: "TIME", Group: cli.Taking, Set: cli.DurationOrZero(&o.timeout),
 			Help: "exit 75 rather than wait longer than this"},
-		{Name: "check", Group: cli.Taking, Set: cli.Bool(&o.check),
+		{Name: "check", Group: cli.Taking, Set: cli.Bool(&o.check), Excludes: []string{"reset", "hold", "drop", "timeout"},
 			Help: "print what remains, and take nothing"},
-		{Name: "reset", Group: cli.Taking, Set: cli.Bool(&o.reset),
+		{Name: "reset", Group: cli.Taking, Set: cli.Bool(&o.reset), Excludes: []string{"hold", "drop", "timeout", "count", "cost"},
 			Help: "refill the limit; with --rate, replace it for every process"},
-		{Name: "hold", Arg: "TIME", Group: cli.Taking, Set: cli.Value(&o.hold, parseHold),
-			Help: "let nobody through for this long; takes a Retry-After header's seconds or date"},
+		{Name: "hold", Arg: "TIME", Group: cli.Taking, Set: cli.Value(&o.hold, parseHold), Excludes: []string{"drop", "timeout", "count", "cost"},
+			Help: "let nobody through for this long; takes a header's seconds, HTTP date or Unix time"},
 		{Name: "quiet", Short: "q", Group: cli.Reports, Set: cli.Bool(&o.quiet),
 			Help: "say nothing of a refusal, a long wait or a changed limit"},
-		jsonFlag(&o.json),
+		{Name: "json", Group: cli.Reports, Needs: "check", Set: cli.Bool(&o.json), Help: "print JSON"},
 	})
 }
 
@@ -85,48 +86,36 @@ func parseTokens(text string) (int64, error) {
 	return n, nil
 }
 
-// parseHold takes a time such as 2min, or the value of a Retry-After header:
-// seconds or a date, perhaps with the CR that ended its line.
-func parseHold(text string) (time.Duration, error) {
+// parseHold takes a time such as 2min, or the value of a header such as Retry-After
+// or X-RateLimit-Reset, perhaps with the CR that ended its line.
+func parseHold(text string) (hold time.Duration, err error) {
 	text = strings.TrimSpace(text)
-	if date, err := time.Parse(time.RFC1123, text); err == nil && strings.HasSuffix(text, " GMT") {
-		return max(time.Until(date), 0), nil
+	until := func(t time.Time) (time.Duration, error) { return max(time.Until(t), 0), nil }
+	// Go would read a zone that it does not know as UTC.
+	if date, err := http.ParseTime(text); err == nil && slices.Contains([]string{"GMT", "UTC"}, date.Format("MST")) {
+		return until(date)
 	}
 	withUnit := text
-	if _, err := strconv.ParseFloat(text, 64); err == nil {
+	switch n, err := strconv.ParseFloat(text, 64); {
+	case 1e9 <= n && n < 1e10: // 31 years is no delay, but a Unix time since 2001
+		return until(time.UnixMilli(int64(n * 1000)))
+	case 1e12 <= n && n < 1e13:
+		return until(time.UnixMilli(int64(n)))
+	case err == nil:
 		withUnit += "s"
 	}
-	var hold time.Duration
 	if text == "" || cli.DurationOrZero(&hold)(withUnit) != nil {
-		return 0, fmt.Errorf("want seconds, a time such as 2min, or an HTTP date, not %q", text)
+		return 0, fmt.Errorf("want seconds, a time such as 2min, an HTTP date or a Unix time, not %q", text)
 	}
 	return hold, nil
-}
-
-// contradictions lists, for a flag, those that it cannot go with.
-var contradictions = []struct {
-	flag   string
-	others []string
-}{
-	{"check", []string{"reset", "hold", "drop", "timeout"}},
-	{"reset", []string{"hold", "drop", "timeout", "count", "cost"}},
-	{"hold", []string{"drop", "timeout", "count", "cost"}},
-	{"drop", []string{"timeout"}},
 }
 
 func (o *takeOptions) validate(program []string) error {
 	if o.sharing.shared == "" {
 		return cli.Usagef("no store given").Hint("name the limit that the runs share, as in --shared api")
 	}
-	for _, c := range contradictions {
-		if i := slices.IndexFunc(c.others, o.Given); i >= 0 && o.Given(c.flag) {
-			return cli.Usagef("--%s and --%s contradict each other", c.flag, c.others[i])
-		}
-	}
 	takes := !o.check && !o.reset && !o.Given("hold")
 	switch {
-	case o.json && !o.check:
-		return cli.Usagef("--json means nothing without --check")
 	case !takes && len(program) > 0:
 		return cli.Usagef("--check, --reset and --hold take no turn, so they run no command")
 	case !o.Given("rate") && !o.Given("algorithm") && !o.Given("burst"):

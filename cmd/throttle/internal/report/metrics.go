@@ -2,7 +2,6 @@ package report
 
 import (
 	"bytes"
-	"cmp"
 	"fmt"
 	"io"
 	"maps"
@@ -34,7 +33,7 @@ func ServeMetrics(listener net.Listener, totals func() Totals, shared bool) (sto
 
 // writeMetrics writes one reading of the totals, so that the metrics add up.
 func writeMetrics(w io.Writer, t Totals, shared bool) {
-	var p page
+	p := page{w}
 	p.account("throttle_", &t.Account)
 	p.flag("throttle_paused", "1 during a pause.", t.Paused)
 	if shared {
@@ -57,19 +56,12 @@ func writeMetrics(w io.Writer, t Totals, shared bool) {
 	}
 	p.add("go_goroutines", "Goroutines that exist now.", int64(runtime.NumGoroutine()))
 	p.process()
-	p.write(w)
 }
 
-// A page collects metrics, to write them in order of their names.
-type page []metric
+// A page is the answer to one scrape.
+type page struct{ io.Writer }
 
-// A metric is a counter if its name ends in _total, and otherwise a gauge.
-type metric struct {
-	name, help string
-	samples    []byte // lines of the text format
-}
-
-func (p *page) account(prefix string, a *Account) {
+func (p page) account(prefix string, a *Account) {
 	p.add(prefix+"received_total", "Units (lines, raw bytes, commands or datagrams) received.", a.Received)
 	p.add(prefix+"forwarded_total", "Units forwarded.", a.Forwarded)
 	p.add(prefix+"received_bytes_total", "Bytes received.", a.ReceivedBytes)
@@ -87,7 +79,7 @@ func (p *page) account(prefix string, a *Account) {
 	p.limits(prefix, a, shaper.Tokens, "tokens")
 }
 
-func (p *page) drops(prefix string, counts map[shaper.Reason]int64) {
+func (p page) drops(prefix string, counts map[shaper.Reason]int64) {
 	// A series that starts at zero lets rate() see the first drop.
 	all := map[shaper.Reason]int64{
 		shaper.ReasonRate: 0, shaper.ReasonOversize: 0, shaper.ReasonQueue: 0, shaper.ReasonDelay: 0,
@@ -95,15 +87,14 @@ func (p *page) drops(prefix string, counts map[shaper.Reason]int64) {
 	}
 	maps.Copy(all, counts)
 	name := prefix + "dropped_total"
-	var samples bytes.Buffer
+	p.describe(name, "Units dropped, by reason.")
 	for _, reason := range slices.Sorted(maps.Keys(all)) {
-		metrics.WriteCounterUint64(&samples, fmt.Sprintf("%s{reason=%q}", name, reason), uint64(all[reason]))
+		p.printf("%s{reason=%q} %d\n", name, reason, all[reason])
 	}
-	*p = append(*p, metric{name, "Units dropped, by reason.", samples.Bytes()})
 }
 
 // limits adds the lowest rate of a measure, for --rate and for --total.
-func (p *page) limits(prefix string, a *Account, measure shaper.Measure, noun string) {
+func (p page) limits(prefix string, a *Account, measure shaper.Measure, noun string) {
 	name := prefix + "limit_" + noun + "_per_second"
 	var samples bytes.Buffer
 	add := func(flag string, limits []shaper.Limit) {
@@ -120,13 +111,14 @@ func (p *page) limits(prefix string, a *Account, measure shaper.Measure, noun st
 	add("rate", a.Limits)
 	add("total", a.Total)
 	if samples.Len() > 0 {
-		*p = append(*p, metric{name, "The lowest limit in force, in " + noun + ".", samples.Bytes()})
+		p.describe(name, "The lowest limit in force, in "+noun+".")
+		p.printf("%s", &samples)
 	}
 }
 
 // process adds the process metrics that every Prometheus client has. The
 // library knows more, but describes none, and promtool wants a description.
-func (p *page) process() {
+func (p page) process() {
 	help := map[string]string{
 		"process_cpu_seconds_total":     "CPU time used, user and system.",
 		"process_resident_memory_bytes": "Memory in use.",
@@ -140,18 +132,18 @@ func (p *page) process() {
 	metrics.WriteFDMetrics(&all)
 	for sample := range strings.Lines(all.String()) {
 		if name, _, _ := strings.Cut(sample, " "); help[name] != "" {
-			*p = append(*p, metric{name, help[name], []byte(sample)})
+			p.describe(name, help[name])
+			p.printf("%s", sample)
 		}
 	}
 }
 
-func (p *page) add(name, help string, n int64) {
-	var sample bytes.Buffer
-	metrics.WriteGaugeUint64(&sample, name, uint64(n))
-	*p = append(*p, metric{name, help, sample.Bytes()})
+func (p page) add(name, help string, n int64) {
+	p.describe(name, help)
+	p.printf("%s %d\n", name, n)
 }
 
-func (p *page) flag(name, help string, set bool) {
+func (p page) flag(name, help string, set bool) {
 	var n int64
 	if set {
 		n = 1
@@ -159,14 +151,15 @@ func (p *page) flag(name, help string, set bool) {
 	p.add(name, help, n)
 }
 
-func (p page) write(w io.Writer) {
-	slices.SortFunc(p, func(a, b metric) int { return cmp.Compare(a.name, b.name) })
-	for _, m := range p {
-		kind := "gauge"
-		if strings.HasSuffix(m.name, "_total") {
-			kind = "counter"
-		}
-		// A scraper that has left needs no page.
-		_, _ = fmt.Fprintf(w, "# HELP %[1]s %[2]s\n# TYPE %[1]s %[3]s\n%[4]s", m.name, m.help, kind, m.samples)
+// describe begins a metric: a counter if its name ends in _total, and otherwise a gauge.
+func (p page) describe(name, help string) {
+	kind := "gauge"
+	if strings.HasSuffix(name, "_total") {
+		kind = "counter"
 	}
+	p.printf("# HELP %[1]s %[2]s\n# TYPE %[1]s %[3]s\n", name, help, kind)
+}
+
+func (p page) printf(format string, args ...any) {
+	_, _ = fmt.Fprintf(p, format, args...) // a scraper that has left needs no page
 }
