@@ -1,10 +1,6 @@
 package main
 
-import (
-	"fmt"
-
-	"golang.org/x/sync/errgroup"
-)
+import "fmt"
 
 // A failure ends the suite in which it happens, as t.Fatal ends a test: nothing
 // that follows a failed step would be worth measuring.
@@ -36,13 +32,4 @@ func attempt(work func()) (err error) {
 	}()
 	work()
 	return nil
-}
-
-// together runs measurements at the same time, which suits those that mostly sleep.
-func together(works ...func()) {
-	var group errgroup.Group
-	for _, work := range works {
-		group.Go(func() error { return attempt(work) })
-	}
-	check(group.Wait())
 }

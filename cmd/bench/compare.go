@@ -1,6 +1,10 @@
 package main
 
-import "slices"
+import (
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+)
 
 // A side is one program's way to make a figure.
 type side struct {
@@ -32,6 +36,38 @@ func (b *bench) compare(r row, ours func() float64, peers ...side) {
 		b.add(r)
 		r.target = target{}
 	}
+}
+
+// A trial is a row that one run of each side fills in.
+type trial struct {
+	row
+	ours, theirs func() float64 // theirs is nil if there is no peer
+}
+
+// atOnce runs all the sides of the trials at the same time, which suits those that mostly sleep.
+func (b *bench) atOnce(trials ...trial) {
+	trials = slices.DeleteFunc(trials, func(t trial) bool { return !b.wants(t.work) })
+	var group errgroup.Group
+	for i := range trials {
+		t := &trials[i]
+		group.Go(func() error { return attempt(func() { t.row.ours = t.ours() }) })
+		if t.theirs != nil {
+			group.Go(func() error { return attempt(func() { t.row.theirs = t.theirs() }) })
+		}
+	}
+	check(group.Wait())
+	for _, t := range trials {
+		b.add(t.row)
+	}
+}
+
+// besidePV measures a filter that is throttle with our flags, and one that is pv with its own.
+func (b *bench) besidePV(r row, ours, theirs string, measure func(filter string) float64) trial {
+	t := trial{row: r, ours: func() float64 { return measure("throttle " + ours) }}
+	if b.has("pv") {
+		t.peer, t.theirs = "pv", func() float64 { return measure("pv -q " + theirs) }
+	}
+	return t
 }
 
 // A peer is another program, and the script in which it does the same work.

@@ -26,16 +26,16 @@ func selectors(b *bench) {
 		peer         peer
 	}{
 		{"5/day", `-k field:1`, accessLog, logMB, 3, gawk(`c[$1]++ < 5`)},
-		{"5/day", `-k json:kubernetes.pod`, jsonLog, 100, 10, peer{"jq", `jq -c .kubernetes.pod`}},
+		{"5/day", `-k json:kubernetes.pod`, jsonLog, 200, 10, peer{"jq", `jq -c .kubernetes.pod`}},
 		{"5/day", `-k csv:user`, csvTable, 40, 3, peer{"mlr", "mlr --csv head -n 5 -g user"}},
-		{"5/day", `-k logfmt:user`, appLog, 100, 1, gawk(`match($0, / user=[^ ]*/) && c[substr($0, RSTART, RLENGTH)]++ < 5`)},
-		{"5/day", `-k 'regex:user=(\w+)'`, appLog, 100, 1, gawk(`match($0, /user=\w+/) && c[substr($0, RSTART, RLENGTH)]++ < 5`)},
+		{"5/day", `-k logfmt:user`, appLog, logMB, 1, gawk(`match($0, / user=[^ ]*/) && c[substr($0, RSTART, RLENGTH)]++ < 5`)},
+		{"5/day", `-k 'regex:user=(\w+)'`, appLog, logMB, 1, gawk(`match($0, /user=\w+/) && c[substr($0, RSTART, RLENGTH)]++ < 5`)},
 		{"5/day", `-k pattern`, appLog, 40, 2, gawk(`{ k = $0; gsub(/[0-9a-f]*[0-9][0-9a-f]*/, "#", k) } c[k]++ < 5`)},
-		{"5/day", `--pass 'ERROR|FATAL'`, appLog, 100, 1, gawk(`/ERROR|FATAL/ || n++ < 5`)},
-		{"5/day", `--pass '(?i)error'`, appLog, 100, 1, gawk(`BEGIN { IGNORECASE = 1 } /error/ || n++ < 5`)},
-		{"5/day", `--pass '\bERROR\b'`, appLog, 100, 1, gawk(`/\yERROR\y/ || n++ < 5`)},
-		{"5/day", `--record-start '^\S'`, appLog, 100, 1, gawk(`/^\S/ { keep = n++ < 5 } keep`)},
-		{"5/day", `--record-start '^\d{4}-\d\d-\d\d'`, appLog, 100, 1, gawk(`/^[0-9]{4}-[0-9][0-9]-[0-9][0-9]/ { keep = n++ < 5 } keep`)},
+		{"5/day", `--pass 'ERROR|FATAL'`, appLog, logMB, 1, gawk(`/ERROR|FATAL/ || n++ < 5`)},
+		{"5/day", `--pass '(?i)error'`, appLog, logMB, 1, gawk(`BEGIN { IGNORECASE = 1 } /error/ || n++ < 5`)},
+		{"5/day", `--pass '\bERROR\b'`, appLog, logMB, 1, gawk(`/\yERROR\y/ || n++ < 5`)},
+		{"5/day", `--record-start '^\S'`, appLog, logMB, 1, gawk(`/^\S/ { keep = n++ < 5 } keep`)},
+		{"5/day", `--record-start '^\d{4}-\d\d-\d\d'`, appLog, logMB, 1, gawk(`/^[0-9]{4}-[0-9][0-9]-[0-9][0-9]/ { keep = n++ < 5 } keep`)},
 		{"5/s,fixed", `--time auto`, appLog, 40, 2, gawk(byMktime)},
 	} {
 		if r := (row{work: "`" + c.flags + "`", unit: megabytesPerSecond, target: timesPeer(c.ratio)}); b.wants(r.work) {

@@ -13,22 +13,11 @@ func bytesOnTheWire(b *bench) {
 	if !b.has("socat") {
 		return
 	}
-	var rows []*row
-	var runs []func()
-	for _, rate := range []float64{10e3, 1e6} {
-		r := &row{work: "bytes on a TCP connection, for each byte at " + byteRate(rate), unit: lessIsBetter(""), target: atMost(1.2)}
-		if !b.wants(r.work) {
-			continue
-		}
-		rows = append(rows, r)
-		runs = append(runs, func() { r.ours = b.wireRatio("throttle -r "+byteRate(rate), 3*rate) })
-		if b.has("pv") {
-			r.peer = "pv"
-			runs = append(runs, func() { r.theirs = b.wireRatio(fmt.Sprintf("pv -q -L %.f", rate), 3*rate) })
-		}
+	at := func(rate float64) trial {
+		r := row{work: "bytes on a TCP connection, for each byte at " + byteRate(rate), unit: lessIsBetter(""), target: atMost(1.2)}
+		return b.besidePV(r, "-r "+byteRate(rate), fmt.Sprintf("-L %.f", rate), func(filter string) float64 { return b.wireRatio(filter, 3*rate) })
 	}
-	together(runs...)
-	b.addWanted(rows...)
+	b.atOnce(at(10e3), at(1e6))
 }
 
 // wireRatio divides the IP bytes of both directions by the payload.
