@@ -24,8 +24,8 @@ var selectorWords = []string{"field:", "json:", "logfmt:", "csv:", "regex:", "ho
 
 func (o *selectorFlags) flags() cli.Flags {
 	return cli.Flags{
-		{Name: "key", Short: "k", Arg: "SELECTOR", Group: cli.Keys, Repeats: true, Set: cli.Texts(&o.keys), Offer: cli.Words(selectorWords...),
-			Help: "limit each key on its own: field:N, json:PATH, logfmt:NAME, csv:NAME, regex:RE, host, pattern or line; several make one key"},
+		{Name: "key", Short: "k", Arg: "SELECTOR", Group: cli.Keys, Repeats: true, Set: cli.Texts(&o.keys), Offer: cli.Words(append([]string{"ip", "prefix:"}, selectorWords...)...),
+			Help: "limit each key on its own: field:N, json:PATH, logfmt:NAME, csv:NAME, regex:RE, host, ip, prefix:24,48, pattern or line; several make one key"},
 		{Name: "separator", Arg: "TEXT", Group: cli.Keys, Set: cli.Text(&o.separator),
 			Help: "what separates the fields of field:N (blanks), or the cells of CSV"},
 		{Name: "pass", Arg: "REGEX", Group: cli.Excess, Repeats: true, Set: cli.Texts(&o.passes),
@@ -180,7 +180,16 @@ func (o *selectorFlags) table(csv bool) (*selector.Table, error) {
 	if err != nil {
 		return nil, cli.Usagef("--separator: %w", err)
 	}
+	table.OnGuess = noteGuessedHeader
 	return table, nil
+}
+
+func noteGuessedHeader(header string, title int) {
+	doubt := "though the rows below it are wider"
+	if title > 0 {
+		doubt = "and the " + report.Plural(int64(title), "row") + " above it for a title, which passes uncounted"
+	}
+	report.Notice("taking %s for the header, %s; if that is wrong, name a column with csv:NAME, or give --separator", header, doubt)
 }
 
 // checkSeparator is for after the selectors have been made.

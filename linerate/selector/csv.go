@@ -52,24 +52,32 @@ func (c *column) pick(row []byte, buf *buffer) ([]byte, bool) {
 
 // A separator is the byte between cells. Its methods read CSV as RFC 4180 has
 // it, and also as people type it: spaces may stand before an opening quote, and
-// a quote elsewhere in a cell is plain text. They stand in for encoding/csv,
-// which copies every cell of every row.
+// a quote elsewhere in a cell is plain text. Between tabs, where many programs
+// quote nothing, so is a quote that pairs with none. They stand in for
+// encoding/csv, which copies every cell of every row.
 type separator byte
 
 // cellEnd returns the length of the cell that row starts with.
 func (s separator) cellEnd(row []byte) (end int, quoted bool) {
 	if open := s.openingQuote(row); open >= 0 {
-		quoted = true
 		closing := closingQuote(row[open+1:])
-		if closing < 0 {
+		switch {
+		case closing >= 0 && (s != '\t' || s.endsCell(row[open+closing+2:])):
+			end, quoted = open+1+closing, true
+		case s != '\t':
 			return len(row), true
 		}
-		end = open + 1 + closing
 	}
 	if n := bytes.IndexByte(row[end:], byte(s)); n >= 0 {
 		return end + n, quoted
 	}
 	return len(row), quoted
+}
+
+// endsCell reports whether only padding stands before the end of the cell.
+func (s separator) endsCell(text []byte) bool {
+	text = bytes.TrimLeft(text, " \r\n")
+	return len(text) == 0 || text[0] == byte(s) || s == ' '
 }
 
 // openingQuote returns the index of the quote that opens the first cell, or -1.
@@ -132,44 +140,5 @@ func (s separator) cells(row []byte) (values []string) {
 			return values
 		}
 		row = row[end+1:]
-	}
-}
-
-var errStrayQuote = errors.New(`a quote that opens a cell is not closed at the cell's end; inside quotes, write "" for "`)
-
-// endsInQuotes reports whether a line ends inside a quoted cell, given whether
-// it starts inside one.
-func (s separator) endsInQuotes(line []byte, inQuotes bool) (bool, error) {
-	if inQuotes {
-		closing := closingQuote(line)
-		if closing < 0 {
-			return true, nil
-		}
-		// Text after this quote shows that it opens another cell, and that
-		// the lines so far were rows of their own.
-		line = line[closing+1:]
-		if rest := bytes.TrimLeft(line, " \r\n"); len(rest) > 0 && rest[0] != byte(s) && s != ' ' {
-			return false, errStrayQuote
-		}
-	}
-	// From here on, line starts with a cell or with what follows a quote.
-	for atCell := !inQuotes; ; atCell = false {
-		quote := bytes.IndexByte(line, '"')
-		if quote < 0 {
-			return false, nil
-		}
-		before := quote
-		for before > 0 && line[before-1] == ' ' && s != ' ' {
-			before--
-		}
-		opens := before == 0 && atCell || before > 0 && line[before-1] == byte(s)
-		line = line[quote+1:]
-		if opens {
-			closing := closingQuote(line)
-			if closing < 0 {
-				return true, nil
-			}
-			line = line[closing+1:]
-		}
 	}
 }

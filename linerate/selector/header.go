@@ -5,113 +5,173 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 )
 
 // A row is one of the first rows of a table, as one separator cuts it.
 type row struct {
-	cells  []string
-	end    int // in the text
-	width  int // up to the last cell with text; Excel pads a title with empty ones
-	filled int // how many cells have text
+	cells      []string
+	end        int // in the text
+	filled     int // how many cells have text
+	afterEmpty bool
+}
+
+// hasColumns reports whether a row has text beyond its first cell. A title has
+// none, though a spreadsheet pads it with empty cells.
+func (r row) hasColumns() bool {
+	return r.filled > 1 || strings.TrimSpace(r.cells[0]) == ""
+}
+
+func (r row) hasNumber() bool {
+	return slices.ContainsFunc(r.cells, func(cell string) bool { return cell != "" && isDigit(cell[0]) })
 }
 
 // A header is the row that one separator takes for the header, and the evidence for it.
 type header struct {
 	row
 	separator separator
+	above     int // how many rows with text make the title
 	named     int // how many of the selectors' columns it has
-	alike     int // how many rows from it on have as many cells, if that is several
+	isAgreed  bool
+	alike     int // how many later rows have as many cells
+	wider     int // and how many have text in more
 }
 
 // findHeader tries each separator, and takes the header with the best evidence.
 func (t *Table) findHeader(text []byte) (header, error) {
+	start, declared := cutSepLine(text)
+	choices := []separator{',', ';', '\t', '|'}
+	if s := cmp.Or(t.given, declared); s != 0 {
+		choices = []separator{s}
+	}
 	var found []header
-	for _, s := range t.choices {
-		found = append(found, t.headerBy(s, s.rows(text)))
+	for _, s := range choices {
+		if rows := s.rows(text, start); len(rows) > 0 {
+			found = append(found, t.headerAmong(rows, s))
+		} else if len(bytes.Trim(text[start:], " \t\r\n\""+string(s))) == 0 {
+			return header{}, nil
+		}
 	}
-	better := func(a, b header) int {
-		return cmp.Or(b.named-a.named, b.alike-a.alike, len(b.cells)-len(a.cells))
+	if len(found) == 0 {
+		return header{}, errStrayQuote
 	}
-	slices.SortStableFunc(found, better)
-	if len(found) > 1 && found[0].alike > 0 && better(found[0], found[1]) == 0 {
+	slices.SortStableFunc(found, compareHeaders)
+	if len(found) > 1 && found[0].isAgreed && compareHeaders(found[0], found[1]) == 0 {
 		return header{}, fmt.Errorf("both %q and %q could separate the cells; name the separator", found[0].separator, found[1].separator)
 	}
 	return found[0], nil
 }
 
-// headerBy takes the first row that has the most of the selectors' columns. Among
-// those it prefers one as wide as the table, since a title is narrower.
-func (t *Table) headerBy(s separator, rows []row) header {
-	best := header{separator: s, named: -1}
-	width := usualWidth(rows)
-	isWide := func(r row) bool { return r.width >= width && r.filled >= min(width, 2) }
-	for _, r := range rows {
-		named := 0
-		for _, c := range t.columns {
-			if _, err := c.indexIn(r.cells); err == nil || slices.Contains(r.cells, c.name) {
-				named++
-			}
-		}
-		if named > best.named || named == best.named && isWide(r) && !isWide(best.row) {
-			best.row, best.named = r, named
-		}
-	}
-	for _, r := range rows {
-		if r.end >= best.end && len(r.cells) == len(best.cells) && len(r.cells) > 1 {
-			best.alike++
-		}
-	}
-	return best
-}
-
-// usualWidth returns the commonest width of the rows that have several cells
-// with text. If they are not most of the rows from the first of them on, the
-// table has one column, and the separator is only text in it.
-func usualWidth(rows []row) int {
-	counts := map[int]int{}
-	usual, several, single := 1, 0, 0
-	for _, r := range rows {
-		if len(r.cells) > 1 {
-			several++
-		} else if several > 0 {
-			single++
-		}
-		if r.filled < 2 {
-			continue
-		}
-		counts[r.width]++
-		if cmp.Or(counts[r.width]-counts[usual], r.width-usual) > 0 {
-			usual = r.width
-		}
-	}
-	if single > several {
+// compareHeaders puts the likelier first.
+func compareHeaders(a, b header) int {
+	switch {
+	case a.named != b.named:
+		return b.named - a.named
+	case a.isAgreed && !b.isAgreed:
+		return -1
+	case b.isAgreed && !a.isAgreed:
 		return 1
 	}
-	return usual
+	return cmp.Or(a.end-b.end, b.alike-a.alike, len(b.cells)-len(a.cells))
 }
 
-// rows cuts text into rows, and leaves out the empty ones.
-func (s separator) rows(text []byte) (rows []row) {
-	start := len(text) - len(bytes.TrimPrefix(text, []byte(byteOrderMark)))
-	end, inQuotes := start, false
-	for line := range bytes.Lines(text[start:]) {
-		end += len(line)
-		// A stray quote is reported when the rows are read in earnest.
-		if inQuotes, _ = s.endsInQuotes(line, inQuotes); inQuotes {
-			continue
+// cutSepLine returns where the rows start: after a byte-order mark, and after a
+// line such as sep=; which tells spreadsheets the separator.
+func cutSepLine(text []byte) (start int, declared separator) {
+	start = len(text) - len(bytes.TrimPrefix(text, []byte(byteOrderMark)))
+	line, rest, _ := cutLine(text[start:])
+	if line = bytes.Trim(line, `"`); len(line) == len("sep=;") && bytes.EqualFold(line[:4], []byte("sep=")) {
+		return len(text) - len(rest), separator(line[4])
+	}
+	return start, 0
+}
+
+// headerAmong takes the first row that has the most of the selectors' columns,
+// and otherwise goes by the rows' shapes.
+func (t *Table) headerAmong(rows []row, s separator) header {
+	at, named := firstByShape(rows), 0
+	for i, r := range rows {
+		// A title may be the name of a column.
+		if n := t.namedIn(r); n > named || n == named && n > 0 && r.hasColumns() && !rows[at].hasColumns() {
+			at, named = i, n
 		}
-		r := row{cells: s.cells(trim(text[start:end])), end: end}
-		for i, cell := range r.cells {
+	}
+	h := header{row: rows[at], separator: s, above: at, named: named, isAgreed: isAgreed(rows[at:])}
+	for _, r := range rows[at+1:] {
+		if len(r.cells) == len(h.cells) && len(r.cells) > 1 {
+			h.alike++
+		} else if r.filled > len(h.cells) {
+			h.wider++
+		}
+	}
+	return h
+}
+
+func (t *Table) namedIn(r row) (named int) {
+	for _, c := range t.columns {
+		if n, err := strconv.Atoi(c.name); err == nil && n <= max(2, len(r.cells)) {
+			continue // a column's number, not its name
+		}
+		if slices.ContainsFunc(r.cells, func(cell string) bool { return sameName(cell, c.name) }) {
+			named++
+		}
+	}
+	return named
+}
+
+// firstByShape returns the first row with columns, if the rows after it agree,
+// and otherwise the first row.
+func firstByShape(rows []row) int {
+	first := slices.IndexFunc(rows, row.hasColumns)
+	if first < 0 {
+		return 0
+	}
+	// A title may have the separator in it. The header below is then wider than
+	// the title, has no numbers, and stands after an empty row or over numbers.
+	if i := slices.IndexFunc(rows, func(r row) bool { return r.filled > max(2, rows[first].filled) }); i > 0 && i+1 < len(rows) {
+		r, next := rows[i], rows[i+1]
+		if !r.hasNumber() && len(next.cells) == len(r.cells) && (r.afterEmpty || next.hasNumber()) {
+			return i
+		}
+	}
+	if isAgreed(rows[first:]) {
+		return first
+	}
+	return 0
+}
+
+// isAgreed reports whether the first two rows, and most of all, have several
+// cells. If not, the separator may be only text in a table of one column.
+func isAgreed(rows []row) bool {
+	several := 0
+	for i, r := range rows {
+		if len(r.cells) > 1 {
+			several++
+		} else if i < 2 {
+			return false
+		}
+	}
+	return several > 1 && 2*several > len(rows)
+}
+
+// rows cuts text into rows from start on, and leaves out the empty ones. It
+// stops at a bad quote, which is reported when the rows are read in earnest.
+func (s separator) rows(text []byte, start int) (rows []row) {
+	for afterEmpty := false; ; {
+		size, _ := (&rowScanner{separator: s}).size(text[start:], true)
+		if size == 0 {
+			return rows
+		}
+		r := row{cells: s.cells(trim(text[start : start+size])), end: start + size, afterEmpty: afterEmpty}
+		for _, cell := range r.cells {
 			if strings.TrimSpace(cell) != "" {
-				r.width = i + 1
 				r.filled++
 			}
 		}
-		if r.filled > 0 {
+		if afterEmpty = r.filled == 0; !afterEmpty {
 			rows = append(rows, r)
 		}
-		start = end
+		start = r.end
 	}
-	return rows
 }

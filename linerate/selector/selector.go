@@ -22,6 +22,8 @@ import (
 //	csv:NAME     a column of a [Table], by its name or its number
 //	regex:RE     the first group of a [Regexp], or else all that it matches
 //	host         the host of the first URL, in lower case and without its port
+//	ip           the first IPv4 address, or the /64 of the first IPv6 address
+//	prefix:24,48 its network, by the lengths for IPv4 and IPv6
 //	pattern      the unit with # in place of each number and hexadecimal id
 //	line         the whole unit
 type Selector struct {
@@ -57,7 +59,7 @@ func (b *buffer) keep(key []byte) []byte {
 }
 
 // plainPickers are the selectors that take no argument.
-var plainPickers = map[string]picker{"host": urlHost{}, "pattern": linePattern{}, "line": wholeUnit{}}
+var plainPickers = map[string]picker{"host": urlHost{}, "ip": oneHost, "pattern": linePattern{}, "line": wholeUnit{}}
 
 // Parse returns the Selector that spec spells. The separator is the text
 // between the fields of field:N, where `\t` stands for a tab. If it is empty or
@@ -78,6 +80,8 @@ func Parse(spec, separator string) (*Selector, error) {
 		p, err = parseColumn(arg)
 	case "regex":
 		p, err = parseRegex(arg)
+	case "prefix":
+		p, err = parsePrefix(arg)
 	default:
 		p = plainPickers[kind]
 		if p == nil {
@@ -100,7 +104,7 @@ func suggest(spec string) string {
 	if path, ok := strings.CutPrefix(spec, "."); ok {
 		return "did you mean json:" + path + "?"
 	}
-	return "use field:N, json:PATH, logfmt:NAME, csv:NAME, regex:RE, host, pattern or line"
+	return "use field:N, json:PATH, logfmt:NAME, csv:NAME, regex:RE, host, ip, prefix:24,48, pattern or line"
 }
 
 // Select returns the unit's key, or false if it has none. The key is a part of

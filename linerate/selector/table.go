@@ -1,7 +1,6 @@
 package selector
 
 import (
-	"bytes"
 	"fmt"
 	"slices"
 	"strconv"
@@ -12,22 +11,28 @@ import (
 // selectors name. Give it to a linerate.Pipe, which calls its methods. Its
 // selectors must not be used while it reads the header.
 type Table struct {
-	choices   []separator
+	// OnGuess, if set, is told of the header when no selector names a column of it
+	// and another row could have been meant. title is how many rows stand above it.
+	OnGuess func(header string, title int)
+
+	given     separator // or zero
 	separator separator // the one that the header shows
 	names     []string
 	columns   []*column
+	rows      rowScanner
 }
 
 // NewTable returns the Table in which the selectors find their columns. For
-// them, field:N now means csv:N. The separator is one byte, or `\t` for a tab,
-// or empty for whichever of comma, semicolon and tab the header shows.
+// them, field:N now means csv:N. The separator is one byte, or `\t` for a tab.
+// If it is empty, a first line such as sep=; gives it, or else the header does:
+// a comma, a semicolon, a tab or a bar.
 func NewTable(separatorText string, selectors ...*Selector) (*Table, error) {
-	t := &Table{choices: []separator{',', ';', '\t'}}
+	t := &Table{}
 	if text := strings.ReplaceAll(separatorText, `\t`, "\t"); text != "" {
 		if len(text) > 1 || strings.ContainsAny(text, "\"\r\n\x00") {
 			return nil, fmt.Errorf(`%q cannot separate CSV cells; give one ASCII character, such as ; or \t`, separatorText)
 		}
-		t.choices = []separator{separator(text[0])}
+		t.given = separator(text[0])
 	}
 	for _, s := range selectors {
 		for _, part := range s.parts() {
@@ -52,12 +57,8 @@ func NewTable(separatorText string, selectors ...*Selector) (*Table, error) {
 func (t *Table) ReadHeader(text []byte) (end int, err error) {
 	h, err := t.findHeader(text)
 	switch {
-	case err != nil:
+	case err != nil || h.end == 0:
 		return 0, err
-	case h.end == 0 && len(bytes.Trim(text, byteOrderMark+" \t\r\n\""+string(h.separator))) > 0:
-		return 0, errStrayQuote
-	case h.end == 0:
-		return 0, nil
 	case t.names != nil:
 		return t.furtherHeader(h)
 	}
@@ -67,14 +68,16 @@ func (t *Table) ReadHeader(text []byte) (end int, err error) {
 		}
 		c.separator = h.separator
 	}
-	t.separator, t.names = h.separator, h.cells
+	t.separator, t.rows.separator, t.names = h.separator, h.separator, h.cells
+	if t.OnGuess != nil && h.named == 0 && (h.above > 0 || h.alike == 0 && h.wider > 0) {
+		t.OnGuess(listNames(h.cells), h.above)
+	}
 	return h.end, nil
 }
 
 // furtherHeader returns the end of a later input's header, which must be as the first.
 func (t *Table) furtherHeader(h header) (end int, err error) {
-	same := func(a, b string) bool { return strings.EqualFold(tidy(a), tidy(b)) }
-	if h.separator != t.separator || !slices.EqualFunc(h.cells, t.names, same) {
+	if h.separator != t.separator || !slices.EqualFunc(h.cells, t.names, sameName) {
 		return 0, fmt.Errorf("a later file's header (%s) differs from the first's (%s), or has another separator", listNames(h.cells), listNames(t.names))
 	}
 	return h.end, nil
@@ -89,11 +92,19 @@ func (t *Table) Column(i int) *Selector {
 	return &Selector{"csv:" + number, &column{name: number, index: i, separator: t.separator}}
 }
 
+// RowSize returns the length of the row that data starts with, below the header.
+// If it needs more data it returns zero, and must be given the same start again.
+// atEnd says that no more will come.
+func (t *Table) RowSize(data []byte, atEnd bool) (int, error) { return t.rows.size(data, atEnd) }
+
 // EndsInQuotes reports whether a line below the header ends inside a quoted
 // cell, so that its row goes on. inQuotes is the answer for the line before.
 func (t *Table) EndsInQuotes(line []byte, inQuotes bool) (bool, error) {
 	return t.separator.endsInQuotes(line, inQuotes)
 }
+
+// QuotesAreOptional reports whether a quote that pairs with none is plain text, as it is between tabs.
+func (t *Table) QuotesAreOptional() bool { return t.separator == '\t' }
 
 // IsEmpty reports whether a row has no text in any cell.
 func (t *Table) IsEmpty(row []byte) bool {
@@ -136,6 +147,8 @@ func (c *column) indexIn(header []string) (int, error) {
 	}
 	return 0, fmt.Errorf("there is no column %q; the header has %s", c.name, listNames(header))
 }
+
+func sameName(a, b string) bool { return strings.EqualFold(tidy(a), tidy(b)) }
 
 // tidy removes a name's padding, and makes each gap in it one space.
 func tidy(name string) string { return strings.Join(strings.Fields(name), " ") }

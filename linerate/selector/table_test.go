@@ -1,7 +1,6 @@
 package selector
 
 import (
-	"bytes"
 	"encoding/csv"
 	"slices"
 	"strconv"
@@ -20,20 +19,15 @@ func columnOf(t testing.TB, spec, separator, text string) (keys []string, err er
 	if err != nil {
 		return nil, err
 	}
-	var row []byte
-	inQuotes := false
-	for line := range bytes.Lines([]byte(text[end:])) {
-		row = append(row, line...)
-		if inQuotes, err = table.EndsInQuotes(line, inQuotes); err != nil {
+	for rest := []byte(text[end:]); len(rest) > 0; {
+		size, err := table.RowSize(rest, true)
+		if err != nil {
 			return nil, err
 		}
-		if inQuotes {
-			continue
+		if !table.IsEmpty(rest[:size]) {
+			keys = append(keys, keyOrNone(s.Select(rest[:size])))
 		}
-		if !table.IsEmpty(row) {
-			keys = append(keys, keyOrNone(s.Select(row)))
-		}
-		row = nil
+		rest = rest[size:]
 	}
 	return keys, nil
 }
@@ -42,20 +36,28 @@ func TestTablesAsPeopleSaveThem(t *testing.T) {
 	const clean = "note,user,n\n\"a, b\",ann,1\n\"two\nlines\",\"bob \"\"b\"\"\",2\n5\" disk,cy,3\n"
 	want := []string{"ann", `bob "b"`, "cy"}
 	for name, text := range map[string]string{
-		"clean":           clean,
-		"no last newline": strings.TrimSuffix(clean, "\n"),
-		"Windows":         "\uFEFF" + strings.ReplaceAll(clean, "\n", "\r\n"),
-		"quoted header":   "\uFEFF" + strings.Replace(clean, "note,user", `"a, note","user"`, 1),
-		"semicolons":      strings.ReplaceAll(clean, ",", ";"),
-		"decimal commas":  "note;user;n\n1,5;ann;1,5\n2,5;\"bob \"\"b\"\"\";2,5\n3,5;cy;3,5\n",
-		"tabs":            strings.ReplaceAll(clean, ",", "\t"),
-		"sep line":        "sep=;\n" + strings.ReplaceAll(clean, ",", ";"),
-		"title":           "Users, by month\n\n" + clean,
-		"padded title":    "user,,\nExported,today,\n,,\n" + clean,
-		"empty rows":      "\n" + strings.Replace(clean, "n\n", "n\n\n,,\n\"\",\"\", \n", 1) + ",,\n\n",
-		"padded names":    strings.Replace(clean, "user", "  USER\u00a0", 1),
-		"padded quotes":   strings.Replace(clean, `,"bob`, `, "bob`, 1),
-		"trailing commas": "note,user,n\na,ann,1,\nb,\"bob \"\"b\"\"\",2,\nc,cy,3,\n",
+		"clean":            clean,
+		"no last newline":  strings.TrimSuffix(clean, "\n"),
+		"Windows":          "\uFEFF" + strings.ReplaceAll(clean, "\n", "\r\n"),
+		"quoted header":    "\uFEFF" + strings.Replace(clean, "note,user", `"a, note","user"`, 1),
+		"semicolons":       strings.ReplaceAll(clean, ",", ";"),
+		"decimal commas":   "note;user;n\n1,5;ann;1,5\n2,5;\"bob \"\"b\"\"\";2,5\n3,5;cy;3,5\n",
+		"tabs":             strings.ReplaceAll(clean, ",", "\t"),
+		"sep line":         "sep=;\n" + strings.ReplaceAll(clean, ",", ";"),
+		"bars":             strings.ReplaceAll(clean, ",", "|"),
+		"odd sep line":     "\uFEFF\"SEP=^\"\r\n" + strings.ReplaceAll(clean, ",", "^"),
+		"title, no gap":    "Users, by month\n" + clean,
+		"title, decimals":  "Users, by month\nnote;user;n\n1,5;ann;1,5\n2,5;\"bob \"\"b\"\"\";2,5\n3,5;cy;3,5\n",
+		"ragged":           "Title\nnote,user\na,ann\nb,\"bob \"\"b\"\"\",x,y\nc,cy,x,y\n",
+		"wider than names": "note;user\n1,5;ann;x\n2,5;\"bob \"\"b\"\"\";x\n3,5;cy;x\n",
+		"unnamed index":    ",user\n0,ann\n1,\"bob \"\"b\"\"\"\n2,cy\n",
+		"tabs, no quoting": "note\tuser\n\"a\tann\n\"b\" c\tbob \"b\"\n\"d\tcy\n",
+		"title":            "Users, by month\n\n" + clean,
+		"padded title":     "user,,\nExported,today,\n,,\n" + clean,
+		"empty rows":       "\n" + strings.Replace(clean, "n\n", "n\n\n,,\n\"\",\"\", \n", 1) + ",,\n\n",
+		"padded names":     strings.Replace(clean, "user", "  USER\u00a0", 1),
+		"padded quotes":    strings.Replace(clean, `,"bob`, `, "bob`, 1),
+		"trailing commas":  "note,user,n\na,ann,1,\nb,\"bob \"\"b\"\"\",2,\nc,cy,3,\n",
 	} {
 		for _, spec := range []string{"csv:user", "CSV: User", "csv:2", "field:2"} {
 			if got, err := columnOf(t, spec, "", text); err != nil || !slices.Equal(got, want) {
@@ -85,6 +87,25 @@ func TestTableEdges(t *testing.T) {
 		keys, err := columnOf(t, tt.spec, tt.separator, tt.text)
 		if got := strings.Join(keys, "|"); err == nil && got != tt.want || err != nil && (tt.want == "" || !strings.Contains(err.Error(), tt.want)) {
 			t.Errorf("%s of %q is %q, %v; want %q", tt.spec, tt.text, got, err, tt.want)
+		}
+	}
+}
+
+func TestAGuessedHeaderIsNamed(t *testing.T) {
+	for _, tt := range []struct{ spec, text, want string }{
+		{"csv:1", "name\nDoe, Ann\nRoe, Bob\n", `"Doe", "Ann" under 1`},
+		{"csv:1", "Report\nMarch\n\na,b\n1,2\n", `"a", "b" under 2`},
+		{"csv:1", "Users, by month\nuser,city,land\nann,Rome,Italy\n", `"Users", "by month" under 0`},
+		{"csv:name", "name\nDoe, Ann\nRoe, Bob\n", ""},
+		{"csv:a", "Report\na,b\n1,2\n", ""},
+		{"csv:1", "\na,b\n1,2\n3,4,5\n", ""},
+		{"csv:1", "sep=;\na;b\n1;2\n", ""},
+	} {
+		table, _ := NewTable("", mustParse(t, tt.spec, ""))
+		var got string
+		table.OnGuess = func(header string, title int) { got = header + " under " + strconv.Itoa(title) }
+		if _, err := table.ReadHeader([]byte(tt.text)); err != nil || got != tt.want {
+			t.Errorf("%s of %q: told %q, %v; want %q", tt.spec, tt.text, got, err, tt.want)
 		}
 	}
 }

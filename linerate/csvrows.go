@@ -1,0 +1,76 @@
+package linerate
+
+import (
+	"bytes"
+	"time"
+
+	"github.com/throttle/throttle/linerate/selector"
+)
+
+// The header is looked for once fewHeaderLines have come, the input pauses or
+// trickles, or it ends. It must be among the first mostHeaderLines.
+const (
+	fewHeaderLines    = 50
+	mostHeaderLines = 1000
+)
+
+// A rowSplitter cuts one source into its header and its rows.
+type rowSplitter struct {
+	table     *selector.Table
+	maxSize   int64
+	hasHeader bool
+	firstRead time.Time
+}
+
+func newRowSplitter(c *Config) *rowSplitter { return &rowSplitter{table: c.Table, maxSize: c.MaxLine} }
+
+// split returns the size of the unit that data starts with, or zero if it needs
+// more. The header with all above it is one unit. That and an empty row are free.
+func (r *rowSplitter) split(data []byte, why event) (size int, free bool, err error) {
+	if len(data) == 0 {
+		return 0, false, nil
+	}
+	if !r.hasHeader {
+		size, err = r.splitHeader(data, why)
+		return size, true, err
+	}
+	// A live writer that has finished its line will not close an optional quote.
+	gaveUp := why == silence && r.table.QuotesAreOptional() && bytes.HasSuffix(data, []byte("\n"))
+	size, err = r.table.RowSize(data, why == ending || gaveUp)
+	return size, r.table.IsEmpty(data[:size]), err
+}
+
+func (r *rowSplitter) splitHeader(data []byte, why event) (size int, err error) {
+	if r.firstRead.IsZero() {
+		r.firstRead = time.Now()
+	}
+	size, lines := firstLines(data, mostHeaderLines, '\n')
+	if why == ending && lines < mostHeaderLines {
+		size = len(data)
+	}
+	lastChance := why == ending || lines == mostHeaderLines || int64(len(data)) > r.maxSize
+	if !lastChance && why == arrival && lines < fewHeaderLines && time.Since(r.firstRead) < quiet {
+		return 0, nil
+	}
+	if err := selector.CheckText(data); err != nil {
+		return 0, err
+	}
+	// The first few lines nearly always do, and many take long.
+	few, _ := firstLines(data, fewHeaderLines, '\n')
+	if lines < fewHeaderLines {
+		few = size
+	}
+	end, err := r.table.ReadHeader(data[:few])
+	if end == 0 && few < size {
+		end, err = r.table.ReadHeader(data[:size])
+	}
+	switch r.hasHeader = end > 0; {
+	case r.hasHeader:
+		return end, nil
+	case !lastChance && (err == nil || lines < fewHeaderLines):
+		return 0, nil // perhaps only a title has come
+	case err != nil:
+		return 0, err
+	}
+	return size, nil // of empty rows
+}
