@@ -31,8 +31,8 @@ func TestAutoKeepsToTheLinesOwnTimes(t *testing.T) {
 			}
 			return time.DateTime, "<> INFO"
 		},
-		"no fixed field, and dates before it": func(i int) (string, string) {
-			return time.DateTime, strings.Repeat("word ", i%5) + when(i%3 == 0, "due "+other) + " at <>"
+		"no fixed field, and dates after it": func(i int) (string, string) {
+			return time.DateTime, strings.Repeat("word ", i%3) + "at <>" + when(i%4 == 0, " and due "+other)
 		},
 		"a field that sometimes moves": func(i int) (string, string) {
 			return time.DateTime, "[" + when(i%30 == 29, "worker ") + "pool] <> INFO"

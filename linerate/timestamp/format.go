@@ -9,7 +9,7 @@ import (
 // A format is a strftime format that has only these directives.
 type format string
 
-const directives = "YymbdjaHMSfpzZs%"
+const directives = "YymbdjaHMSfLpzZs%"
 
 // parseFormat brings a strftime format or a Go layout down to a format.
 func parseFormat(layout string) (format, error) {
@@ -53,8 +53,8 @@ func simplify(f string) string {
 	f = strings.NewReplacer(
 		"%%", "%%", "%F", "%Y-%m-%d", "%D", "%m/%d/%y", "%T", "%H:%M:%S", "%X", "%H:%M:%S", "%R", "%H:%M",
 		"%r", "%H:%M:%S %p", "%c", "%a %b %d %H:%M:%S %Y", "%B", "%b", "%h", "%b", "%A", "%a", "%P", "%p",
-		"%e", " %d", "%k", " %H", "%l", " %H", "%I", "%H", "%N", "%f", "%L", "%f", "%t", " ", "%n", " ", "\t", " ",
+		"%e", " %d", "%k", " %H", "%l", " %H", "%I", "%H", "%N", "%f", ".%L", ".%f", ",%L", ",%f", "%t", " ", "%n", " ", "\t", " ",
 	).Replace(f)
 	// Seconds read their own fraction, and a zone the blanks before it.
-	return strings.NewReplacer("%S.%f", "%S", "%S,%f", "%S", "%s.%f", "%s", "%s%f", "%s", " %z", "%z").Replace(strings.TrimSpace(f))
+	return strings.NewReplacer("%S.%f", "%S", "%S,%f", "%S", "%s.%f", "%s", "%s,%f", "%s", "%s%f", "%s", "%s%L", "%s", " %z", "%z").Replace(strings.TrimSpace(f))
 }

@@ -16,82 +16,95 @@ import (
 
 // A place is where in its lines a log may have its time.
 type place struct {
-	kind     placeKind
-	spec     string // its selector
-	column   int    // in a table, from 0
-	spelling int    // for inField and anywhere; a value of its own may have any
+	spec   string // its selector
+	column int    // in a table, from 0
 }
 
-// Kinds of place, the most trusted first.
-type placeKind uint8
-
-const (
-	wellNamed placeKind = iota // a value of its own, under one of timeNames
-	ownValue                   // a JSON or logfmt value or a cell that is nothing but a time
-	inField                    // it starts in the same field of each line
-	anywhere
-)
-
-// timeNames are what loggers call a record's own time, in lower case and
-// without the punctuation around them.
-var timeNames = []string{"timestamp", "time", "ts", "t", "datetime", "date", "asctime", "realtime_timestamp", "time_local", "time_iso8601"}
-
-// A sighting is a time that one line has in one place.
-type sighting struct {
-	place
-	reading reading
-	order   int // among places of a kind, the lowest is the likeliest
-}
-
-func (p *Parser) newSource(at place) *source {
-	s := &source{place: at, spellings: p.spellings, readsUnix: at.kind == wellNamed && !p.spellings[0].custom}
-	if at.kind >= inField {
-		s.spellings = p.spellings[at.spelling : at.spelling+1]
+func (p *Parser) selectorOf(at place) *selector.Selector {
+	if p.table != nil {
+		return p.table.Column(at.column)
 	}
-	switch {
-	case p.table != nil:
-		s.where = p.table.Column(at.column)
-	case at.kind != anywhere:
-		s.where, _ = selector.Parse(at.spec, "") // should it fail, nil looks in the whole unit
+	s, err := selector.Parse(at.spec, "")
+	if err != nil { // a name that no path can spell
+		s, _ = selector.Parse("line", "")
 	}
 	return s
 }
 
-// sightings returns all the times in a unit.
-func (p *Parser) sightings(unit []byte) (all []sighting) {
-	if p.table != nil {
-		for i, name := range p.table.Names() {
-			cell, _ := p.table.Column(i).Select(unit)
-			all = p.appendValue(all, place{column: i}, name, cell)
-		}
-		return all
-	}
-	unit = bytes.TrimPrefix(unit, []byte("\uFEFF"))
-	if bytes.HasPrefix(bytes.TrimLeft(unit, " \t"), []byte("{")) {
-		all = p.appendMembers(all, gjson.ParseBytes(unit), "json:", 0)
-	} else if bytes.IndexByte(unit, '=') > 0 {
-		all = p.appendPairs(all, unit)
-	}
-	return p.appendText(all, unit)
+// A candidate is a time that one line has in one place.
+type candidate struct {
+	place
+	reading reading
+	rank    int // the lowest is the likeliest
 }
 
-// appendValue adds a named value, if it is nothing but a time.
-func (p *Parser) appendValue(all []sighting, at place, name string, value []byte) []sighting {
-	s := sighting{place: at, order: slices.Index(timeNames, strings.ToLower(strings.Trim(name, "@_$ ")))}
-	if s.order < 0 {
-		s.kind, s.order = ownValue, len(all)
+// Ranks. The index in timeNames comes first, and is the only one for a Unix time.
+const (
+	nested  = 100  // is added for each object that a value is inside
+	unnamed = 1000 // a JSON or logfmt value or a cell that is nothing but a time
+	inText  = 2000 // plus the number of the field that it starts in
+)
+
+// timeNames are what loggers call a record's own time, in lower case and without punctuation.
+var timeNames = []string{"timestamp", "time", "ts", "t", "datetime", "date", "asctime", "realtimetimestamp", "timelocal", "timeiso8601"}
+
+// nameTrimmings matches what a name may have besides: punctuation, and the time's unit or scale.
+var nameTrimmings = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`[^a-z0-9]|utc|(milli|micro|nano|second|sec)s?|[mun]s$`)
+})
+
+func rankOfName(name string) int {
+	name = strings.ToLower(name)
+	if i := slices.Index(timeNames, strings.Trim(name, "@_$ ")); i >= 0 {
+		return i
 	}
+	bare := nameTrimmings().ReplaceAllString(name, "")
+	stem := strings.NewReplacer("unix", "", "epoch", "").Replace(bare)
+	if slices.Contains(timeNames, stem) || stem == "" && bare != "" {
+		return len(timeNames)
+	}
+	return unnamed
+}
+
+// likeliest returns the time with the best name, or else the first value that
+// is a time, or else the first time in the text.
+func (p *Parser) likeliest(unit []byte) (best candidate, ok bool) {
+	var all []candidate
+	unit = bytes.TrimPrefix(unit, []byte("\uFEFF"))
+	switch {
+	case p.table != nil:
+		for i, name := range p.table.Names() {
+			cell, _ := p.table.Column(i).Select(unit)
+			all = p.appendValue(all, place{column: i}, rankOfName(name), cell)
+		}
+	case bytes.HasPrefix(bytes.TrimLeft(unit, " \t"), []byte("{")):
+		all = p.appendMembers(all, gjson.ParseBytes(unit), "json:", 0)
+	default:
+		all = p.appendPairs(all, unit)
+	}
+	if len(all) > 0 {
+		return slices.MinFunc(all, func(a, b candidate) int { return a.rank - b.rank }), true
+	}
+	if p.table != nil {
+		return best, false
+	}
+	return p.firstInText(unit)
+}
+
+// appendValue adds a value that has a time's name and a time in it, or is nothing but a time.
+func (p *Parser) appendValue(all []candidate, at place, rank int, value []byte) []candidate {
+	c := candidate{place: at, rank: rank}
 	// A small number under "time" is more likely a duration.
 	const year2001 = 1e18
-	if s.kind == wellNamed && !p.spellings[0].custom && s.reading.readUnix(value) && s.reading.nanos >= year2001 {
-		return append(all, s)
+	if rank < unnamed && !p.isCustom() && c.reading.readUnix(value) && c.reading.nanos >= year2001 {
+		return append(all, c)
 	}
 	m, ok := firstMatch(p.spellings, value, 0, len(value))
-	if !ok || s.kind != wellNamed && !trimmings().Match(slices.Concat(value[:m.start], m.rest)) {
+	if !ok || rank >= unnamed && !trimmings().Match(slices.Concat(value[:m.start], m.rest)) {
 		return all
 	}
-	s.reading = m.reading
-	return append(all, s)
+	c.reading = m.reading
+	return append(all, c)
 }
 
 // trimmings matches what may stand around a time that is a whole value:
@@ -100,22 +113,18 @@ var trimmings = sync.OnceValue(func() *regexp.Regexp {
 	return regexp.MustCompile(`^\W*((Mon|Tue|Wed|Thu|Fri|Sat|Sun)[a-z]*)?\W*([A-Z]{3,4})?\W*$`)
 })
 
-func (p *Parser) appendMembers(all []sighting, object gjson.Result, path string, depth int) []sighting {
+func (p *Parser) appendMembers(all []candidate, object gjson.Result, path string, depth int) []candidate {
 	const maxDepth = 3
 	for name, value := range object.ForEach {
 		quoted, _ := json.Marshal(name.Str) // a string never fails
 		spec := path + "[" + string(quoted) + "]"
-		before := len(all)
 		switch {
 		case value.IsObject() && depth < maxDepth:
 			all = p.appendMembers(all, value, spec, depth+1)
-			for i := before; i < len(all); i++ {
-				all[i].order += len(timeNames) // an outer name goes before an inner one
-			}
 		case value.Type == gjson.String:
-			all = p.appendValue(all, place{spec: spec}, name.Str, []byte(value.Str))
+			all = p.appendValue(all, place{spec: spec}, rankOfName(name.Str)+depth*nested, []byte(value.Str))
 		case value.Type == gjson.Number:
-			all = p.appendValue(all, place{spec: spec}, name.Str, []byte(value.Raw))
+			all = p.appendValue(all, place{spec: spec}, rankOfName(name.Str)+depth*nested, []byte(value.Raw))
 		}
 	}
 	return all
@@ -127,13 +136,13 @@ var logfmtPair = sync.OnceValue(func() *regexp.Regexp {
 
 // appendPairs reads only the pairs that a line starts with. After other text,
 // a pair such as time=... is a part of the message.
-func (p *Parser) appendPairs(all []sighting, line []byte) []sighting {
+func (p *Parser) appendPairs(all []candidate, line []byte) []candidate {
 	for {
 		pair := logfmtPair().FindSubmatch(line)
 		if pair == nil {
 			return all
 		}
-		all = p.appendValue(all, place{spec: "logfmt:" + string(pair[1])}, string(pair[1]), bytes.Trim(pair[2], `"`))
+		all = p.appendValue(all, place{spec: "logfmt:" + string(pair[1])}, rankOfName(string(pair[1])), bytes.Trim(pair[2], `"`))
 		line = line[len(pair[0]):]
 	}
 }
@@ -150,23 +159,17 @@ var unreadTime = sync.OnceValue(func() *regexp.Regexp {
 	return regexp.MustCompile(start + `(` + unix + `|` + compact + `|` + timeOfDay + `)[^:\w].*[A-Za-z]`)
 })
 
-// appendText adds the times in a unit's text. It adds none if the unit's own
-// time cannot be read, because a date in the message would then stand in for it.
-func (p *Parser) appendText(all []sighting, unit []byte) []sighting {
-	const mostTimes = 8 // a line's own time is among its first few
-	n := 0
-	for m := range matches(p.spellings, unit, len(unit)) {
-		if n == 0 && !p.spellings[0].custom && unreadTime().Match(unit[:m.start]) {
-			break
-		}
-		all = append(all, sighting{place{kind: anywhere, spelling: m.spelling}, m.reading, m.start})
-		if before := unit[:m.start+1]; bytes.IndexByte(before, '\n') < 0 {
-			field := len(bytes.FieldsFunc(before, func(r rune) bool { return r == ' ' || r == '\t' }))
-			all = append(all, sighting{place{kind: inField, spec: "field:" + strconv.Itoa(field), spelling: m.spelling}, m.reading, m.start})
-		}
-		if n++; n == mostTimes {
-			break
-		}
+// firstInText finds nothing if the unit's own time cannot be read, because a
+// date in the message would then stand in for it.
+func (p *Parser) firstInText(unit []byte) (c candidate, ok bool) {
+	m, ok := firstMatch(p.spellings, unit, 0, len(unit))
+	if !ok || !p.isCustom() && unreadTime().Match(unit[:m.start]) {
+		return c, false
 	}
-	return all
+	before := unit[:m.start+1]
+	if bytes.Contains(before, []byte("\n")) { // in a record, fields are only on the first line
+		return candidate{place{spec: "line"}, m.reading, 2 * inText}, true
+	}
+	field := len(bytes.FieldsFunc(before, func(r rune) bool { return r == ' ' || r == '\t' }))
+	return candidate{place{spec: "field:" + strconv.Itoa(field)}, m.reading, inText + field}, true
 }

@@ -1,6 +1,9 @@
 package timestamp
 
-import "slices"
+import (
+	"slices"
+	"strings"
+)
 
 // A reading holds the parts of a time as a line gives them. The year, month
 // and day are zero where it does not.
@@ -57,9 +60,13 @@ func (r *reading) read(f format, text []byte) bool {
 				r.nanos, r.rest = cutFraction(r.rest[1:])
 			}
 		case 'f':
-			if len(r.rest) > 0 && isDigit(r.rest[0]) {
-				r.nanos, r.rest = cutFraction(r.rest)
-			}
+			fraction, rest := cutFraction(r.rest)
+			r.nanos, r.rest = r.nanos+fraction, rest
+		case 'L': // with no point before it, 5 is 5 ms
+			digits, rest := cutDigits(r.rest)
+			r.nanos, r.rest = r.nanos+int64(appendDigits(0, digits, min(len(digits), 3)))*1e6, rest
+		case 'E':
+			r.optionalYear()
 		case 'p':
 			ok = r.halfOfDay()
 		case 'P':
@@ -70,8 +77,9 @@ func (r *reading) read(f format, text []byte) bool {
 			r.shortDate = true
 			ok = r.number(&r.year, 2, 2) && r.skip('/') && r.number(&r.month, 2, 2) && r.skip('/') && r.number(&r.day, 2, 2)
 		case 'Z':
-			r.word()
-			r.zone()
+			if !r.zone() {
+				r.word()
+			}
 		case 'z':
 			r.zone()
 		case 's':
@@ -102,6 +110,21 @@ func (r *reading) optionalHalfOfDay() {
 	r.skipBlanks()
 	if len(r.rest) < 2 || lower(r.rest[1]) != 'm' || r.hour == 0 || r.hour > 12 || !r.halfOfDay() || r.skip(':') {
 		r.rest, r.half = before, 0
+	}
+}
+
+// optionalYear reads a year that is a word of its own, also after the name of a zone that is not known.
+func (r *reading) optionalYear() {
+	before, year := r.rest, 0
+	r.skipBlanks()
+	if name := r.word(); len(name) == 0 || name[len(name)-1] != 'T' {
+		r.rest = before
+	}
+	if r.skipBlanks() && r.number(&year, 4, 4) && 1970 <= year && year < 2100 &&
+		(len(r.rest) == 0 || strings.IndexByte(" \t\r\n])\",:;|", r.rest[0]) >= 0) {
+		r.year = year
+	} else {
+		r.rest = before
 	}
 }
 
@@ -159,28 +182,6 @@ func (r *reading) word() []byte {
 	}
 	r.rest = text[n:]
 	return text[:n]
-}
-
-// zone reads Z, +01, +0100 or +01:00 if one is there. After a blank, it takes
-// only what could hardly be some other signed number.
-func (r *reading) zone() {
-	before := r.rest
-	apart := r.skipBlanks()
-	if !apart && r.skip('Z') {
-		return
-	}
-	var hours, minutes int
-	if west := r.skip('-'); (west || r.skip('+')) && r.number(&hours, 2, 2) {
-		r.skip(':')
-		whole := r.number(&minutes, 2, 2) && (len(r.rest) == 0 || !isDigit(r.rest[0]))
-		if whole && hours <= 14 && minutes%15 == 0 && minutes < 60 || !apart && hours < 24 && minutes < 60 {
-			if r.offset = hours*3600 + minutes*60; west {
-				r.offset = -r.offset
-			}
-			return
-		}
-	}
-	r.rest = before
 }
 
 var months = []string{"january", "february", "march", "april", "may", "june",

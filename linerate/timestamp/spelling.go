@@ -12,9 +12,9 @@ type spelling struct {
 	short  bool // it would also match the end of a longer date
 }
 
-// standardSpellings use three directives that users' formats lack: %P is an
-// optional AM or PM, %K is klog's letter and date, and %D a date of three
-// two-digit numbers.
+// standardSpellings use four directives that users' formats lack: %P is an
+// optional AM or PM, %E an optional year, %K is klog's letter and date, and %D a
+// date of three two-digit numbers.
 var standardSpellings = []spelling{
 	{format: "%Y-%m-%dT%H:%M:%S%z"},
 	{format: "%Y-%m-%d %H:%M:%S%P%z"},
@@ -23,11 +23,12 @@ var standardSpellings = []spelling{
 	{format: "%d/%b/%Y:%H:%M:%S%z"},
 	{format: "%d %b %Y %H:%M:%S%P%z"},
 	{format: "%d-%b-%Y %H:%M:%S%P%z"},
-	{format: "%b %d, %Y %H:%M:%S%P"},
-	{format: "%b %d %H:%M:%S%P"},
-	{format: "%K %H:%M:%S"},
+	{format: "%b %d, %Y %H:%M:%S%P%z"},
+	{format: "%b %d %H:%M:%S%P%z%E%z"},
+	{format: "%b %d %Y %H:%M:%S%P%z"},
+	{format: "%K %H:%M:%S%z"},
 	{format: "%m-%d %H:%M:%S%z", short: true},
-	{format: "%D %H:%M:%S%P", short: true},
+	{format: "%D %H:%M:%S%P%z", short: true},
 }
 
 // maxDateLength is how far before its first colon a standard time may start:
@@ -37,15 +38,14 @@ const maxDateLength = 26
 // A match is a time in a text.
 type match struct {
 	reading
-	start    int
-	spelling int // its index
+	start int
 }
 
-// matches yields the times that start in text[:n], from left to right.
-func matches(spellings []spelling, text []byte, n int) iter.Seq[match] {
+// matches yields the times that are in text, from left to right.
+func matches(spellings []spelling, text []byte) iter.Seq[match] {
 	return func(yield func(match) bool) {
-		for from := 0; from < n; {
-			m, ok := firstMatch(spellings, text, from, n)
+		for from := 0; from < len(text); {
+			m, ok := firstMatch(spellings, text, from, len(text))
 			if !ok || !yield(m) {
 				return
 			}
@@ -79,11 +79,11 @@ func matchBetween(spellings []spelling, text []byte, from, to int) (match, bool)
 		if continuesRun(text, i) || !spellings[0].custom && !isDigit(text[i]) && !isLetter(text[i]) {
 			continue
 		}
-		for j, s := range spellings {
+		for _, s := range spellings {
 			if s.short && continuesDate(text, i) {
 				continue
 			}
-			if m := (match{start: i, spelling: j}); m.read(s.format, text[i:]) {
+			if m := (match{start: i}); m.read(s.format, text[i:]) {
 				return m, true
 			}
 		}

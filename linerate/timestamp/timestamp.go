@@ -10,21 +10,18 @@
 //	14 Mar 2026 09:00:01.250    Redis and HTTP; with hyphens, Tomcat
 //	Mar 14, 2026 9:00:01 AM     java.util.logging
 //	Mar 14 09:00:01             syslog
+//	Sat Mar 14 09:00:01 2026    C's ctime, date(1) and Apache's error log
 //	I0314 09:00:01.250000       klog and glog
 //	03-14 09:00:01.250          Android
 //	26/03/14 09:00:01           Spark
 //	1773478801.25               Unix s, ms, µs or ns, told apart by size; only
 //	                            through a selector, or under a name such as ts
 //
-// A time with no numeric zone is read as UTC, so a log gives the same result
-// on every machine.
+// A zone that follows is read too: a number, or a common name such as CEST or
+// EDT. A time with none is UTC, so a log gives the same result on every machine.
 package timestamp
 
-import (
-	"slices"
-
-	"github.com/throttle/throttle/linerate/selector"
-)
+import "github.com/throttle/throttle/linerate/selector"
 
 // A Parser reads the times of one log. It remembers the last, to fill in the
 // year or the date where lines leave them out, and so is not safe for
@@ -32,31 +29,32 @@ import (
 type Parser struct {
 	spellings []spelling
 	table     *selector.Table
-	automatic bool      // the Parser finds its sources itself
-	sources   []*source // the one that has found the most times comes first
-	calendar  calendar
-	last      int64 // the last time found, in Unix nanoseconds
-	doubt     string
+	automatic bool // the Parser finds the place itself
+
+	where     *selector.Selector // nil until it has
+	readsUnix bool
+	found     int // how many times it has had there
+
+	calendar calendar
+	last     int64 // the last time found, in Unix nanoseconds
+	doubt    string
 }
 
 // NewParser returns a Parser for the time that starts in the part of a line
-// that where selects. If where is nil, the Parser settles on the place and the
-// spelling that most lines have, and ignores other dates: see [Parser.Sample].
+// that where selects. If where is nil, the Parser settles on the place where
+// most lines have their time, and ignores other dates: see [Parser.Sample].
 //
 // The layout is empty for the standard spellings. Otherwise it is a strftime
 // format, such as "%d.%m.%Y %H:%M:%S", or a layout of package time, such as
 // "02.01.2006 15:04:05".
 func NewParser(where *selector.Selector, layout string) (*Parser, error) {
-	p := &Parser{spellings: standardSpellings, automatic: where == nil}
+	p := &Parser{spellings: standardSpellings, automatic: where == nil, where: where, readsUnix: layout == ""}
 	if layout != "" {
 		f, err := parseFormat(layout)
 		if err != nil {
 			return nil, err
 		}
 		p.spellings = []spelling{{format: f, custom: true}}
-	}
-	if where != nil {
-		p.sources = []*source{{where: where, spellings: p.spellings, readsUnix: layout == ""}}
 	}
 	return p, nil
 }
@@ -74,7 +72,7 @@ func NewTableParser(table *selector.Table, layout string) (*Parser, error) {
 // has none in the years 1970 to 2261.
 func (p *Parser) Time(unit []byte) (unixNanos int64, ok bool) {
 	var r reading
-	if !p.readSources(unit, &r) && (!p.automatic || !p.readElsewhere(unit, &r)) {
+	if !p.readInPlace(unit, &r) && (!p.automatic || !p.readElsewhere(unit, &r)) {
 		return 0, false
 	}
 	if unixNanos, ok = p.calendar.resolve(&r); ok {
@@ -86,29 +84,38 @@ func (p *Parser) Time(unit []byte) (unixNanos int64, ok bool) {
 // Doubt says why the Parser has refused what looked like a time, or is empty.
 func (p *Parser) Doubt() string { return p.doubt }
 
-func (p *Parser) readSources(unit []byte, r *reading) bool {
-	for i, s := range p.sources {
-		if !p.read(s, unit, r) {
-			continue
-		}
-		if s.found++; i > 0 && s.found > p.sources[i-1].found {
-			p.sources[i-1], p.sources[i] = s, p.sources[i-1]
-		}
-		return true
+func (p *Parser) isCustom() bool { return p.spellings[0].custom }
+
+func (p *Parser) readInPlace(unit []byte, r *reading) bool {
+	if p.where == nil {
+		return false
 	}
-	return false
+	text, n, ok := p.where.SelectOnward(unit)
+	if !ok {
+		return false
+	}
+	if p.readsUnix && r.readUnix(text[:n]) {
+		ok = p.last != 0 || !p.isDayNumber(r)
+	} else {
+		var m match
+		m, ok = firstMatch(p.spellings, text, 0, n)
+		*r = m.reading
+	}
+	if ok {
+		p.found++
+	}
+	return ok
 }
 
-// maxSources bounds the work for a line that has no time.
-const maxSources = 4
-
-// addSource makes a source of a place. It is tried first if it has found the most.
-func (p *Parser) addSource(at place, found int) {
-	p.sources = slices.DeleteFunc(p.sources, func(s *source) bool { return s.place == at })
-	s := p.newSource(at)
-	s.found = found
-	p.sources = append(p.sources[:min(len(p.sources), maxSources-1)], s)
-	slices.SortStableFunc(p.sources, func(a, b *source) int { return b.found - a.found })
+// isDayNumber reports whether a table's first time could be a date from 2000 to
+// 2099 as a spreadsheet stores it, in days since 1900.
+func (p *Parser) isDayNumber(r *reading) bool {
+	const year2000, year2100 = 36526e9, 73051e9
+	if !p.where.IsColumn() || r.nanos < year2000 || r.nanos >= year2100 {
+		return false
+	}
+	p.doubt = "the times may be a spreadsheet's day numbers: save them as dates or, if they are seconds, give the format %s"
+	return true
 }
 
 func isDigit(c byte) bool  { return c-'0' < 10 }
