@@ -52,9 +52,9 @@ type Config struct {
 	Null bool
 	// PacketSize makes a unit of every so many raw bytes; the last may be shorter.
 	PacketSize int64
-	// Unread is how many units of one key may wait in the pipe to the reader,
-	// where the output is a pipe and nothing is dropped. Zero means what the
-	// count limits let out at once, or 50 ms of their rate if that is more.
+	// Unread is how many units may wait in the pipe to the reader, where the
+	// output is a pipe and nothing is dropped. Zero means that, under a count or
+	// token limit, none is judged while one has been unread for 50 ms.
 	// See also [UnreadUnlimited].
 	Unread int64
 	// OnNoRead is called once, from any goroutine, if the Pipe has waited 5 s for
@@ -65,8 +65,9 @@ type Config struct {
 	Key func(unit []byte) []byte
 	// Pass exempts a unit: it overtakes those that wait, and is not charged.
 	Pass func(unit []byte) bool
-	// RecordStart makes a unit of the lines from one that it matches to the
-	// next, to the end of input, or to 200 ms of silence.
+	// RecordStart makes a unit of the lines from one that it matches to the next.
+	// After 200 ms of silence a record is judged as far as it has come, and its
+	// later lines share its fate.
 	RecordStart func(line []byte) bool
 	// MaxLine bounds a unit that has to be held whole; zero means
 	// [DefaultMaxLine]. Lines that are only counted may have any length.
@@ -83,6 +84,8 @@ type Config struct {
 	// by its own clock. It needs Drop or Speed.
 	// A unit without one takes the last seen, or passes uncharged if there is
 	// none yet. A blank line shares the fate of the unit before it, uncharged.
+	// Directives such as #Fields: pass uncharged. If over a fifth of the recent
+	// units cannot be judged at their own time, the Pipe stops.
 	Time func(unit []byte) (unixNanos int64, ok bool)
 	// TimeSlack is how far out of order times may be. Zero means
 	// [DefaultTimeSlack], and a negative value none.
@@ -94,9 +97,10 @@ type Config struct {
 	OnTimeJump func(from, to time.Time)
 	// OnStrayTime is told of a time that is far from its neighbours', and of the one used instead.
 	OnStrayTime func(stray, used time.Time)
-	// OnUnsortedTime is told when a live input has a time that comes too late to
-	// be sorted. Any other input stops with an [UnsortedError].
+	// OnUnsortedTime is told of a time that is behind more units than can be held for sorting.
 	OnUnsortedTime func(late, judged time.Time)
+	// OnUntimed is told of each line without a time, stack traces aside.
+	OnUntimed func(line int64)
 	// Speed, with Time and without Drop, replays the input at this many times
 	// its own pace. Units that are out of order leave at once.
 	Speed float64

@@ -75,53 +75,46 @@ func TestJoinedLogs(t *testing.T) {
 	}
 }
 
-func TestARareSecondSourceIsNotDroppedWhole(t *testing.T) {
-	entries := hostLog("a", 0, 2000)
-	for i := 25; i < len(entries); i += 50 {
-		entries[i] = hostLog("b", i-7200, 1)[0]
+func TestAKeyTellsSourcesApart(t *testing.T) {
+	rare, inTurns := hostLog("a", 0, 2000), []entry{}
+	for i := 25; i < len(rare); i += 50 {
+		rare[i] = hostLog("b", i-7200, 1)[0]
 	}
-	_, err := dropByTime(t, linerate.Config{}, strings.NewReader(textOf(entries)))
-	checkError(t, "no key", err, "line 477: the times go back and forth by about 1h59m59s")
-	out, err := dropByTime(t, linerate.Config{Key: firstField}, strings.NewReader(textOf(entries)))
-	checkError(t, "keys", err, "")
-	equal(t, "output", out, modelOutput(entries, true))
-}
-
-func TestAFewSlowRequestsAreNoSecondSource(t *testing.T) {
-	entries := hostLog("a", 0, 15_000)
-	for i := 25; i < len(entries); i += 1200 {
-		entries[i] = hostLog("a", i-300, 1)[0]
+	for from := 0; from < 3000; from += 300 {
+		inTurns = slices.Concat(inTurns, hostLog("a", from, 300), hostLog("b", from, 300))
 	}
-	_, err := dropByTime(t, linerate.Config{}, strings.NewReader(textOf(entries)))
-	checkError(t, "strays", err, "")
+	for name, entries := range map[string][]entry{"a rare one": rare, "five minutes of each in turn": inTurns} {
+		out, err := dropByTime(t, linerate.Config{Key: firstField}, strings.NewReader(textOf(entries)))
+		checkError(t, name, err, "")
+		equal(t, name, out, modelOutput(entries, true))
+	}
 }
 
 func TestDisorderBeyondWhatCanBeHeldStops(t *testing.T) {
 	line := "a 110" + strings.Repeat(" ", 1<<20) + "\n"
 	tooMuch, total := strings.Repeat(line, 52), shaper.Config{Total: at("1/s").Limits}
-	const stop = "line 53: the time 1970-01-01T00:01:40Z is too far out of order"
+	const stop = "than can be sorted in memory"
 	for _, c := range []struct {
 		name, held, last, err string
 		config                linerate.Config
 	}{
-		{name: "all is held", held: line + line, last: "a 100"},
-		{name: "in order", held: tooMuch, last: "a 110"},
-		{name: "too much to hold", held: tooMuch, last: "a 100", err: stop},
-		{name: "another key", held: tooMuch, last: "b 100", config: linerate.Config{Key: firstField}},
-		{name: "another key under a total", held: tooMuch, last: "b 100", config: linerate.Config{Key: firstField, Shaping: total}, err: stop},
+		{name: "all is held", held: line + line, last: "a 100\n"},
+		{name: "too much to hold", held: tooMuch, last: "a 100\n", err: stop},
+		{name: "another key", held: tooMuch, last: "b 100\n", config: linerate.Config{Key: firstField}},
+		{name: "another key under a total", held: tooMuch, last: "b 100\n", config: linerate.Config{Key: firstField, Shaping: total}, err: stop},
 	} {
-		_, err := dropByTime(t, c.config, strings.NewReader(c.held+c.last))
+		_, err := dropByTime(t, c.config, strings.NewReader(c.held+strings.Repeat(c.last, 20)))
 		checkError(t, c.name, err, c.err)
 	}
 }
 
-func TestALiveLogIsNotStoppedByDisorder(t *testing.T) {
-	var texts []string
-	for i := range 52 {
-		texts = append(texts, fmt.Sprintf("a %d%s\n", 110+i/10, strings.Repeat(" ", 1<<20)))
+func TestOnlyABacklogIsStoppedByLateLines(t *testing.T) {
+	var bursts []string
+	for second := range 60 {
+		bursts = append(bursts, strings.Repeat(fmt.Sprintf("a %d\na %[1]d\na %d\n", 9000+second, 8000+second), 50))
 	}
-	var late int64
-	_, err := dropByTime(t, linerate.Config{OnUnsortedTime: func(at, _ time.Time) { late = at.Unix() }}, withGaps(100*ms, append(texts, "a 100\n")...))
-	checkError(t, "a late line", err, "")
-	equal(t, "its time", late, 100)
+	for gap, want := range map[time.Duration]string{time.Second: "", 10 * ms: "far out of order"} {
+		_, err := dropByTime(t, linerate.Config{}, withGaps(gap, bursts...))
+		checkError(t, gap.String(), err, want)
+	}
 }

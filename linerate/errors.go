@@ -3,7 +3,6 @@ package linerate
 import (
 	"errors"
 	"fmt"
-	"time"
 )
 
 // ErrNoTimes means that [Config.Time] found no time in the first 100 lines
@@ -12,9 +11,6 @@ var ErrNoTimes = errors.New("no timestamp found")
 
 // ErrNotAPipe refuses [Config.Unread] for an output that cannot say what its reader has taken.
 var ErrNotAPipe = errors.New("only a pipe can tell how many lines are unread, and the output is none")
-
-// ErrFewTimes means that from some line on, too few have a time to judge them by.
-var ErrFewTimes = errors.New("from here on, few lines have a timestamp that can be read")
 
 // Limits that count tokens and [Config.Cost] need each other.
 var (
@@ -30,19 +26,6 @@ type LineError struct {
 
 func (e *LineError) Error() string { return fmt.Sprintf("line %d: %v", e.Line, e.Err) }
 func (e *LineError) Unwrap() error { return e.Err }
-
-// An UnsortedError means that a unit is within [Config.TimeSlack], but behind
-// more units than can be held for sorting.
-type UnsortedError struct {
-	Late, Judged time.Time // its own time, and a later one that has had its verdict
-}
-
-func (e *UnsortedError) Error() string {
-	return fmt.Sprintf("the time %s is too far out of order to sort in %d MiB: lines up to %s are already judged",
-		formatTime(e.Late), maxHeldBytes>>20, formatTime(e.Judged))
-}
-
-func formatTime(t time.Time) string { return t.UTC().Format(time.RFC3339Nano) }
 
 // TooLongError reports a line or record that is over [Config.MaxLine].
 type TooLongError struct {

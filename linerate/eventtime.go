@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/throttle/throttle/shaper"
+	"github.com/throttle/throttle/shaper/driver/timeline"
 )
 
 // eventTime is the stage that judges units in the order of their own times, and
@@ -26,9 +27,9 @@ type eventTime struct {
 	mu        sync.Mutex
 	decisions []decision
 
-	fates           []shaper.Reason // each outcome seen so far, for heldUnit.fate; the first, "", is to pass
-	lastFate        shaper.Reason
-	lastUntimedDrop int64 // where the last unit ends that was dropped for lack of a time
+	fates          []shaper.Reason // each outcome seen so far, for heldUnit.fate; the first, "", is to pass
+	lastFate       shaper.Reason
+	droppedUntimed bool
 }
 
 type decision struct {
@@ -38,11 +39,9 @@ type decision struct {
 
 func newEventTime(p *Pipe, hooks *shaper.Hooks[span]) *eventTime {
 	e := &eventTime{fates: []shaper.Reason{""}}
-	e.disorder = &disorderCheck{config: &p.config, in: p.in}
-	e.init(p, e.emit, e.isHarmless)
+	e.init(p, e.emit, e.carriesOn)
 	e.key = p.config.Key
-	e.sorter.OnStray = e.disorder.strayed
-	e.sorter.OnUnsorted = e.disorder.unsorted
+	e.sorter.OnUnsorted = p.config.OnUnsortedTime
 	e.sorter.SharedClock = len(p.config.Shaping.Total) > 0 || p.config.Shaping.Waits()
 	hooks.Flush = nil
 	hooks.Forward = func(s span) { e.note(place(s.tag), "") }
@@ -141,19 +140,23 @@ func (e *eventTime) decide(p place, why shaper.Reason) {
 		e.fates = append(e.fates, why)
 	}
 	u.fate = uint8(fate)
-	if !u.timed {
-		e.lastUntimedDrop = max(e.lastUntimedDrop, u.end)
-	}
+	e.droppedUntimed = e.droppedUntimed || !u.timed
 }
 
-// isHarmless lets times be scarce as long as no unit is dropped for the lack of one.
-func (e *eventTime) isHarmless(err error) bool {
-	if !errors.Is(err, ErrFewTimes) || e.config.visit != nil {
-		return false
+// carriesOn lets times be scarce as long as no unit is dropped for the lack of
+// one. It lets lines be late in a live stream, which the user cannot sort first.
+func (e *eventTime) carriesOn(err error, why event) bool {
+	if errors.Is(err, timeline.ErrUntimed) && e.config.visit == nil {
+		e.sorter.Idle()
+		e.judge()
+		return !e.droppedUntimed
 	}
-	e.sorter.Flush()
-	e.judge()
-	return e.lastUntimedDrop <= e.scarcity.first.start
+	mayBeLive := e.pace.wasLive || why != ending && !e.pace.hasOutrun(e.sorter.Latest())
+	return isLateness(err) && mayBeLive && !e.in.IsFile()
+}
+
+func isLateness(err error) bool {
+	return errors.Is(err, timeline.ErrDisorder) || errors.Is(err, timeline.ErrUnsorted)
 }
 
 // drain plays the queue out. If it is paused, the units simply stay held.
@@ -161,7 +164,6 @@ func (e *eventTime) drain() bool { return e.shaper.Drain(context.Background()) =
 
 // catchUp judges the units that need not be held after an event, and prints them.
 func (e *eventTime) catchUp(why event) error {
-	e.disorder.measurePace(e.sorter.Latest())
 	err := e.letGo(why)
 	e.judge()
 	switch {

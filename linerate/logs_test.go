@@ -80,13 +80,13 @@ func TestRealLogsAreReadRight(t *testing.T) {
 		{name: "a new spelling, days later", limit: "1/s", lines: 600, passed: 600, line: func(i int) string {
 			return either(i < 300, stamp(iso, i), "1:M "+stamp("02 Jan 2006 15:04:05", 500_000+i))
 		}},
-		{name: "a spelling that we cannot read", limit: "1/s", lines: 5000, passed: 300, err: "line 301: from here on, few", line: func(i int) string {
+		{name: "a spelling that we cannot read", limit: "1/s", lines: 5000, passed: 300, err: "line 1302: too many lines have no time", line: func(i int) string {
 			return stamp(either(i < 300, iso, "2.1.2006 15h04m05"), i)
 		}},
-		{name: "the same near the end", limit: "1/s", lines: 330, passed: 300, err: "line 301: from here on, few", line: func(i int) string {
+		{name: "the same near the end", limit: "1/s", lines: 400, passed: 300, err: "too many lines have no time", line: func(i int) string {
 			return stamp(either(i < 300, iso, "2.1.2006 15h04m05"), i)
 		}},
-		{name: "few times", limit: "1/s", lines: 5000, passed: 3, err: "line 2: from here on, few", line: func(i int) string {
+		{name: "few times", limit: "1/s", lines: 5000, passed: 11, err: "too many lines have no time", line: func(i int) string {
 			return either(i%100 == 0, stamp(iso, i), "text")
 		}},
 		{name: "few times, and no loss", limit: "100/s", lines: 5000, passed: 5000, line: func(i int) string {
@@ -104,14 +104,24 @@ func TestRealLogsAreReadRight(t *testing.T) {
 		{name: "two hosts, neither limited", limit: "1/s", keyed: true, lines: 6000, passed: 6000, line: func(i int) string {
 			return fmt.Sprintf("host%d %s", i%2, stamp(iso, i/2+i%2*7200))
 		}},
-		{name: "two sources and no key", limit: "1/s", lines: 600, passed: 5, err: "line 9: the times go back and forth by about 2h", line: func(i int) string {
+		{name: "two sources and no key", limit: "1/s", lines: 600, passed: 300, err: "two clocks (300 of the last 600)", line: func(i int) string {
 			return stamp(iso, i/2*60-i%2*7200)
 		}},
 		{name: "summer time ends", limit: "10/day", lines: 7200, passed: 10, line: func(i int) string { return stamp(iso, i%3600) }},
 		{name: "and the limit carries on", limit: "2/s", lines: 7200, passed: 7200, line: func(i int) string { return stamp(iso, i%3600) }},
 		{name: "newest first", limit: "1/s", lines: 600, passed: 61, err: "backwards", line: func(i int) string { return stamp(iso, -i) }},
-		{name: "after 2116", limit: "1/s", lines: 3600, passed: 1, err: "line 1: the times are outside", line: func(i int) string {
+		{name: "after 2116", limit: "1/s", lines: 3, passed: 3, err: "the times are outside", line: func(i int) string {
 			return "2200" + stamp(iso, i)[4:]
+		}},
+		{name: "directives", limit: "1/s", lines: 500, passed: 500, line: func(i int) string {
+			return either(i%100 < 3, either(i == 0, "\uFEFF", "")+"#Date: "+stamp(time.DateTime, i+3), stamp(time.DateTime, i))
+		}},
+		{name: "nothing but directives", limit: "1/s", lines: 8, passed: 8, line: func(int) string { return "#fields ts" }},
+		{name: "entries that look like directives", limit: "1/s", lines: 500, err: "no timestamp", line: func(i int) string {
+			return "#channel " + stamp(iso, i)
+		}},
+		{name: "ctime, over a leap day", limit: "1/day", lines: 3, passed: 3, line: func(i int) string {
+			return time.Date(2024, 2, 27+3*i/2, 0, 0, 0, 0, time.UTC).Format("[" + time.ANSIC + "] [error]")
 		}},
 		{name: "klog", limit: "1/min", lines: 4000, passed: 2000, line: spelt(klog)},
 		{name: "Android", limit: "1/min", lines: 4000, passed: 2000, line: spelt("01-02 15:04:05.000")},
@@ -220,11 +230,42 @@ func TestRandomLogsMatchTheModelOrStop(t *testing.T) {
 			key = firstField
 		}
 		out, err := byAutoTime(t, at("3/30s"), key, logOf(len(entries), func(i int) string { return entries[i].text }))
-		if !keyed && slices.Max(skews) > 0 && errors.As(err, new(*timeline.MixedClocksError)) {
+		if !keyed && slices.Max(skews) > 0 && errors.Is(err, timeline.ErrDisorder) {
 			continue
 		}
 		if want := modelOutput(entries, keyed); err != nil || out != want {
 			t.Errorf("seed %d, skews %v, keyed %v: %d lines and error %v, want %d lines", seed, skews, keyed, strings.Count(out, "\n"), err, strings.Count(want, "\n"))
+		}
+	}
+}
+
+// A server stamps a request's start and logs it at its end.
+func TestSlowRequestsAndSummerTimeChangeLittle(t *testing.T) {
+	type request struct{ logged, began, client int }
+	for seed := range uint64(24) {
+		r := rand.New(rand.NewPCG(seed, 9))
+		late, change := []float64{.001, .01, .05, .05}[seed%4], []int{0, 3600, -3600}[seed%3]
+		clients, limit := []int{1, 200, 3000}[r.IntN(3)], []string{"5/min", "1/10min", "20/min,rolling"}[r.IntN(3)]
+		requests := make([]request, 10_000)
+		for i := range requests {
+			q := request{began: i * 3 / 4, client: r.IntN(clients)}
+			if q.logged = q.began + r.IntN(3); r.Float64() < late {
+				q.logged += r.IntN(900)
+			}
+			requests[i] = q
+		}
+		kept := func(change int) float64 {
+			out, err := byAutoTime(t, at(limit), map[bool]func([]byte) []byte{true: firstField}[clients > 1], logOf(len(requests), func(i int) string {
+				q := requests[i]
+				return fmt.Sprint("c", q.client, " ", stamp(time.DateTime, q.began+change*min(1, q.began/3000)))
+			}))
+			equal(t, "error", err, nil)
+			return float64(strings.Count(out, "\n"))
+		}
+		sorted := kept(max(change, 0)) // nothing tells the start of summer time from a pause
+		slices.SortStableFunc(requests, func(a, b request) int { return a.logged - b.logged })
+		if got := kept(change); got < .97*sorted || got > 1.03*sorted {
+			t.Errorf("seed %d, %s, %d clients, %g late, a change of %d s: kept %g, and sorted %g", seed, limit, clients, late, change, got, sorted)
 		}
 	}
 }

@@ -2,12 +2,10 @@ package linerate
 
 import (
 	"cmp"
-	"errors"
 	"math"
 	"time"
 
 	"github.com/throttle/throttle/shaper"
-	"github.com/throttle/throttle/shaper/driver/timeline"
 )
 
 // replay is the stage that hands each unit to the limit when its own time has
@@ -26,7 +24,7 @@ type replay struct {
 func newReplay(p *Pipe, hooks *shaper.Hooks[span]) *replay {
 	r := &replay{limit: newBatcher(p, hooks)}
 	// Lines from a second clock are out of order, and so simply leave at once.
-	r.init(p, r.emit, func(err error) bool { return errors.As(err, new(*timeline.MixedClocksError)) })
+	r.init(p, r.emit, func(err error, _ event) bool { return isLateness(err) })
 	return r
 }
 

@@ -2,8 +2,8 @@ package linerate
 
 import (
 	"bytes"
-	"cmp"
 	"time"
+	"unicode"
 
 	"github.com/throttle/throttle/shaper/driver/timeline"
 )
@@ -29,30 +29,35 @@ type sequencer struct {
 	held   heldUnits
 	key    func(unit []byte) []byte // if each key has a clock of its own
 
-	disorder *disorderCheck // nil if the stage does not mind the order
+	// tolerates reports whether the stage carries on though the times cannot be trusted.
+	tolerates func(cause error, why event) bool
 
-	// tolerates reports whether the stage carries on after a fault in the times.
-	tolerates func(error) bool
+	unread  []unit // they wait for a sample to be complete
+	hadTime bool
+	early   earlyUnits
+	pace    paceCheck
 
-	unread   []unit // they wait for a sample to be complete
-	hadTime  bool
-	early    earlyUnits
-	scarcity scarcity
+	// A line without a time is part of a stack trace if it is indented, or
+	// next to one that is. So it is counted only when the next has come.
+	untimedLine int64 // zero if none waits
+	wasIndented bool
 }
 
 // earlyUnits counts those before the first time.
 type earlyUnits struct {
 	all, unindented int
+	hasEntry        bool  // not all are directives
 	searched        int64 // the offset up to which they are counted
 }
 
-func (q *sequencer) init(p *Pipe, emit func(time.Time, place), tolerates func(error) bool) {
+func (q *sequencer) init(p *Pipe, emit func(time.Time, place), tolerates func(error, event) bool) {
 	q.Pipe, q.tolerates = p, tolerates
 	q.sorter = timeline.NewSorter(p.config.TimeSlack, emit, p.config.OnTimeJump)
 	q.sorter.OnStray = p.config.OnStrayTime
 }
 
 func (q *sequencer) add(u unit) error {
+	u.free = u.free || q.config.isDirective(q.in.Bytes(u.start, u.end))
 	if q.hadTime {
 		if at, ok := q.timeOf(u); ok {
 			if len(q.unread) > 0 {
@@ -109,7 +114,7 @@ func (q *sequencer) readSample(why event) error {
 func (q *sequencer) findFirstTime(why event) error {
 	for _, u := range q.unread {
 		data := q.in.Bytes(u.start, u.end)
-		if u.start < q.early.searched || u.free || isBlank(data) {
+		if u.start < q.early.searched || u.free && q.config.Table != nil || isBlank(data) {
 			continue
 		}
 		if _, q.hadTime = q.timeOf(u); q.hadTime {
@@ -117,6 +122,7 @@ func (q *sequencer) findFirstTime(why event) error {
 		}
 		q.early.searched = u.end
 		q.early.all++
+		q.early.hasEntry = q.early.hasEntry || !u.free
 		if !isIndented(data) {
 			q.early.unindented++
 		}
@@ -124,7 +130,7 @@ func (q *sequencer) findFirstTime(why event) error {
 			return ErrNoTimes
 		}
 	}
-	if why == ending && q.early.all > 0 {
+	if why == ending && q.early.hasEntry {
 		return ErrNoTimes
 	}
 	return nil
@@ -147,53 +153,69 @@ func (q *sequencer) hold(u unit, unixNanos int64, timed bool) error {
 	data := q.in.Bytes(u.start, u.end)
 	p := q.held.push(u)
 	h := q.held.at(p)
-	var at time.Time
-	switch {
-	case timed:
-		at, h.timed = time.Unix(0, unixNanos), true
-		q.scarcity.noteTimed()
-		if q.disorder != nil {
-			q.disorder.line = u.line
-		}
-	case u.free || isBlank(data):
+	if !timed && (u.free || isBlank(data)) {
 		h.ready, h.blank, h.free = true, true, u.free
 		return nil
-	case q.hadTime:
-		q.scarcity.noteUntimed(u, isIndented(data))
 	}
+	var at time.Time
+	if h.timed = timed; timed {
+		at = time.Unix(0, unixNanos)
+	}
+	if timed && q.pace.since.IsZero() {
+		q.pace.measure(at)
+	}
+	q.countUntimed(u.line, timed, isIndented(data))
 	var err error
 	if q.key != nil {
 		err = q.sorter.AddKeyed(q.key(data), at, p)
 	} else {
 		err = q.sorter.Add(at, p)
 	}
-	if err != nil && !q.stopped.Load() && !q.tolerates(err) {
+	if err != nil && !q.stopped.Load() && !q.tolerates(err, arrival) {
 		return &LineError{u.line, err}
 	}
-	if q.disorder != nil && q.disorder.err != nil && !q.stopped.Load() {
-		return q.disorder.err
+	return nil
+}
+
+func (q *sequencer) countUntimed(line int64, timed, indented bool) {
+	inTrace := indented && !timed
+	if q.untimedLine > 0 && !inTrace {
+		q.sorter.CountUntimed()
+		if q.config.OnUntimed != nil {
+			q.config.OnUntimed(q.untimedLine)
+		}
 	}
-	return q.checkScarcity(maxScarcity)
+	q.untimedLine = 0
+	if !timed && !inTrace && !q.wasIndented && !q.pace.since.IsZero() {
+		q.untimedLine = line
+	}
+	q.wasIndented = inTrace
 }
 
 // letGo has the sorter emit what it need not hold after an event.
 func (q *sequencer) letGo(why event) error {
+	if !q.pace.since.IsZero() {
+		q.pace.measure(q.sorter.Latest())
+	}
 	if why == arrival {
 		return nil
 	}
 	err := q.readSample(why)
 	if why == silence && err == nil {
-		q.sorter.Lull(time.Now())
+		q.sorter.Idle()
 		return nil
 	}
 	q.sorter.Flush()
-	if late := q.sorter.Err(); err == nil && late != nil && !q.stopped.Load() && !q.tolerates(late) {
-		err = late
+	if err != nil || q.stopped.Load() {
+		return err
 	}
-	if !q.hadTime && q.early.all > 0 && !q.stopped.Load() {
-		err = ErrNoTimes
+	if !q.hadTime && q.early.hasEntry {
+		return ErrNoTimes
 	}
-	return cmp.Or(err, q.checkScarcity(maxFinalScarcity))
+	if err := q.sorter.Err(); err != nil && !q.tolerates(err, ending) {
+		return err
+	}
+	return nil
 }
 
 func (q *sequencer) holding() bool { return len(q.unread) > 0 || q.held.len() > 0 }
@@ -219,3 +241,19 @@ func isBlank(unit []byte) bool {
 }
 
 func isIndented(unit []byte) bool { return unit[0] == ' ' || unit[0] == '\t' }
+
+// isDirective reports whether a unit describes a log instead of being an entry
+// of it, as #Fields: and #separator do. "# Time:" and "#0 main()" are entries.
+func (c *Config) isDirective(unit []byte) bool {
+	if c.Time == nil || c.Table != nil || unit[0] != '#' && unit[0] != byteOrderMark[0] {
+		return false
+	}
+	for line := range bytes.Lines(bytes.TrimPrefix(unit, []byte(byteOrderMark))) {
+		if len(line) < 2 || line[0] != '#' || !unicode.IsLetter(rune(line[1])) {
+			return false
+		}
+	}
+	return true
+}
+
+const byteOrderMark = "\uFEFF"

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/throttle/throttle/cmd/throttle/internal/cli"
@@ -69,6 +70,12 @@ func (t *timeFlags) apply(c *linerate.Config, where *selector.Selector) error {
 	c.OnTimeJump = noticeOnce("time jumps back from %s to %s: throttle carries on as if no time had passed; if logs are joined here, give the oldest first, and merge those that overlap (sort -m)")
 	c.OnStrayTime = noticeOnce("the time %s is far from its neighbours', and is taken as %s (see --time-slack)")
 	c.OnUnsortedTime = noticeOnce("the time %s came too late to be sorted, after %s had been judged")
+	var once sync.Once
+	c.OnUntimed = func(line int64) {
+		once.Do(func() {
+			report.Notice("line %d has no time that can be read; such lines take the time of the line before", line)
+		})
+	}
 	return nil
 }
 
@@ -85,27 +92,27 @@ func noticeOnce(format string) func(a, b time.Time) {
 
 // isDisorder reports an error whose fix is to run the whole input again, in another order.
 func isDisorder(err error) bool {
-	return errors.As(err, new(*linerate.UnsortedError)) || errors.As(err, new(*timeline.MixedClocksError)) ||
-		errors.Is(err, timeline.ErrBackwards)
+	return errors.As(err, new(*timeline.UntrustedError)) && !errors.Is(err, timeline.ErrUntimed)
 }
 
 // explain adds the likely fix to an error about times.
 func (t *timeFlags) explain(err error) error {
 	const describe = "point --time at it with a selector such as field:2 or json:ts, or describe it with --time-format"
-	switch mixed, isMixed := errors.AsType[*timeline.MixedClocksError](err); {
-	case isMixed:
-		enough := (mixed.Skew + mixed.Skew/4).Truncate(time.Minute) + time.Minute
-		return cli.Failed(err).Hint("give each source its own clock with --key, or allow for the disorder with --time-slack %.0fm", enough.Minutes())
-	case errors.As(err, new(*linerate.UnsortedError)):
-		return cli.Failed(err).Hint("sort the input by time, or give each source its own clock with --key")
+	untrusted, ok := errors.AsType[*timeline.UntrustedError](err)
+	switch {
 	case errors.Is(err, linerate.ErrNoTimes):
 		return cli.Failed(fmt.Errorf("--time %s: %w in the first lines", t.selector, err)).Hint("%s", cmp.Or(t.parser.Doubt(), describe))
-	case errors.Is(err, linerate.ErrFewTimes):
+	case !ok:
+		return err
+	case errors.Is(err, timeline.ErrDisorder):
+		enough := (untrusted.Disorder + untrusted.Disorder/4).Truncate(time.Minute) + time.Minute
+		return cli.Failed(err).Hint("sort the input by time, give each source its own clock with --key, or allow for the disorder with --time-slack %.0fm", enough.Minutes())
+	case errors.Is(err, timeline.ErrUnsorted):
+		return cli.Failed(err).Hint("sort the input by time, or give each source its own clock with --key")
+	case errors.Is(err, timeline.ErrUntimed):
 		return cli.Failed(err).Hint("if several lines make one entry, give --record-start; if they have a time, " + describe)
 	case errors.Is(err, timeline.ErrBackwards):
 		return cli.Failed(err).Hint("put the oldest line first, as tac does")
-	case errors.Is(err, timeline.ErrOutOfRange):
-		return cli.Failed(err).Hint("check that --time points at the line's own time")
 	}
-	return err
+	return cli.Failed(err).Hint("check that --time points at the line's own time")
 }

@@ -2,226 +2,239 @@
 // a limit can run on. Real ones arrive a little out of order, are sometimes
 // wildly wrong, jump back when summer time ends or where two files were joined,
 // and come from hosts whose clocks differ.
+//
+// A stamp is what an item says. Its time on the clock is the stamp plus an
+// offset, which makes up for the jumps back so far. Stamps that share an offset
+// are on one course.
 package timeline
 
-import (
-	"cmp"
-	"hash/maphash"
-	"time"
-)
+import "time"
 
 // A Sorter holds items back just long enough to hand them on in time order.
 // Items of equal time keep their order. It is not safe for concurrent use.
 //
-// A time that is more than the slack away from the latest is judged by the
-// time after it. If that one is back on the old course, the first was a stray,
-// and its item takes the latest time. If not, the jump is real. A jump ahead is
-// a pause. After a jump back, an offset is added to all later times, so that
-// the clock carries on from where it was.
+// A stamp within the slack of the latest is in step, and is sorted. Any other
+// waits for the stamps after it. If they follow it, it began a pause or a lasting
+// jump back, after which the clock carries on from where it was. If not, it is a
+// stray, and its item takes the latest time.
 type Sorter[T any] struct {
-	// SharedClock says that keys share a limit or a queue. A key whose first
-	// time is far from the others' then gets an offset that aligns it with them.
+	// SharedClock says that keys share a limit or a queue, so that their times
+	// must be on one scale. Otherwise each key's times go by its own stamps.
 	SharedClock bool
-	// OnStray, if set, is told of each stray time, and of the time used instead.
+	// OnStray, if set, is told of each stray, and of the stamp used instead.
 	OnStray func(stray, used time.Time)
-	// OnUnsorted, if set, is told of each time that is out of order and cannot
-	// be sorted, because [Sorter.Release] has already emitted a later one.
+	// OnUnsorted, if set, is told of each stamp that cannot be sorted, because
+	// [Sorter.Release] has already emitted a later one.
 	OnUnsorted func(late, released time.Time)
 
 	slack  int64
-	window int64 // how far the latest rank moves on before an item is emitted
 	emit   func(time.Time, T)
-	jumped func(from, to time.Time)
+	onJump func(from, to time.Time)
 
-	// An item's rank is its time plus the lag of its key. Ranks put all keys on
-	// one scale, so that one queue can sort each key's items and release them in time.
-	held     Queue[lagged[T]]
-	added    int64 // how many items had a time
-	latest   int64 // the greatest rank
-	lastRank int64 // of the item added last
-	emitted  int64 // without keys, the time emitted last
-	released int64 // the greatest rank that was emitted ahead of its turn
+	started bool
+	latest  int64
+	offset  int64
+	jump    jump // the last lasting one
 
-	clocks       clockTable
-	inStepKeys   *inStepKeys // nil without keys
-	recentOffset int64       // given last, and so the likeliest for the next key
-	recentLag    int64
+	waiting []entry[T] // for the vote on the first of them
+	vote    vote
 
-	leaps      []leap[T]
-	lastLeaped bool // the item added last is in the last leap
-	distrusted bool // the last Lull took a leap for a stray
+	sorted   Queue[timed[T]]
+	last     struct{ at, lag int64 } // of the item queued last
+	emitted  int64
+	released int64 // the latest time that was emitted ahead of its turn
 
-	strays, returns streak
-	lastStray       struct{ at, skew int64 }
-	err             error
+	keys   keyClocks
+	strays strayCount
 }
 
-type lagged[T any] struct {
-	lag  int64
+type entry[T any] struct {
+	stamp int64
+	key   *keyClock // nil without keys
+	item  T
+}
+
+type timed[T any] struct {
+	lag  int64 // how far its key's time is behind the clock
 	item T
 }
 
-// NewSorter returns a Sorter that passes every item to emit, once. Without
-// keys the times never decrease: an item later than slack allows gets the time
-// before it. jumped, which may be nil, is told of each lasting jump back.
-func NewSorter[T any](slack time.Duration, emit func(time.Time, T), jumped func(from, to time.Time)) *Sorter[T] {
-	s := &Sorter[T]{slack: min(max(int64(slack), 0), horizon), emit: emit, jumped: jumped}
-	s.window = s.slack
-	s.clocks.only.latest = unset
-	s.lastStray.at = unset
-	return s
+// NewSorter returns a Sorter that passes every item to emit, once. The times
+// never decrease, unless keys go by their own stamps. onJump, which may be nil,
+// is told of each lasting jump back.
+func NewSorter[T any](slack time.Duration, emit func(time.Time, T), onJump func(from, to time.Time)) *Sorter[T] {
+	return &Sorter[T]{slack: min(max(int64(slack), 0), horizon), emit: emit, onJump: onJump}
 }
 
 // Add takes the next item, and emits those that no later one can precede.
 // An item whose time is zero takes that of the item before it; if there is none,
 // it is emitted at once, with the zero time.
 //
-// It returns a [*MixedClocksError], [ErrOutOfRange] or [ErrBackwards] if the
-// times so far make no usable clock. The item is taken all the same.
-func (s *Sorter[T]) Add(at time.Time, item T) error { return s.add(&s.clocks.only, at, item) }
+// It returns an [*UntrustedError] if too many recent items were not given their
+// own time, and starts to count afresh. The item is taken all the same.
+func (s *Sorter[T]) Add(at time.Time, item T) error { return s.add(nil, at, item) }
 
-// AddKeyed is Add where each key has a clock of its own: a key's strays, jumps
-// and order are judged by its own times. Use either Add or AddKeyed.
+// AddKeyed is Add where keys may have clocks that differ. Use either Add or AddKeyed.
 func (s *Sorter[T]) AddKeyed(key []byte, at time.Time, item T) error {
-	if !s.clocks.keyed() {
-		s.clocks.startKeys()
-		s.inStepKeys = new(inStepKeys)
-	}
-	hash := maphash.Bytes(s.clocks.seed, key)
-	if !at.IsZero() && s.addInStep(hash, nanoseconds(at), item) {
-		return s.emitDue()
-	}
-	return s.add(s.clocks.of(hash, len(s.leaps) > 0), at, item)
+	return s.add(s.keys.clockOf(key), at, item)
 }
 
-func (s *Sorter[T]) add(c *clock, at time.Time, item T) error {
-	switch {
-	case !at.IsZero():
-		s.addTimed(c, nanoseconds(at), item)
-	case s.lastLeaped:
-		last := &s.leaps[len(s.leaps)-1]
-		last.items = append(last.items, clocked[T]{c, item})
-	case s.added > 0:
-		s.held.Push(s.lastRank, lagged[T]{c.lag, item})
-	default:
-		s.emit(at, item)
+func (s *Sorter[T]) add(key *keyClock, at time.Time, item T) error {
+	e := entry[T]{s.stampOf(at), key, item}
+	if !s.started && e.stamp == noStamp {
+		s.emit(time.Time{}, item)
+		return s.strays.check()
 	}
-	return s.emitDue()
-}
-
-// emitDue emits the items that no later one can precede.
-func (s *Sorter[T]) emitDue() error {
-	for s.held.Len() > 0 && s.held.Earliest() <= s.latest-s.window {
+	if !s.started {
+		s.started, s.latest = true, e.stamp
+	}
+	if s.vote.isOpen || !s.queueInStep(e) {
+		s.waiting = append(s.waiting, e)
+		s.settle(whenSure)
+	}
+	for s.sorted.Len() > 0 && s.sorted.Earliest() <= s.latest-s.slack {
 		s.emitEarliest()
 	}
-	return s.err
+	return s.strays.check()
 }
 
-func (s *Sorter[T]) addTimed(c *clock, at int64, item T) {
-	if s.added++; s.added == 1 {
-		s.latest = at
+// horizon, in the year 2116, bounds stamps, times and the slack, so that the
+// sum of two cannot overflow.
+const horizon = 1<<62 - 1
+
+const noStamp = -1
+
+func (s *Sorter[T]) stampOf(at time.Time) int64 {
+	switch seconds := at.Unix(); {
+	case at.IsZero():
+		return noStamp
+	case seconds < 0 || seconds >= horizon/int64(time.Second):
+		s.strays.add(ErrOutOfRange, 0)
+		s.report(s.OnStray, at.UnixNano(), s.latest-s.offset)
+		return noStamp
 	}
-	if c.latest == unset {
-		s.startClock(c, at)
-	}
-	if len(s.leaps) > 0 {
-		s.judgeLeaps(c, at)
-	}
-	if c.behind || s.isBehind(c, at) || s.followsOthers(c, at) {
-		s.judgeLateness(c, at)
-	}
-	switch {
-	case c.behind:
-		s.lastRank = s.acceptAsNow(c)
-	case s.isAhead(c, at):
-		s.holdLeap(c, at, item)
-		return
-	default:
-		s.lastRank = s.accept(c, at)
-		// Unless keys share a limit, only the order within a key matters.
-		if s.lastRank < s.released && (s.SharedClock || c.time(at) < c.latest) && s.OnUnsorted != nil {
-			s.OnUnsorted(time.Unix(0, at), time.Unix(0, at+s.released-s.lastRank))
+	return at.UnixNano()
+}
+
+func (s *Sorter[T]) isNear(a, b int64) bool { return distance(a, b) <= s.slack }
+
+func distance(a, b int64) int64 { return max(a-b, b-a) }
+
+// queueInStep queues an entry, unless it needs a vote.
+func (s *Sorter[T]) queueInStep(e entry[T]) (queued bool) {
+	if e.stamp == noStamp {
+		lag := s.last.lag
+		if e.key != nil {
+			lag = e.key.lag
 		}
+		s.sorted.Push(s.last.at, timed[T]{lag, e.item})
+		return true
 	}
-	s.held.Push(s.lastRank, lagged[T]{c.lag, item})
+	offset := s.offsetOf(e)
+	if !s.isNear(e.stamp+offset, s.latest) {
+		return false
+	}
+	s.queueOnCourse(e, offset)
+	return true
+}
+
+// offsetOf returns the offset of the course that an entry is on.
+func (s *Sorter[T]) offsetOf(e entry[T]) int64 {
+	if s.isFromBeforeJump(e.stamp) {
+		return s.jump.oldOffset
+	}
+	if s.isOnOwnCourse(e) {
+		return s.offset + e.key.skew
+	}
+	return s.offset
+}
+
+// queueOnCourse queues an entry whose stamp is believed.
+func (s *Sorter[T]) queueOnCourse(e entry[T], offset int64) {
+	at := min(e.stamp+offset, horizon)
+	lag, needsSorting := s.moveKey(e, at, offset)
+	// A key's skew is only known to within the slack. If it moved the clock by
+	// such steps, keys would push each other ahead without end.
+	if e.key == nil || e.key.skew == 0 {
+		s.latest = max(s.latest, at)
+	}
+	if at < s.released && needsSorting {
+		s.strays.add(ErrUnsorted, 0)
+		s.report(s.OnUnsorted, e.stamp, s.released-offset)
+	} else {
+		s.strays.addBelieved(e.stamp)
+	}
+	s.queue(e, at, lag)
+}
+
+// queueStray queues an entry whose stamp the next ones did not follow.
+func (s *Sorter[T]) queueStray(e entry[T]) {
+	lag, isOwnTime := s.startOwnCourse(e)
+	if isOwnTime {
+		s.strays.addBelieved(e.stamp)
+	} else {
+		s.strays.addOutOfStep(e.stamp, distance(e.stamp+s.offset, s.latest))
+		s.report(s.OnStray, e.stamp, s.latest-s.offset)
+	}
+	s.queue(e, s.latest, lag)
+}
+
+func (s *Sorter[T]) queue(e entry[T], at, lag int64) {
+	s.last.at, s.last.lag = at, lag
+	s.sorted.Push(at, timed[T]{lag, e.item})
+}
+
+func (s *Sorter[T]) report(notify func(a, b time.Time), a, b int64) {
+	if notify != nil {
+		notify(time.Unix(0, a), time.Unix(0, b))
+	}
+}
+
+func (s *Sorter[T]) emitEarliest() {
+	at, e := s.sorted.Pop()
+	s.emitted = max(s.emitted, at)
+	if s.isOneClock() {
+		at, e.lag = s.emitted, 0
+	}
+	s.emit(time.Unix(0, min(max(at-e.lag, 0), horizon)), e.item)
 }
 
 // Latest returns how far the clock has got. It never goes back, and strays do not move it.
 func (s *Sorter[T]) Latest() time.Time { return time.Unix(0, s.latest) }
 
 // Len returns the number of items held.
-func (s *Sorter[T]) Len() int {
-	n := s.held.Len()
-	for _, l := range s.leaps {
-		n += len(l.items)
-	}
-	return n
-}
+func (s *Sorter[T]) Len() int { return s.sorted.Len() + len(s.waiting) }
 
 // Release emits the earliest item ahead of its turn, for a caller that is
 // short of memory. It reports false if none was held.
 func (s *Sorter[T]) Release() bool {
-	if s.held.Len() == 0 {
-		if len(s.leaps) == 0 {
-			return false
-		}
-		s.endLeap(0, s.isPlausible(&s.leaps[0]))
+	if s.sorted.Len() == 0 {
+		s.settle(forNow)
 	}
-	s.released = max(s.released, s.held.Earliest())
+	if s.sorted.Len() == 0 {
+		return false
+	}
+	s.released = max(s.released, s.sorted.Earliest())
 	s.emitEarliest()
 	return true
 }
 
-// Flush emits all that is held, as at the end of input. More may be added later.
-func (s *Sorter[T]) Flush() {
-	for len(s.leaps) > 0 {
-		s.endLeap(0, s.isPlausible(&s.leaps[0]))
-	}
-	for s.held.Len() > 0 {
+// Idle emits all that is held, for a live input that has gone quiet.
+func (s *Sorter[T]) Idle() { s.emitAll(forNow) }
+
+// Flush emits all that is held, at the end of input.
+func (s *Sorter[T]) Flush() { s.emitAll(forGood) }
+
+func (s *Sorter[T]) emitAll(when urgency) {
+	s.settle(when)
+	for s.sorted.Len() > 0 {
 		s.emitEarliest()
 	}
 }
 
-// Lull is Flush for a live input that has gone quiet at the real time now. A
-// jump ahead is then most likely a pause, unless it leads far into the future.
-// It is believed even so if the next Lull finds another.
-func (s *Sorter[T]) Lull(now time.Time) {
-	const beyondAnyZone = int64(24 * time.Hour)
-	last := len(s.leaps) - 1
-	future := last >= 0 && s.leaps[last].at-beyondAnyZone > max(s.latest, nanoseconds(now))
-	s.distrusted = future && !s.distrusted
-	if s.distrusted {
-		s.endLeap(last, false)
-	}
-	s.Flush()
-}
+// CountUntimed counts an item that should have had a time toward an [*UntrustedError].
+func (s *Sorter[T]) CountUntimed() { s.strays.add(ErrUntimed, 0) }
 
-// Err returns the error that Add would. Release, Flush and Lull may bring one to light.
-func (s *Sorter[T]) Err() error { return s.err }
-
-func (s *Sorter[T]) fail(err error) { s.err = cmp.Or(s.err, err) }
-
-func (s *Sorter[T]) emitEarliest() {
-	rank, e := s.held.Pop()
-	at := max(rank-e.lag, 0)
-	if !s.clocks.keyed() {
-		s.emitted = max(s.emitted, at)
-		at = s.emitted
-	}
-	s.emit(time.Unix(0, at), e.item)
-}
-
-// horizon, in the year 2116, bounds times, offsets and the slack, so that the
-// sum of two cannot overflow.
-const horizon = 1<<62 - 1
-
-// nanoseconds returns -1 for a time before 1970, and horizon for one beyond it.
-func nanoseconds(t time.Time) int64 {
-	switch seconds := t.Unix(); {
-	case seconds < 0:
-		return -1
-	case seconds >= horizon/int64(time.Second):
-		return horizon
-	}
-	return t.UnixNano()
-}
+// Err is for after Flush. It returns an [*UntrustedError] as Add does, but also
+// for an input that was too short for Add to tell.
+func (s *Sorter[T]) Err() error { return s.strays.checkAtEnd() }

@@ -2,6 +2,7 @@ package timeline
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"slices"
@@ -14,8 +15,8 @@ import (
 const base = 1_700_000_000
 
 // play feeds a script of times in seconds to a Sorter, naming the items a, b, c,
-// and returns what comes out. "-" has no time, "K:5" has a key, "flush"
-// flushes, and "shared" sets SharedClock.
+// and returns what comes out. "-" has no time, "K:5" has a key, "idle"
+// calls Idle, and "shared" sets SharedClock.
 func play(script string) string {
 	var out []string
 	s := NewSorter(time.Minute, func(at time.Time, name rune) {
@@ -27,8 +28,8 @@ func play(script string) string {
 	}, func(_, _ time.Time) { out = append(out, "jump") })
 	name := 'a'
 	for word := range strings.FieldsSeq(script) {
-		if word == "flush" {
-			s.Flush()
+		if word == "idle" {
+			s.Idle()
 			continue
 		}
 		if word == "shared" {
@@ -51,6 +52,9 @@ func play(script string) string {
 		name++
 	}
 	s.Flush()
+	if err := s.Err(); err != nil {
+		return err.Error()
+	}
 	return strings.Join(out, " ")
 }
 
@@ -66,29 +70,30 @@ func TestStories(t *testing.T) {
 		{"a pause, then wild", "1 500 -9999999 501", "a@1 b@500 c@500 d@501"},
 		{"wild past at the end", "1 2 -9999999", "a@1 b@2 c@2"},
 		{"lasting jump back", "1000 1001 5 6 9", "jump a@1000 b@1001 c@1001 d@1002 e@1005"},
-		{"late after a flush", "10 flush 5 11", "a@10 b@10 c@11"},
-		{"jump back in slow input", "1000 flush 5 flush 6 flush 7", "a@1000 b@1000 jump c@1001 d@1002"},
-		{"a few late items earn nothing", "1000 5 6 1003 1004", "jump a@1000 b@1000 c@1001 d@1003 e@1004"},
-		{"a sparse log falls back an hour", "3000 0 600 1200 3000 3600", "jump a@3000 b@3000 c@3600 d@4200 e@4200 f@4800"},
-		{"a placeholder is no clock", "1000 5 5 1001 5 1002 5 1003 5 1004", "a@1000 b@1000 c@1000 d@1001 e@1001 f@1002 g@1002 h@1003 i@1003 j@1004"},
-		{"two clocks", "7200 0 7260 60 7320 120 7380 180 7440", "i: the times go back and forth by about 2h0m0s, as if from two clocks"},
-		{"two clocks, the slow one first", "0 7200 60 7260 120 7320 180 7380 240", "i: the times go back and forth by about 2h0m0s, as if from two clocks"},
-		{"two clocks in runs", "900 901 0 1 902 903 2 3 904 905 4 5 906 907", "n: the times go back and forth by about 15m1s, as if from two clocks"},
-		{"newest first", "900 800 700 600 500 400", "e: the times run backwards"},
-		{"beyond 2116", "4000000000", "a: the times are outside the years 1970 to 2115"},
-		{"a lasting leap beyond 2116", "1 4000000000 4000000001", "c: the times are outside the years 1970 to 2115"},
-		{"keys keep their own clocks", "A:90 B:0 A:91 B:2 B:1", "b@0 e@1 d@2 a@90 c@91"},
-		{"sparse keys, the slow one first", "B:0 A:7200 B:120 A:7320 B:240", "a@0 b@7200 c@120 d@7320 e@240"},
+		{"late after a flush", "10 idle 5 11", "a@10 b@10 c@11"},
+		{"jump back in slow input", "1000 idle 5 idle 6 idle 7 idle 8 idle 9 idle 10", "a@1000 b@1000 c@1000 d@1000 jump e@1003 f@1004 g@1005"},
+		{"late items in slow input earn nothing", "1000 idle 700 idle 900 idle 1001", "a@1000 b@1000 c@1000 d@1001"},
+		{"a few late items earn nothing", "1000 5 6 1003 1004", "a@1000 b@1000 c@1000 d@1003 e@1004"},
+		{"a sparse log falls back an hour", "3000 0 600 1200 1800 2400 3000 3600", "jump a@3000 b@3000 c@3600 d@4200 e@4800 f@5400 g@6000 h@6600"},
+		{"a pause after a jump back", "3600 0 1 2 3 4 2400 2401", "jump a@3600 b@3600 c@3601 d@3602 e@3603 f@3604 g@6000 h@6001"},
+		{"a return", "3600 0 1 2 3 100 idle 3701 3702", "jump a@3600 b@3600 c@3601 d@3602 e@3603 f@3700 g@3701 h@3702"},
+		{"an hour's pause, long after", "3600 0 1 2 3 4 3700 7300", "jump a@3600 b@3600 c@3601 d@3602 e@3603 f@3604 g@7300 h@10900"},
+		{"stamped before the jump", "3600 0 1 2 3 4 3590 5", "jump g@3590 a@3600 b@3600 c@3601 d@3602 e@3603 f@3604 h@3605"},
+		{"two clocks", "7200 0 7260 60 7320 120 7380 180 7440 240 7500", ErrDisorder.Error() + " (5 of the last 11)"},
+		{"two clocks, the slow one first", "0 7200 60 7260 120 7320 180 7380 240 7440 300", ErrDisorder.Error() + " (5 of the last 11)"},
+		{"two clocks in runs", "900 901 0 1 902 903 2 3 904 905 4 5 906 907", ErrDisorder.Error() + " (6 of the last 14)"},
+		{"newest first", "900 800 700 600 500 400", "the times run backwards (5 of the last 6)"},
+		{"beyond 2116", "4000000000", ErrOutOfRange.Error() + " (1 of the last 1)"},
+		{"keys keep their own clocks", "A:90 B:0 A:91 B:2 B:1", "a@90 b@0 c@91 e@1 d@2"},
+		{"sparse keys, the slow one first", "B:0 A:7200 B:120 A:7320 B:240", "a@0 b@0 c@120 d@120 e@240"},
+		{"a rare key's late item keeps its time", "A:0 B:500 B:501 A:200 B:502 A:503", "a@0 b@500 c@501 d@200 e@502 f@503"},
 		{"a key's untimed item has its time", "A:7200 B:0 A:7201 B:-", "a@7200 b@0 c@7201 d@1"},
-		{"a key's stray", "A:1 B:1 A:9000 B:2 A:3", "a@1 b@1 d@2 c@2 e@3"},
-		{"a key's last item is far astray", "A:1 B:1 A:9999999 B:2", "a@1 b@1 d@2 c@2"},
+		{"a key's stray", "A:1 B:1 A:9000 B:2 A:3", "a@1 b@1 c@1 d@2 e@3"},
+		{"a key's last item is far astray", "A:1 B:1 A:9999999 B:2", "a@1 b@1 c@1 d@2"},
 		{"all keys jump back", "A:3600 B:3601 A:2 A:3 B:4 C:5", "jump a@3600 b@3601 c@3601 d@3602 e@3603 f@3604"},
-		{"keys that return together are no second clock", "A:1000 B:1000 C:1000 A:5 A:6 B:7 C:8 A:1004 B:1005 C:1006 B:1007 C:1008",
-			"jump a@1000 b@1000 c@1000 d@1000 e@1001 f@1002 g@1003 h@1004 i@1005 j@1006 k@1007 l@1008"},
-		{"keys that each have two clocks", "A:900 B:900 A:0 A:1 B:1 A:902 B:902 A:2 A:3 B:3 A:904 B:904 A:4 A:5 B:5 A:906 B:906",
-			"q: the times go back and forth by about 15m0s, as if from two clocks"},
-		{"keys that share a limit are aligned", "shared A:7200 B:0 C:9000 A:7201 B:2 C:9002", "a@7200 b@7200 d@7201 e@7202 c@7202 f@7204"},
-		{"wild past in slow input", "1000 flush 5 flush 1001", "a@1000 b@1000 c@1001"},
+		{"the joined logs of two keys", "A:0 A:900 A:901 A:902 B:1 B:2 B:3", "a@0 b@900 c@901 d@902 e@1 f@2 g@3"},
+		{"keys that share a limit are aligned", "shared A:7200 B:0 C:9000 A:7201 B:2 C:9002", "a@7200 b@7200 c@7200 d@7201 e@7202 f@7202"},
+		{"wild past in slow input", "1000 idle 5 idle 1001", "a@1000 b@1000 c@1001"},
 	} {
 		if got := play(c.script); got != c.want {
 			t.Errorf("%s: got %s, want %s", c.name, got, c.want)
@@ -146,41 +151,53 @@ func TestBusyAndRareKeysFallBackTogether(t *testing.T) {
 	}
 }
 
-func TestSkippingTheClocksOfKeysInStepChangesNothing(t *testing.T) {
-	for seed := range uint64(60) {
-		var logs [2][]string
-		for i := range logs {
-			log := func(what ...any) { logs[i] = append(logs[i], fmt.Sprint(what...)) }
-			s := NewSorter(time.Minute, func(at time.Time, n int) { log(at.Unix(), n) }, nil)
-			s.SharedClock = seed%2 == 0
-			s.OnUnsorted = func(late, _ time.Time) { log("unsorted", late.Unix()) }
-			_ = s.AddKeyed(nil, time.Time{}, -1)
-			for word := range s.inStepKeys.irregular {
-				s.inStepKeys.irregular[word] = -uint64(i) // the second run skips no clock
-			}
-			random, now := rand.New(rand.NewPCG(seed, 5)), int64(base)
-			for n := range 600 {
-				now += random.Int64N(3)
-				at := time.Unix(now-random.Int64N(50), 0)
-				switch far := random.Int64N(1000) - 500; random.IntN(150) {
-				case 0:
-					now += far
-				case 1:
-					at = time.Unix(now+far, 0)
-				case 2:
-					at = time.Time{}
-				case 3:
-					s.Release()
-				case 4:
-					s.Flush()
-				}
-				log(s.AddKeyed([]byte{byte(random.IntN(40))}, at, n))
-			}
-			s.Flush()
+// run adds an item for each stamp, in seconds, and returns how far the clock got.
+func run(items int, stamp func(i int) int) (seconds int64, err error) {
+	s := NewSorter(time.Minute, func(time.Time, int) {}, nil)
+	for i := range items {
+		if err := s.Add(time.Unix(base+int64(stamp(i)), 0), i); err != nil {
+			return 0, err
 		}
-		if !slices.Equal(logs[0], logs[1]) {
-			t.Errorf("seed %d: the results differ", seed)
+	}
+	s.Flush()
+	return s.Latest().Unix() - base, s.Err()
+}
+
+func TestOneCountNamesTheCause(t *testing.T) {
+	random := rand.New(rand.NewPCG(5, 6))
+	lateIf := func(late bool, i int) int {
+		if late {
+			return i/10 - 61 - random.IntN(840)
 		}
+		return i / 10
+	}
+	for name, c := range map[string]struct {
+		stamp func(i int) int
+		want  error
+	}{
+		"one in six is late":  {func(i int) int { return lateIf(i%6 == 1, i) }, nil},
+		"one in four is late": {func(i int) int { return lateIf(i%4 == 1, i) }, ErrDisorder},
+		"bursts are late":     {func(i int) int { return lateIf(i%4000/300 == 1, i) }, nil},
+		"a block comes late":  {func(i int) int { return i/10 - map[int]int{5: 600}[i/900] }, nil},
+		"shuffled":            {func(int) int { return random.IntN(9000) }, ErrDisorder},
+		"reversed":            {func(i int) int { return -i }, ErrBackwards},
+		"reversed and dense":  {func(i int) int { return -i / 100 }, ErrBackwards},
+	} {
+		seconds, err := run(20_000, c.stamp)
+		if !errors.Is(err, c.want) || err == nil && seconds != 1999 {
+			t.Errorf("%s: the clock got to %d, with the error %v; want 1999 or %v", name, seconds, err, c.want)
+		}
+	}
+}
+
+func TestItemsBehindThoseReleasedAreCounted(t *testing.T) {
+	s := NewSorter(time.Minute, func(time.Time, int) {}, nil)
+	for i := range 100 {
+		_ = s.Add(time.Unix(base+int64(i%2*30), 0), i) // too few for an error
+		s.Release()
+	}
+	if err := s.Err(); !errors.Is(err, ErrUnsorted) {
+		t.Errorf("got %v", err)
 	}
 }
 
