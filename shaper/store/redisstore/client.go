@@ -1,8 +1,8 @@
 package redisstore
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"sync"
 
 	"github.com/redis/go-redis/v9"
@@ -10,43 +10,36 @@ import (
 
 // A connection finds the go-redis client that suits the servers, and keeps it.
 type connection struct {
+	mu      sync.Mutex
 	address address
-
-	mu       sync.Mutex
-	client   redis.UniversalClient // nil until one of a cluster's nodes has answered
-	replaced bool
-	closed   bool
-}
-
-func newConnection(a address) *connection {
-	c := &connection{address: a}
-	switch {
-	case a.sentinel != nil:
-		c.client = redis.NewFailoverClient(a.sentinel)
-	case a.single != nil:
-		c.client = redis.NewClient(a.single)
-	}
-	return c
+	client  redis.UniversalClient // nil until one is needed
+	closed  bool
 }
 
 func (c *connection) get(ctx context.Context) (redis.UniversalClient, error) {
 	c.mu.Lock()
-	client := c.client
-	c.mu.Unlock()
-	if client != nil {
-		return client, nil
-	}
-	found, err := findCluster(ctx, *c.address.cluster)
-	if err != nil {
-		return nil, err
-	}
-	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.client == nil {
-		c.client = found
-	}
-	if c.client != found || c.closed {
-		_ = found.Close() // it was never used
+	switch a := c.address; {
+	case c.closed:
+		return nil, redis.ErrClosed
+	case c.client != nil:
+	case a.sentinel != nil:
+		c.client = redis.NewFailoverClient(a.sentinel)
+	case a.single != nil:
+		c.client = redis.NewClient(a.single)
+	default:
+		c.mu.Unlock()
+		found, err := findCluster(ctx, *a.cluster)
+		c.mu.Lock()
+		if err != nil {
+			return nil, err
+		}
+		if c.client != nil || c.closed {
+			_ = found.Close() // it came too late to be used
+		} else {
+			c.client = found
+		}
+		return cmp.Or[redis.UniversalClient](c.client, found), nil
 	}
 	return c.client, nil
 }
@@ -92,37 +85,43 @@ func findCluster(ctx context.Context, options redis.ClusterOptions) (*redis.Clus
 	return nil, failure
 }
 
-// replace is told of a client's error. If that shows another kind of client to
-// be right, it makes one, and reports that the call should be repeated.
-func (c *connection) replace(failed redis.UniversalClient, err error) bool {
+// shouldRepeat is told of a client's error. It reports whether the call should
+// go to another client: the error shows that another kind is right, or the
+// client has been dropped meanwhile.
+func (c *connection) shouldRepeat(failed redis.UniversalClient, err error) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	switch a := c.address; {
+	switch a := &c.address; {
 	case c.client != failed:
 		return true
-	case c.closed || c.replaced:
-		return false
 	case a.single != nil && a.cluster != nil && isFromCluster(err):
-		c.client = redis.NewClusterClient(a.cluster)
+		a.single = nil
 	case a.sentinelAsUser != nil && isFromSentinels(err) && (redis.IsAuthError(err) || redis.IsPermissionError(err)):
-		c.client = redis.NewFailoverClient(a.sentinelAsUser)
+		a.sentinel, a.sentinelAsUser = a.sentinelAsUser, nil
 	default:
 		return false
 	}
-	c.replaced = true
+	c.client = nil
 	_ = failed.Close() // its calls have been refused
 	return true
 }
 
-func (c *connection) close() error {
+// drop closes a client, which interrupts its calls. The next call gets a new one.
+func (c *connection) drop(client redis.UniversalClient) {
 	c.mu.Lock()
-	defer c.mu.Unlock()
+	if c.client == client {
+		c.client = nil
+	}
+	c.mu.Unlock()
+	_ = client.Close() // it may be closed already
+}
+
+func (c *connection) close() {
+	c.mu.Lock()
 	c.closed = true
-	if c.client == nil {
-		return nil
+	client := c.client
+	c.mu.Unlock()
+	if client != nil {
+		c.drop(client)
 	}
-	if err := c.client.Close(); !errors.Is(err, redis.ErrClosed) {
-		return err
-	}
-	return nil
 }

@@ -7,7 +7,9 @@
 package redisstore
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"net/url"
 	"slices"
 	"time"
@@ -51,7 +53,7 @@ func Open(rawURL, password string) (*Store, error) {
 		label:      address.label,
 		mainKey:    "throttle:" + address.name,
 		prefix:     "throttle-key:" + url.QueryEscape(address.name) + ":",
-		connection: newConnection(address),
+		connection: &connection{address: address},
 	}, nil
 }
 
@@ -84,48 +86,41 @@ func (s *Store) Swap(ctx context.Context, requests []store.Request) ([]store.Rep
 }
 
 // run makes the calls for a batch. The first names the main key.
-func (s *Store) run(ctx context.Context, batch []store.Request) ([]*call, error) {
+func (s *Store) run(ctx context.Context, batch []store.Request) (calls []*call, err error) {
 	client, err := s.connection.get(ctx)
-	if err != nil {
-		return nil, err
+	if err != nil || ctx.Err() != nil {
+		return nil, cmp.Or(err, ctx.Err())
 	}
+	// go-redis heeds a deadline, but only closing interrupts a read for a cancellation.
+	// Waiting on another goroutine instead would cost every call half as much again.
+	defer context.AfterFunc(ctx, func() {
+		if errors.Is(ctx.Err(), context.Canceled) {
+			s.connection.drop(client)
+		}
+	})()
 	if cluster, ok := client.(*redis.ClusterClient); ok {
-		// A script's keys must share a slot, so each record gets a call.
-		var calls []*call
-		if batch[0].Name != store.Main {
-			calls = append(calls, s.newCall([]string{s.mainKey}, nil)) // for the time
-		}
-		for i := range batch {
-			calls = append(calls, s.newCall(nil, batch[i:i+1]))
-		}
-		return calls, unlessDone(ctx, func() error { return runOnCluster(ctx, cluster, calls) })
-	}
-	c := s.newCall([]string{s.mainKey}, batch)
-	err = unlessDone(ctx, func() error {
+		calls, err = s.runOnCluster(ctx, cluster, batch)
+	} else {
+		c := s.newCall([]string{s.mainKey}, batch)
 		c.result = script.Run(ctx, client, c.keys, c.args...)
-		return c.result.Err()
-	})
-	if err != nil && s.connection.replace(client, err) {
+		calls, err = []*call{c}, c.result.Err()
+	}
+	if err != nil && s.connection.shouldRepeat(client, err) {
 		return s.run(ctx, batch)
 	}
-	return []*call{c}, err
+	return calls, err
 }
 
-// unlessDone stops waiting for do when ctx ends. go-redis heeds a deadline, but
-// does not interrupt a read for a cancellation.
-func unlessDone(ctx context.Context, do func() error) error {
-	done := make(chan error, 1)
-	go func() { done <- do() }()
-	select {
-	case err := <-done:
-		return err
-	case <-ctx.Done():
-		return ctx.Err()
+// runOnCluster makes a call for each record, as a script's keys must share a
+// slot. A pipeline sends them to all the shards at once.
+func (s *Store) runOnCluster(ctx context.Context, cluster *redis.ClusterClient, batch []store.Request) ([]*call, error) {
+	var calls []*call
+	if batch[0].Name != store.Main {
+		calls = append(calls, s.newCall([]string{s.mainKey}, nil)) // for the time
 	}
-}
-
-// runOnCluster sends the calls to all the shards at once.
-func runOnCluster(ctx context.Context, cluster *redis.ClusterClient, calls []*call) error {
+	for i := range batch {
+		calls = append(calls, s.newCall(nil, batch[i:i+1]))
+	}
 	// A shard that has not seen the script gets its text in the second round.
 	for _, eval := range []func(context.Context, redis.Scripter, []string, ...any) *redis.Cmd{script.EvalSha, script.Eval} {
 		pipeline := cluster.Pipeline()
@@ -136,17 +131,20 @@ func runOnCluster(ctx context.Context, cluster *redis.ClusterClient, calls []*ca
 		}
 		if _, err := pipeline.Exec(ctx); err != nil && !lacksScript(err) {
 			cluster.ReloadState(ctx) // a shard may have failed over
-			return err
+			return nil, err
 		}
 	}
-	return nil
+	return calls, nil
 }
 
 // Durable reports false: a server may restart empty, or be flushed.
 func (s *Store) Durable() bool { return false }
 
 // Close closes the connections.
-func (s *Store) Close() error { return s.connection.close() }
+func (s *Store) Close() error {
+	s.connection.close()
+	return nil
+}
 
 // String returns the URL without its password or options.
 func (s *Store) String() string { return s.label }

@@ -154,15 +154,15 @@ func TestOtherKeysAreRefusedAndLeftAlone(t *testing.T) {
 		"newer":  {[]any{"HSET", "throttle:newer", "throttle-state", "3", "revision", "0"}, "format 3 is newer"},
 	} {
 		s := open(t, server.URL(name), "")
-		if err := s.connection.client.Do(t.Context(), c.command...).Err(); err != nil {
+		if err := must(s.connection.get(t.Context())).Do(t.Context(), c.command...).Err(); err != nil {
 			t.Fatal(err)
 		}
-		before := s.connection.client.Dump(t.Context(), s.mainKey).Val()
+		before := must(s.connection.get(t.Context())).Dump(t.Context(), s.mainKey).Val()
 		err := errorOf(t, s, read)
 		if !errors.Is(err, store.ErrUnusable) || !strings.Contains(err.Error(), "name="+name) || !strings.Contains(err.Error(), c.want) {
 			t.Errorf("%s: got %v, want its name and %q", name, err, c.want)
 		}
-		if errorOf(t, s, write) == nil || s.connection.client.Dump(t.Context(), s.mainKey).Val() != before {
+		if errorOf(t, s, write) == nil || must(s.connection.get(t.Context())).Dump(t.Context(), s.mainKey).Val() != before {
 			t.Errorf("%s was overwritten", name)
 		}
 	}
@@ -181,7 +181,7 @@ func TestTheKeyIsNamedAsWrittenAndExpires(t *testing.T) {
 	const name = "a b\r\n'\"*{é}"
 	s := open(t, storetest.StartRedis(t).URL(url.QueryEscape(name)), "")
 	storetest.Put(t, s, store.Main, []byte("x"))
-	if left := s.connection.client.PTTL(t.Context(), "throttle:"+name).Val(); left < 50*time.Minute || left > time.Hour+time.Second {
+	if left := must(s.connection.get(t.Context())).PTTL(t.Context(), "throttle:"+name).Val(); left < 50*time.Minute || left > time.Hour+time.Second {
 		t.Errorf("the key expires in %v, want an hour", left)
 	}
 }

@@ -75,11 +75,22 @@ func TestSwapReturnsWhenCancelled(t *testing.T) {
 	} {
 		ctx, cancel := context.WithCancel(t.Context())
 		time.AfterFunc(20*time.Millisecond, cancel)
-		// Without the cancellation, the error would be go-redis's own timeout.
-		if _, _, err := s.Swap(ctx, write); !errors.Is(err, context.Canceled) {
-			t.Errorf("%v: got %v", s, err)
+		start := time.Now()
+		if _, _, err := s.Swap(ctx, write); !errors.Is(err, context.Canceled) || time.Since(start) > 2*time.Second {
+			t.Errorf("%v: got %v after %v", s, err, time.Since(start))
 		}
 	}
+}
+
+func TestACancellationFailsNoOtherCall(t *testing.T) {
+	t.Parallel()
+	server := storetest.StartRedis(t)
+	s := open(t, server.URL("x"), "")
+	server.Do("CLIENT", "PAUSE", 300, "ALL")
+	ctx, cancel := context.WithCancel(t.Context())
+	time.AfterFunc(50*time.Millisecond, cancel)
+	go func() { _, _, _ = s.Swap(ctx, read) }()
+	storetest.Put(t, s, store.Main, []byte("x"))
 }
 
 func TestADeadShardLeavesTheOthersKeysAlone(t *testing.T) {
@@ -110,7 +121,7 @@ func TestACallThatIsSentTwiceHasWritten(t *testing.T) {
 	s := open(t, storetest.StartRedis(t).URL("x"), "")
 	c := s.newCall(nil, write)
 	for range 2 {
-		c.result = script.Run(t.Context(), s.connection.client, c.keys, c.args...)
+		c.result = script.Run(t.Context(), must(s.connection.get(t.Context())), c.keys, c.args...)
 		if replies, err := c.appendReplies(nil); err != nil || !replies[0].Written {
 			t.Errorf("got %+v, %v", replies, err)
 		}
@@ -151,7 +162,7 @@ func TestSentinelsNeedNotKnowTheMastersUser(t *testing.T) {
 		t.Errorf("at an open Sentinel: %v, and it logged %s", err, refused)
 	}
 
-	admin := open(t, servers.Sentinel.URL("x"), "").connection.client // stays logged in
+	admin := must(open(t, servers.Sentinel.URL("x"), "").connection.get(t.Context())) // stays logged in
 	for _, step := range []struct{ rules, want string }{
 		{"default >s3cret", ""},
 		{"default resetpass >other", "the Sentinels turn us away"},
