@@ -28,7 +28,7 @@ type rateFile struct{ path, text string }
 func (r *rateFor) set(value string) error {
 	// A key may start with @ too, so what reads as a pair is one.
 	path, isFile := strings.CutPrefix(value, "@")
-	if _, _, err := newRateTable(nil).parsePair(value); !isFile || err == nil {
+	if _, _, err := parsePair(value); !isFile || err == nil {
 		r.pairs = append(r.pairs, value)
 		return nil
 	}
@@ -37,9 +37,9 @@ func (r *rateFor) set(value string) error {
 	return err
 }
 
-// limits returns the limits of each name, or nil if there are none.
+// limits returns the limits of each name.
 func (r *rateFor) limits() (map[string][]shaper.Limit, error) {
-	table := newRateTable(r.keys)
+	table := rateTable{r.keys, map[string][]shaper.Limit{}}
 	for _, pair := range r.pairs {
 		if err := table.add(pair); err != nil {
 			return nil, cli.Usagef("--rate-for: %w", err)
@@ -50,9 +50,6 @@ func (r *rateFor) limits() (map[string][]shaper.Limit, error) {
 			return nil, cli.Usagef("--rate-for: %s: %w", file.path, err).
 				Hint("write one KEY=LIMIT a line, in UTF-8, and begin a title or a comment with #")
 		}
-	}
-	if len(table.limits) == 0 {
-		return nil, nil
 	}
 	return table.limits, nil
 }
@@ -76,17 +73,11 @@ func (r *rateFor) reread() (map[string][]shaper.Limit, error) {
 type rateTable struct {
 	keys   []string
 	limits map[string][]shaper.Limit
-	// parsed holds limits by their text, since a long file has few different ones.
-	parsed map[string]shaper.Limit
-}
-
-func newRateTable(keys []string) *rateTable {
-	return &rateTable{keys: keys, limits: map[string][]shaper.Limit{}, parsed: map[string]shaper.Limit{}}
 }
 
 // addFile takes the text as editors and spreadsheets save it: with any line
 // ending, a byte-order mark, blank lines, and quotes around a line that has a comma.
-func (t *rateTable) addFile(text string) error {
+func (t rateTable) addFile(text string) error {
 	if strings.Contains(text, "\x00") {
 		return errors.New("it is UTF-16, or no text at all")
 	}
@@ -104,8 +95,8 @@ func (t *rateTable) addFile(text string) error {
 }
 
 // add gives a key one more limit. As with --rate, all of a key's limits apply.
-func (t *rateTable) add(pair string) error {
-	typed, limit, err := t.parsePair(pair)
+func (t rateTable) add(pair string) error {
+	typed, limit, err := parsePair(pair)
 	if err != nil {
 		return err
 	}
@@ -130,7 +121,7 @@ var looksLikeBlock = regexp.MustCompile(`^(\d+(\.\d+){2,}|[[:xdigit:]:]*::[[:xdi
 
 // nameOf spells a name as keys are spelled, and refuses one that none would match.
 // Quotes vouch for a name that only looks like a mistake.
-func (t *rateTable) nameOf(typed string) (string, error) {
+func (t rateTable) nameOf(typed string) (string, error) {
 	name := unquote(typed)
 	if _, err := netip.ParsePrefix(name); err == nil {
 		return name, nil
@@ -163,12 +154,12 @@ func (t *rateTable) nameOf(typed string) (string, error) {
 
 // parsePair cuts KEY=LIMIT at the first "=" that a limit follows, as both halves
 // may have one: user=bob=5/s,burst=9.
-func (t *rateTable) parsePair(pair string) (key string, limit shaper.Limit, err error) {
+func parsePair(pair string) (key string, limit shaper.Limit, err error) {
 	for i := range len(pair) {
 		if pair[i] != '=' {
 			continue
 		}
-		limit, limitErr := t.parseLimit(unquote(strings.TrimSpace(pair[i+1:])))
+		limit, limitErr := shaper.ParseLimit(unquote(strings.TrimSpace(pair[i+1:])))
 		key := strings.TrimSpace(pair[:i])
 		switch {
 		case limitErr != nil:
@@ -180,17 +171,6 @@ func (t *rateTable) parsePair(pair string) (key string, limit shaper.Limit, err 
 		}
 	}
 	return "", limit, cmp.Or(err, fmt.Errorf("want KEY=LIMIT, such as alice=100/s, not %.60q", pair))
-}
-
-func (t *rateTable) parseLimit(text string) (shaper.Limit, error) {
-	if limit, ok := t.parsed[text]; ok {
-		return limit, nil
-	}
-	limit, err := shaper.ParseLimit(text)
-	if err == nil {
-		t.parsed[text] = limit
-	}
-	return limit, err
 }
 
 // unquote undoes double quotes, as notices put them around a key. Other text stays as it is.

@@ -6,6 +6,8 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"github.com/throttle/throttle/shaper"
 )
 
 func parseRateFor(values ...string) (string, error) {
@@ -62,7 +64,7 @@ func TestRateForReadsFilesAsTheyAreSaved(t *testing.T) {
 func FuzzRateForFile(f *testing.F) {
 	f.Add("# title\r\n\"a=b\"=5/s,burst=9\nc=unlimited")
 	f.Fuzz(func(t *testing.T, text string) {
-		r := newRateTable([]string{"line", "host"})
+		r := rateTable{[]string{"line", "host"}, map[string][]shaper.Limit{}}
 		if r.addFile(text) == nil && len(r.limits) > strings.Count(text, "=") {
 			t.Errorf("more keys than pairs: %v", r.limits)
 		}
@@ -89,7 +91,7 @@ func TestRateForSpellsNamesAsKeysAre(t *testing.T) {
 		{"line", "192.0.2.0/255.255.255.0", refused},
 		{"line", "2001:db8::/129", refused},
 	} {
-		if got, err := newRateTable(strings.Fields(c.keys)).nameOf(c.typed); got != c.want || (err != nil) != (c.want == refused) {
+		if got, err := (rateTable{keys: strings.Fields(c.keys)}).nameOf(c.typed); got != c.want || (err != nil) != (c.want == refused) {
 			t.Errorf("under --key %s, %s is %q, %v; want %q", c.keys, c.typed, got, err, c.want)
 		}
 	}

@@ -45,7 +45,8 @@ func (o *sharingFlags) flags() cli.Flags {
 // openStore reads --shared. It touches neither the file nor the server.
 func (o *sharingFlags) openStore() (store.Store, error) {
 	const redisHint = "for Redis or Valkey, write redis://HOST:PORT/DB?name=NAME"
-	switch name := o.shared; {
+	name := o.shared
+	switch _, last := filepath.Split(name); {
 	case strings.Contains(name, "://") || strings.HasPrefix(name, "redis:"):
 		s, err := redisstore.Open(name, os.Getenv(passwordVariable))
 		if err != nil {
@@ -55,9 +56,9 @@ func (o *sharingFlags) openStore() (store.Store, error) {
 	case regexp.MustCompile(`^[^/]+:\d+(/\d+)?$|\?name=|:.*@`).MatchString(name):
 		// As a file, it would quietly give each host a limit of its own. It may hold a password, too.
 		return nil, cli.Usagef("--shared looks like a server's address, but has no scheme").Hint(redisHint)
-	case isFolder(name):
+	case last == "" || last == "." || last == "..":
 		return nil, cli.Usagef("--shared %s names a folder", report.Printable(name)).Hint("give a name such as api, or a file's path such as ./api")
-	case filepath.Base(name) != name:
+	case last != name:
 		return filestore.New(name), nil
 	}
 	path, err := xdg.StateFile(filepath.Join("throttle", o.shared))
@@ -65,12 +66,6 @@ func (o *sharingFlags) openStore() (store.Store, error) {
 		return nil, cli.Failed(fmt.Errorf("--shared: %w", err)).Hint("set XDG_STATE_HOME, or give a path with a slash")
 	}
 	return filestore.New(path), nil
-}
-
-// isFolder reports whether name could only be a folder's, by its spelling.
-func isFolder(name string) bool {
-	_, last := filepath.Split(name)
-	return last == "" || last == "." || last == ".."
 }
 
 // explainStoreError gives a store's error its status and hint. Any other

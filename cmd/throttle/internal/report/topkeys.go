@@ -28,17 +28,18 @@ type topKeys struct {
 	offered atomic.Uint64
 
 	mu      sync.Mutex
-	counts  map[string]*int64
-	added   int64
+	counts  map[string]int64 // since the last notice
 	inexact bool
-	history []pastCounts // of the last minute's notices, oldest first
+	history []keyCount // the top keys of recent notices
 }
 
-// pastCounts are the counts of the top keys of one notice.
-type pastCounts struct {
-	at     time.Time
-	counts map[string]*int64
+type keyCount struct {
+	key   string
+	count int64
+	at    time.Time
 }
+
+func (k keyCount) isOld() bool { return time.Since(k.at) > time.Minute }
 
 func (t *topKeys) wantsNext() bool {
 	// Taking every 256th drop could always hit the same key of a repeating input.
@@ -47,77 +48,64 @@ func (t *topKeys) wantsNext() bool {
 	return n <= exactDrops || n*0x9e3779b97f4a7c15 < math.MaxUint64/sampleEvery
 }
 
-func (t *topKeys) add(key []byte) {
-	key = key[:min(len(key), maxKeyBytes+1)]
+func (t *topKeys) add(text []byte) {
+	key, weight := string(text[:min(len(text), maxKeyBytes+1)]), int64(1)
+	if t.offered.Load() > exactDrops {
+		weight = sampleEvery
+	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	weight := int64(1)
-	if t.added++; t.added > exactDrops {
-		weight, t.inexact = sampleEvery, true
+	if t.counts == nil {
+		t.counts = map[string]int64{}
 	}
-	switch count := t.counts[string(key)]; {
-	case count != nil:
-		*count += weight
-	case len(t.counts) < countedKeys:
-		if t.counts == nil {
-			t.counts = map[string]*int64{}
-		}
-		t.counts[string(key)] = new(weight)
-	default:
-		// The table is full. Subtracting the same from every count frees the places
-		// of rare keys and keeps the frequent ones (Misra and Gries, 1982).
+	if t.counts[key] += weight; len(t.counts) > countedKeys {
+		// Subtracting the same from every count frees the places of rare keys and
+		// keeps the frequent ones (Misra and Gries, 1982).
 		t.inexact = true
-		maps.DeleteFunc(t.counts, func(_ string, count *int64) bool {
-			*count -= weight
-			return *count <= 0
-		})
+		for key := range t.counts {
+			if t.counts[key] -= weight; t.counts[key] <= 0 {
+				delete(t.counts, key)
+			}
+		}
 	}
 }
 
 // take describes the top keys for a notice, and starts again.
 func (t *topKeys) take() string {
 	t.mu.Lock()
-	counts, exact := t.counts, !t.inexact && t.added < exactDrops
-	t.counts, t.added, t.inexact = nil, 0, false
-	t.offered.Store(0)
-	t.mu.Unlock()
-
-	past := pastCounts{time.Now(), map[string]*int64{}}
+	defer t.mu.Unlock()
+	exact := t.offered.Swap(0) <= exactDrops && !t.inexact
+	t.history = slices.DeleteFunc(t.history, keyCount.isOld)
 	var shown []string
-	for _, key := range highest(counts) {
-		past.counts[key] = counts[key]
+	for _, key := range highest(t.counts) {
+		t.history = append(t.history, keyCount{key, t.counts[key], time.Now()})
 		text := showKey(key)
 		if exact {
-			text += fmt.Sprintf(" (%d)", *counts[key])
+			text += fmt.Sprintf(" (%d)", t.counts[key])
 		}
 		shown = append(shown, text)
 	}
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.history = append(slices.DeleteFunc(t.history, pastCounts.isOld), past)
+	t.counts, t.inexact = nil, false
 	return strings.Join(shown[:min(len(shown), noticeKeys)], ", ")
 }
-
-func (p pastCounts) isOld() bool { return time.Since(p.at) > time.Minute }
 
 // lately returns the top keys of the last minute.
 func (t *topKeys) lately() []string {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.history = slices.DeleteFunc(t.history, pastCounts.isOld)
-	sums := map[string]*int64{}
-	for _, past := range append(t.history, pastCounts{counts: t.counts}) {
-		for key, count := range past.counts {
-			sums[key] = cmp.Or(sums[key], new(int64))
-			*sums[key] += *count
+	sums := map[string]int64{}
+	maps.Copy(sums, t.counts)
+	for _, k := range t.history {
+		if !k.isOld() {
+			sums[k.key] += k.count
 		}
 	}
 	return highest(sums)
 }
 
-func highest(counts map[string]*int64) []string {
+func highest(counts map[string]int64) []string {
 	keys := slices.SortedFunc(maps.Keys(counts), func(a, b string) int {
-		return cmp.Or(cmp.Compare(*counts[b], *counts[a]), cmp.Compare(a, b))
+		return cmp.Or(cmp.Compare(counts[b], counts[a]), cmp.Compare(a, b))
 	})
 	return keys[:min(len(keys), statusKeys)]
 }
