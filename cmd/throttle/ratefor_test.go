@@ -6,8 +6,6 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
-
-	"github.com/throttle/throttle/shaper"
 )
 
 func parseRateFor(values ...string) (string, error) {
@@ -64,7 +62,7 @@ func TestRateForReadsFilesAsTheyAreSaved(t *testing.T) {
 func FuzzRateForFile(f *testing.F) {
 	f.Add("# title\r\n\"a=b\"=5/s,burst=9\nc=unlimited")
 	f.Fuzz(func(t *testing.T, text string) {
-		r := rateTable{[]string{"line", "host"}, map[string][]shaper.Limit{}}
+		r := newRateTable([]string{"line", "host"})
 		if r.addFile(text) == nil && len(r.limits) > strings.Count(text, "=") {
 			t.Errorf("more keys than pairs: %v", r.limits)
 		}
