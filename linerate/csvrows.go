@@ -10,7 +10,7 @@ import (
 // The header is looked for once fewHeaderLines have come, the input pauses or
 // trickles, or it ends. It must be among the first mostHeaderLines.
 const (
-	fewHeaderLines    = 50
+	fewHeaderLines  = 50
 	mostHeaderLines = 1000
 )
 

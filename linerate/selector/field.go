@@ -32,11 +32,6 @@ func (f blankField) pick(text []byte, _ *buffer) ([]byte, bool) {
 // further than the field, which is usually near the start of a long line.
 func (f blankField) find(text []byte) (onward []byte, n int) {
 	start, end := 0, 0
-	if f > 2 {
-		var skipped int
-		end, skipped = skipFields(text, int(f)-1)
-		f -= blankField(skipped)
-	}
 	for range f {
 		for start = end; start < len(text) && isBlank(text[start]); {
 			start++
@@ -54,33 +49,11 @@ func (f blankField) find(text []byte) (onward []byte, n int) {
 	return text[start:], end - start
 }
 
-// Multiples of ones repeat a byte in a word; tops has the top bit of each byte.
-const ones, tops = 0x0101010101010101, 0x8080808080808080
-
-// skipFields passes over up to most fields, eight bytes at a time, and returns
-// where the last of them ends. It stops early at a tab or any other control byte.
-func skipFields(text []byte, most int) (end, skipped int) {
-	var inField uint64 // the top bit of the lowest byte, if the byte before is no space
-	for i := 0; i+8 <= len(text); i += 8 {
-		word := binary.LittleEndian.Uint64(text[i:])
-		if (word-ones*' ')&^word&tops != 0 {
-			break
-		}
-		// No byte is below the space, so the sum sets the top bit of all the others.
-		printing := (word&^tops + ones*(0x7f-' ') | word) & tops
-		for ends := (printing<<8 | inField) &^ printing; ends != 0; ends &= ends - 1 {
-			end = i + bits.TrailingZeros64(ends)/8
-			if skipped++; skipped == most {
-				return end, skipped
-			}
-		}
-		inField = printing >> 56
-	}
-	return end, skipped
-}
-
-// skipPrinting passes over bytes that are above the space, eight at a time. It may stop early.
+// skipPrinting passes over bytes that are above the space, eight at a time. It
+// may stop early. That saves a sixteenth of the time of --key field:1, which
+// has no more to spare at three times gawk's speed.
 func skipPrinting(text []byte, i int) int {
+	const ones, tops = 0x0101010101010101, 0x8080808080808080 // the lowest and the highest bit of each byte
 	for ; i+8 <= len(text); i += 8 {
 		word := binary.LittleEndian.Uint64(text[i:])
 		if low := (word - ones*(' '+1)) &^ word & tops; low != 0 {

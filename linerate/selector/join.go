@@ -1,7 +1,7 @@
 package selector
 
 import (
-	"encoding/binary"
+	"bytes"
 	"strings"
 )
 
@@ -28,26 +28,16 @@ func AppendPart(key []byte, i int, part []byte) []byte {
 	if i > 0 {
 		key = append(key, ',')
 	}
-	copied := 0
-	for j := skipUnescaped(part); j < len(part); j++ {
-		if c := part[j]; c == ',' || c == '\\' {
-			key = append(append(key, part[copied:j]...), '\\')
-			copied = j
-		}
+	if bytes.IndexByte(part, ',') < 0 && bytes.IndexByte(part, '\\') < 0 {
+		return append(key, part...)
 	}
-	return append(key, part[copied:]...)
-}
-
-// skipUnescaped passes over bytes that need no backslash, eight at a time. It may stop early.
-func skipUnescaped(part []byte) (i int) {
-	for ; i+8 <= len(part); i += 8 {
-		word := binary.LittleEndian.Uint64(part[i:])
-		commas, backslashes := word^ones*',', word^ones*'\\' // zero where one stands
-		if ((commas-ones)&^commas|(backslashes-ones)&^backslashes)&tops != 0 {
-			break
+	for _, c := range part {
+		if c == ',' || c == '\\' {
+			key = append(key, '\\')
 		}
+		key = append(key, c)
 	}
-	return i
+	return key
 }
 
 // A compound is the picker of a key of several parts. None is itself a compound.

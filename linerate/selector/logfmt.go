@@ -37,7 +37,7 @@ func (name logfmtName) pick(text []byte, _ *buffer) ([]byte, bool) {
 // the number of bytes that it takes up.
 func logfmtValue(text []byte) (value []byte, n int) {
 	if len(text) == 0 || text[0] != '"' {
-		for n = skipPrinting(text, 0); n < len(text) && !isBlank(text[n]); {
+		for n < len(text) && !isBlank(text[n]) {
 			n++
 		}
 		return text[:n], n

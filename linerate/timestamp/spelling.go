@@ -38,7 +38,8 @@ const maxDateLength = 26
 // A match is a time in a text.
 type match struct {
 	reading
-	start int
+	start  int
+	format format
 }
 
 // matches yields the times that are in text, from left to right.
@@ -83,7 +84,7 @@ func matchBetween(spellings []spelling, text []byte, from, to int) (match, bool)
 			if s.short && continuesDate(text, i) {
 				continue
 			}
-			if m := (match{start: i}); m.read(s.format, text[i:]) {
+			if m := (match{start: i, format: s.format}); m.read(s.format, text[i:]) {
 				return m, true
 			}
 		}

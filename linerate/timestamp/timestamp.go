@@ -33,6 +33,7 @@ type Parser struct {
 
 	where     *selector.Selector // nil until it has
 	readsUnix bool
+	usual     format
 	found     int // how many times it has had there
 
 	calendar calendar
@@ -97,12 +98,27 @@ func (p *Parser) readInPlace(unit []byte, r *reading) bool {
 	if p.readsUnix && r.readUnix(text[:n]) {
 		ok = p.last != 0 || !p.isDayNumber(r)
 	} else {
-		var m match
-		m, ok = firstMatch(p.spellings, text, 0, n)
-		*r = m.reading
+		ok = p.readSpelt(text, n, r)
 	}
 	if ok {
 		p.found++
+	}
+	return ok
+}
+
+// readSpelt reads the first time that starts in text[:n]. It tries the spelling
+// of the line before first, which keeps --time auto at twice gawk's speed.
+func (p *Parser) readSpelt(text []byte, n int, r *reading) bool {
+	start := 0
+	if n > 1 && text[0] == '[' {
+		start = 1
+	}
+	if p.usual != "" && r.read(p.usual, text[start:]) {
+		return true
+	}
+	m, ok := firstMatch(p.spellings, text, 0, n)
+	if *r = m.reading; ok && m.start == start {
+		p.usual = m.format
 	}
 	return ok
 }

@@ -8,13 +8,13 @@ import (
 	"github.com/throttle/throttle/shaper/internal/heap"
 )
 
-// A Queue yields its earliest item, and the first pushed among equals. The zero
+// A queue yields its earliest item, and the first pushed among equals. The zero
 // value is empty.
 //
 // Most items are pushed long before they are popped, so they are gathered and
-// then sorted all at once, which is several times faster than a heap. Only an
-// item that belongs among those already sorted goes into a heap.
-type Queue[T any] struct {
+// then sorted all at once, which takes a quarter off the time of a whole run
+// with --time. Only an item that belongs among those already sorted goes into a heap.
+type queue[T any] struct {
 	sorted []heap.Entry[T] // those from head on are still queued
 	head   int
 
@@ -31,11 +31,9 @@ type numbered[T any] struct {
 	item   T
 }
 
-// Len returns the number of items.
-func (q *Queue[T]) Len() int { return len(q.sorted) - q.head + q.heap.Len() + len(q.gathered) }
+func (q *queue[T]) Len() int { return len(q.sorted) - q.head + q.heap.Len() + len(q.gathered) }
 
-// Push adds an item.
-func (q *Queue[T]) Push(at int64, item T) {
+func (q *queue[T]) Push(at int64, item T) {
 	if last := len(q.sorted) - 1; q.head <= last && at < q.sorted[last].Rank {
 		if q.heap.Before == nil {
 			q.heap.Before = func(a, b *numbered[T]) bool { return int32(a.serial-b.serial) < 0 }
@@ -55,15 +53,15 @@ func (q *Queue[T]) Push(at int64, item T) {
 }
 
 // Earliest returns the time of the item that Pop would return.
-func (q *Queue[T]) Earliest() int64 {
+func (q *queue[T]) Earliest() int64 {
 	if q.heapLeads() {
 		return q.heap.Top().Rank
 	}
 	return q.sorted[q.head].Rank
 }
 
-// Pop removes the earliest item. The Queue must not be empty.
-func (q *Queue[T]) Pop() (at int64, item T) {
+// Pop removes the earliest item. The queue must not be empty.
+func (q *queue[T]) Pop() (at int64, item T) {
 	if q.heapLeads() {
 		e := q.heap.Pop()
 		return e.Rank, e.Value.item
@@ -76,7 +74,7 @@ func (q *Queue[T]) Pop() (at int64, item T) {
 	return at, item
 }
 
-func (q *Queue[T]) heapLeads() bool {
+func (q *queue[T]) heapLeads() bool {
 	if q.head == len(q.sorted) {
 		q.sortGathered()
 	}
@@ -84,7 +82,7 @@ func (q *Queue[T]) heapLeads() bool {
 }
 
 // sortGathered is for when all the sorted items are gone, and so the heap is empty too.
-func (q *Queue[T]) sortGathered() {
+func (q *queue[T]) sortGathered() {
 	items, spare := q.gathered, q.sorted
 	if q.shuffled {
 		items, spare = sortByRank(items, spare)

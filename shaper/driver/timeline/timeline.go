@@ -39,7 +39,7 @@ type Sorter[T any] struct {
 	waiting []entry[T] // for the vote on the first of them
 	vote    vote
 
-	sorted   Queue[timed[T]]
+	sorted   queue[timed[T]]
 	last     struct{ at, lag int64 } // of the item queued last
 	emitted  int64
 	released int64 // the latest time that was emitted ahead of its turn

@@ -207,7 +207,7 @@ func TestQueueAgreesWithAStableSort(t *testing.T) {
 		serial int
 	}
 	random := rand.New(rand.NewPCG(3, 4))
-	var q Queue[int]
+	var q queue[int]
 	var model []item
 	for round := range 300 {
 		for range random.IntN(100) {

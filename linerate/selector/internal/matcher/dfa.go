@@ -14,6 +14,9 @@ import (
 // regexp, it follows all the threads of a compiled program through the text at
 // once. But regexp works out every step anew, and a dfa remembers it: each list
 // of threads is a state, and each step an edge to the next one.
+//
+// It saves a third to two fifths of the time of a regex: key, and a fifth of
+// that of --record-start. With regexp alone, neither would beat gawk.
 type dfa struct {
 	prog     *syntax.Prog
 	wantKey  bool   // false if it is enough to know that there is a match
