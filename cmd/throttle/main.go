@@ -4,6 +4,8 @@ package main
 import (
 	"errors"
 	"os"
+	"runtime"
+	"runtime/debug"
 	"syscall"
 
 	"github.com/throttle/throttle/cmd/throttle/internal/cli"
@@ -17,12 +19,13 @@ var program = cli.Program{
 	Intro: `throttle holds lines, bytes, commands or datagrams to a rate.
 
   Pace a pipe     tail -f app.log | throttle --rate 100/s
-  Run commands    throttle run --rate 5/s --jobs 4 -- curl -sfO < urls.txt
+  Run commands    throttle run --rate 5/s --jobs 4 -- curl -gsfO < urls.txt
   Relay UDP       throttle udp --listen 5514 --to 514 --rate 200/s --key ip`,
 	Version: version,
 }
 
 func main() {
+	signals.DieAsInit()
 	collectEarly()
 	if len(os.Args) == 1 {
 		exit(cli.Usagef("no limit given").Hint("try: seq 10 | throttle --rate 5/s; throttle --help says more"))
@@ -37,7 +40,7 @@ func printError(err error) error {
 	}
 	failure, ok := errors.AsType[*cli.Failure](err)
 	switch {
-	case !ok && errors.Is(err, syscall.EPIPE):
+	case !ok && signals.IsBrokenPipe(err):
 		return signals.KilledBy{Signal: syscall.SIGPIPE}
 	case !ok:
 		failure = cli.Failed(err)
@@ -58,5 +61,17 @@ func exit(err error) {
 	}
 	if failure, ok := errors.AsType[*cli.Failure](err); ok {
 		os.Exit(failure.Status)
+	}
+}
+
+// gcPercent lets garbage grow to a quarter of the memory in use, and not to all
+// of it, so that a full queue of 64 MiB keeps the process under 160 MB.
+const gcPercent = 25
+
+// collectEarly sets gcPercent, unless the user has chosen. It takes effect after
+// the first collection, so that a short run needs none.
+func collectEarly() {
+	if os.Getenv("GOGC") == "" {
+		runtime.AddCleanup(new(*byte), func(percent int) { debug.SetGCPercent(percent) }, gcPercent)
 	}
 }

@@ -10,11 +10,13 @@ import (
 	"strconv"
 	"strings"
 	"syscall"
+	"time"
 
 	"github.com/throttle/throttle/cmd/throttle/internal/cli"
 	"github.com/throttle/throttle/cmd/throttle/internal/report"
 	"github.com/throttle/throttle/cmd/throttle/internal/runner"
 	"github.com/throttle/throttle/cmd/throttle/internal/signals"
+	"github.com/throttle/throttle/linerate/selector"
 	"github.com/throttle/throttle/shaper"
 )
 
@@ -23,16 +25,19 @@ var runCommand = cli.Command{
 	Usage:   "--rate LIMIT [flags] -- COMMAND [ARG...]",
 	Summary: "run a command for each line, inside a limit",
 	About: `Run COMMAND once for each line of standard input. The limit is on the starts.
-{} in an argument stands for the line; with no {}, the line is the last
-argument. No shell is involved, and blank lines are skipped. Ctrl-C starts no
-more, and waits for the commands that run. The exit status is 0 if all
-succeeded, 123 if any failed, and 127 if COMMAND is not found.`,
-	Examples: `  throttle run --rate 5/s -- curl -sfO < urls.txt
-  throttle run -r 20/s -j 8 --resume done.txt -- curl -sf 'https://api.example.com/users/{}' < ids.txt
-  throttle run -r 1/s --key host --total 50/s -j 50 -- wget -q < urls.txt
-  throttle run -r 60/min -r '90k tokens/min' --cost json:tokens -- ./ask < prompts.jsonl
-  throttle run -r 2/s -- sh -c 'curl -sf "$1" | wc -c' sh {} < urls.txt`,
-	Common:      []string{"rate", "jobs", "retry-on", "resume", "key", "progress"},
+In an argument, {} stands for the line, and {csv:NAME}, {json:PATH}, {field:N}
+or {logfmt:NAME} for a part of it; with none, the line is the last argument. No
+shell is involved, and blank lines are skipped. Each command's output stays
+whole. Ctrl-C starts no more, and waits for the commands that run. The exit
+status is 0 if all succeeded, 123 if any failed, and 127 if COMMAND is not found.`,
+	Examples: `  throttle run --rate 5/s -- curl -gsfO < urls.txt
+  throttle run -r 20/s -j 8 --timeout 30s --resume done.txt --failed bad.csv \
+    -- curl -gsf 'https://api.example.com/users/{csv:id}' < users.csv
+  throttle run -r 1/s --key host --jobs-per-key 2 -j 50 -- wget -q < urls.txt
+  throttle run -r 60/min -r '90k tokens/min' --cost json:tokens -j 8 \
+    --stdin --keep-order -- ./ask < prompts.jsonl
+  throttle run -r 2/s -- sh -c 'curl -gsf "$1" | wc -c' sh {} < urls.txt`,
+	Common:      []string{"rate", "jobs", "timeout", "resume", "failed", "keep-order", "key", "progress"},
 	RunsProgram: true,
 	New:         func() cli.Options { return &runOptions{jobs: 1, retryOn: []int{exitTempFail}, retries: 10} },
 }
@@ -45,9 +50,6 @@ const (
 	exitNotFound   = 127
 )
 
-// exitCurlHTTP is the status of curl --fail for any HTTP error.
-const exitCurlHTTP = 22
-
 type runOptions struct {
 	cli.Parsed
 	limits    limitFlags
@@ -56,19 +58,21 @@ type runOptions struct {
 	sharing   sharingFlags
 	reports   reportFlags
 
-	null    bool
-	jobs    int
-	retryOn []int
-	retries int
-	resume  string
+	null, csv             bool
+	syntax                runner.Syntax
+	jobs, jobsPerKey      int
+	timeout               time.Duration
+	retryOn               []int
+	retries               int
+	keepOrder, lineBuffer bool
+	resume, failed        string
 }
 
 func (o *runOptions) Flags() cli.Flags {
 	return slices.Concat(
 		o.limits.rateFlags().Without("textbook"),
 		o.selectors.flags().Only("key", "separator").
-			Describe("key", "limit each key on its own: host, field:N, json:PATH, logfmt:NAME, regex:RE, pattern or line; several make one key").
-			Describe("separator", "the text between the fields of field:N (blanks)"),
+			Describe("key", "limit each key on its own: host, field:N, json:PATH, logfmt:NAME, csv:NAME, regex:RE, pattern or line; several make one key"),
 		o.limits.perKeyFlags(),
 		o.cost.flags(),
 		o.sharing.flags(),
@@ -78,12 +82,28 @@ func (o *runOptions) Flags() cli.Flags {
 		cli.Flags{
 			{Name: "jobs", Short: "j", Arg: "N", Group: cli.Running, Set: cli.Int(&o.jobs, 1),
 				Help: "run up to N commands at once (1)"},
+			{Name: "jobs-per-key", Arg: "N", Group: cli.Keys, Needs: "key", Set: cli.Int(&o.jobsPerKey, 1),
+				Help: "run up to N at once for one key; other keys take the free jobs"},
+			{Name: "timeout", Arg: "TIME", Group: cli.Running, Set: cli.Duration(&o.timeout),
+				Help: "end a command and its children after this long, with status 124"},
 			{Name: "retry-on", Arg: "STATUS,...", Group: cli.Running, Set: cli.Value(&o.retryOn, parseStatuses),
 				Help: `exit statuses that mean "too fast": slow down, and try the line again (75)`},
 			{Name: "retries", Arg: "N", Group: cli.Running, Set: cli.Int(&o.retries, 0),
 				Help: "try a line again up to N times (10)"},
 			{Name: "resume", Arg: "FILE", Group: cli.Running, Set: cli.Text(&o.resume), Offer: cli.Files,
 				Help: "record the lines that succeed here, and skip those that are there already"},
+			{Name: "failed", Arg: "FILE", Group: cli.Running, Set: cli.Text(&o.failed), Offer: cli.Files,
+				Help: "add the lines that fail for good to this file, as input for another run"},
+			{Name: "keep-order", Group: cli.Running, Excludes: []string{"line-buffer"}, Set: cli.Bool(&o.keepOrder),
+				Help: "write the commands' outputs in the order of the input"},
+			{Name: "line-buffer", Group: cli.Running, Set: cli.Bool(&o.lineBuffer),
+				Help: "write each line of output as it comes, and not when its command ends"},
+			{Name: "stdin", Group: cli.Running, Set: cli.Bool(&o.syntax.Stdin),
+				Help: "give the line to the command as its input, and not as an argument"},
+			{Name: "replace", Short: "I", Arg: "TEXT", Group: cli.Running, Set: cli.Text(&o.syntax.Replace),
+				Help: "TEXT stands for the line, and braces are plain"},
+			{Name: "csv", Group: cli.Lines, Set: cli.Bool(&o.csv),
+				Help: "run a command for each CSV row below the header"},
 			nullFlag(&o.null),
 		},
 	)
@@ -104,57 +124,35 @@ func parseStatuses(text string) (statuses []int, err error) {
 }
 
 func (o *runOptions) Run(args []string) error {
-	if err := o.check(args); err != nil {
+	if err := cmp.Or(o.limits.readRateFor(o.selectors.keys), o.check(args)); err != nil {
 		return err
 	}
-	command, err := runner.NewCommand(args)
+	config, keyTrial, err := o.runnerConfig(args)
 	if err != nil {
-		return explainCommandError(err)
+		return err
+	}
+	if err := o.settleLimits(); err != nil {
+		return err
 	}
 	release, err := o.sharing.share(&o.Parsed, &o.limits.config)
 	if err != nil {
 		return err
 	}
 	defer release()
-	config, keyTrial, err := o.runnerConfig(command)
-	if err != nil {
-		return err
-	}
 	stdin := []namedFile{standard("standard input", os.Stdin)}
 	if err := cmp.Or(
-		refuseOverlap(stdin, standard("standard output", os.Stdout), fileAt(o.resume), o.sharing.storeFile()),
-		refuseOverlap(nil, standard("standard error", os.Stderr), fileAt(o.resume)),
+		refuseOverlap(stdin, standard("standard output", os.Stdout), fileAt(o.resume), fileAt(o.failed), o.sharing.storeFile()),
+		refuseOverlap(nil, standard("standard error", os.Stderr), fileAt(o.resume), fileAt(o.failed)),
 	); err != nil {
 		return err
 	}
 	var r *runner.Runner
+	config.Shaping = o.limits.config
 	config.OnJobBound = func() { o.noteJobBound(r.Stats()) }
 	if r, err = runner.New(config); err != nil {
 		return explainStoreError(err, cli.Usage(err))
 	}
-
-	var journal *runner.Journal
-	j := &job{noun: "command", shaper: r, hasCost: o.Given("cost"), drops: report.NewDropNotices(o.reports.quiet)}
-	j.more = func(t *report.Totals) { t.Commands = commandTotals(r.Counts()) }
-	j.stopped = func() { o.summarize(r.Counts()) }
-	j.start = func() (err error) {
-		if journal, err = o.openJournal(); err == nil {
-			o.expect(journal)
-		}
-		return err
-	}
-	j.run = func(ctx context.Context) error {
-		j.finishing.Store(true)
-		defer keyTrial.end()
-		if isTerminal(os.Stdin) {
-			o.notice("reading lines from the terminal, until Ctrl-D; to read a file, add < FILE")
-		}
-		err := runUntilStopped(ctx, r, journal)
-		if err = cmp.Or(explainRunError(err), journal.Close()); err == nil && r.Counts().Failed > 0 {
-			return &cli.Failure{Status: exitSomeFailed}
-		}
-		return err
-	}
+	j := o.job(r, keyTrial)
 	o.sharing.watch(j, false)
 	return o.reports.supervise(j)
 }
@@ -165,11 +163,34 @@ func (o *runOptions) check(args []string) error {
 	}
 	switch {
 	case len(args) == 0:
-		return cli.Usagef("no command given").Hint("name it after --, as in: throttle run --rate 5/s -- curl -sfO < urls.txt")
+		return cli.Usagef("no command given").Hint("name it after --, as in: throttle run --rate 5/s -- curl -gsfO < urls.txt")
 	case o.jobs > runner.MaxJobs:
 		return cli.Usagef("--jobs can be %d at most", runner.MaxJobs)
-	case o.resume == "-":
-		return cli.Usagef("--resume takes the name of a file")
+	case o.jobsPerKey > o.jobs:
+		return cli.Usagef("--jobs-per-key is more than --jobs, which is %d", o.jobs).Hint("--jobs bounds all keys together: raise it")
+	case o.resume == "-" || o.failed == "-":
+		return cli.Usagef("--resume and --failed take the name of a file")
+	}
+	return nil
+}
+
+// settleLimits checks the limits, which are the store's if there is no --rate.
+func (o *runOptions) settleLimits() error {
+	if o.Given("shared") && !o.Given("rate") {
+		s, err := o.sharing.openStore()
+		if err != nil {
+			return err
+		}
+		defer s.Close()
+		sharing := shaper.Sharing{Store: s}
+		if o.Given("key") {
+			sharing.Key = "\x00" // no line has it, so it has the limit for every key
+		}
+		quota, err := shaper.Peek(context.Background(), shaper.Config{Sharing: sharing}, shaper.Cost{})
+		if err != nil && !errors.Is(err, shaper.ErrNoLimit) {
+			return explainStoreError(err, err)
+		}
+		o.limits.config.Limits = quota.Limits
 	}
 	config := o.limits.config
 	config.Block = true
@@ -177,14 +198,19 @@ func (o *runOptions) check(args []string) error {
 	return cmp.Or(checkLimits(config), checkCost(config, o.Given("cost")))
 }
 
-func (o *runOptions) runnerConfig(command *runner.Command) (c runner.Config, keyTrial *trial, err error) {
+// runnerConfig returns all but the limits.
+func (o *runOptions) runnerConfig(args []string) (c runner.Config, keyTrial *trial, err error) {
 	c = runner.Config{
-		Command: command, Shaping: o.limits.config, Jobs: o.jobs, Null: o.null,
-		RetryOn: o.retryOn, Retries: o.retries,
+		Jobs: o.jobs, JobsPerKey: o.jobsPerKey, Timeout: o.timeout, Null: o.null,
+		RetryOn: o.retryOn, Retries: o.retries, Done: o.resume, Failed: o.failed,
 		Stdout: o.reports.progress.pipeOutput(), Stderr: os.Stderr,
-		// The line itself is not shown, as a URL may hold a password.
-		OnFailure:    func(line int64, err error) { o.notice("line %d failed: %v", line, err) },
-		OnFirstRetry: o.noteRetry,
+		OnFailure: o.failureNotices(), OnFirstRetry: o.noteRetry,
+	}
+	switch {
+	case o.keepOrder:
+		c.Grouping = runner.InOrder
+	case o.lineBuffer:
+		c.Grouping = runner.ByLine
 	}
 	switch {
 	case os.SameFile(standard("", os.Stdout).info, standard("", os.Stderr).info):
@@ -192,97 +218,103 @@ func (o *runOptions) runnerConfig(command *runner.Command) (c runner.Config, key
 	case o.reports.progress.shown && canDrawMeter():
 		c.Stderr = report.Stderr()
 	}
+	o.selectors.readsTables = true
+	o.syntax.Selector = o.placeholder
+	if c.Command, err = runner.NewCommand(args, o.syntax); err != nil {
+		return c, nil, explainCommandError(err)
+	}
 	if c.Key, keyTrial, err = o.selectors.keySelector(); err != nil {
 		return c, nil, err
 	}
 	if c.Cost, err = o.selectors.costSelector(o.cost); err != nil {
 		return c, nil, err
 	}
-	return c, keyTrial, o.selectors.checkSeparator()
+	if c.Table, err = o.selectors.table(o.csv); c.Table != nil && o.null {
+		err = cli.Usagef("--null and CSV contradict each other").Hint("rows end in a newline")
+	}
+	return c, keyTrial, err
 }
 
-func (o *runOptions) openJournal() (*runner.Journal, error) {
-	if o.resume == "" {
-		return nil, nil
+// placeholder reads what is between the braces of {csv:id}.
+func (o *runOptions) placeholder(spec string) (*selector.Selector, error) {
+	s, err := o.selectors.parse("", spec)
+	if failure, ok := errors.AsType[*cli.Failure](err); ok {
+		return nil, cli.Usage(errors.Unwrap(failure.Err)).Hint("%s", plainBracesHint)
 	}
-	journal, err := runner.OpenJournal(o.resume, o.null)
-	if err != nil {
-		return nil, explainRunError(fmt.Errorf("--resume: %w", err))
-	}
-	return journal, nil
+	return s, err
 }
 
-// expect tells the meter how many commands there will be, if --size has not.
-func (o *runOptions) expect(journal *runner.Journal) {
-	progress := &o.reports.progress
-	progress.paced = true
-	if progress.shown && !o.Given("size") {
-		progress.size.Units = runner.CountLines(os.Stdin, o.null, journal)
+// job runs r on standard input.
+func (o *runOptions) job(r *runner.Runner, keyTrial *trial) *job {
+	j := &job{
+		noun: "command", shaper: r, hasCost: o.Given("cost"), rateFor: &o.limits.rateFor,
+		drops: report.NewDropNotices(o.reports.quiet), alwaysSaysStopped: true,
 	}
+	j.more = func(t *report.Totals) {
+		c := r.Counts()
+		t.Commands = &report.Commands{Done: c.Done, Failed: c.Failed, Running: c.Running, Retries: c.Retries, Skipped: c.Skipped}
+	}
+	j.start = func() error {
+		if isTerminal(os.Stdin) {
+			o.notice("reading lines from the terminal, until Ctrl-D; to read a file, add < FILE")
+		}
+		if err := r.Open(os.Stdin); err != nil {
+			return explainRunError(err)
+		}
+		progress := &o.reports.progress
+		progress.paced = true
+		if progress.shown && !o.Given("size") {
+			progress.size.Units = r.CountLines()
+		}
+		return nil
+	}
+	ended := make(chan struct{})
+	j.run = func(ctx context.Context) error {
+		j.finishing.Store(true)
+		defer close(ended)
+		defer keyTrial.end()
+		err := explainRunError(runUntilStopped(ctx, r))
+		if err == nil && r.Counts().Failed > 0 {
+			return &cli.Failure{Status: exitSomeFailed}
+		}
+		return err
+	}
+	j.stopped = func() {
+		// After a second signal the job is not waited for, but no command may outlive us.
+		if j.finishing.Load() {
+			select {
+			case <-ended:
+			case <-time.After(runner.KillDelay):
+			}
+		}
+		o.summarize(r.Counts())
+	}
+	return j
 }
 
-// runUntilStopped runs r on standard input. The first signal, or the loss of our
-// reader, lets the running commands finish. A second signal is passed on to them.
-func runUntilStopped(ctx context.Context, r *runner.Runner, journal *runner.Journal) error {
+// runUntilStopped runs r. The first signal, or the loss of our reader, lets the
+// running commands finish. A second signal is passed on to them, as is Ctrl-Z.
+func runUntilStopped(ctx context.Context, r *runner.Runner) error {
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
 	runner.OnReaderGone(os.Stdout, func() { stop(syscall.EPIPE) })
+	signals.OnSuspend(r.Suspend)
 	defer context.AfterFunc(signals.First(), func() {
-		if running := r.Counts().Running; running > 0 {
+		if running := r.Counts().Running; running > 0 && signals.Second().Err() == nil {
 			report.Notice("waiting for %s; signal again to interrupt", report.Plural(running, "running command"))
 		}
 	})()
 	defer context.AfterFunc(signals.Second(), func() {
 		killed, _ := errors.AsType[signals.KilledBy](context.Cause(signals.Second()))
-		r.Signal(killed.Signal)
+		running := r.Counts().Running
+		r.Interrupt(killed.Signal)
+		if running > 0 {
+			report.Notice("interrupting %s; any that is left in %v is killed", report.Plural(running, "command"), runner.KillDelay)
+		}
 	})()
-	return r.Run(ctx, os.Stdin, journal)
-}
-
-// notice prints a message, unless --quiet was given.
-func (o *runOptions) notice(format string, args ...any) {
-	if !o.reports.quiet {
-		report.Notice(format, args...)
+	err := r.Run(ctx)
+	if signals.IsBrokenPipe(err) { // the same Ctrl-C may have ended our reader
+		return cmp.Or(context.Cause(signals.First()), err)
 	}
-}
-
-func (o *runOptions) noteRetry(line int64, status int) {
-	o.notice(`line %d: exit status %d means "too fast": slowing down, and retrying such lines`, line, status)
-	if status == exitCurlHTTP {
-		o.notice("hint: curl --fail exits with 22 for a 404 too; many in a row slow the run to one start a minute, so if you expect them, use a script that exits with 75 for a 429 only")
-	}
-}
-
-func (o *runOptions) noteJobBound(stats shaper.Stats) {
-	limited := slices.ContainsFunc(slices.Concat(stats.Limits, stats.Total), func(l shaper.Limit) bool { return !l.IsUnlimited() })
-	if limited {
-		o.notice("--jobs %d sets the pace, not the limit: raise --jobs to go faster", o.jobs)
-	}
-}
-
-// summarize says how the run ended, unless it simply ran every line with success.
-func (o *runOptions) summarize(c runner.Counts) {
-	complete := c.ReadAll && c.Left == 0
-	if complete && (o.reports.quiet || c.Failed == 0 && c.Skipped == 0) {
-		return
-	}
-	left := fmt.Sprint(c.Left, " left")
-	switch {
-	case c.ReadAll:
-	case c.Left > 0:
-		left = "at least " + left
-	case c.Done+c.Failed+c.Skipped == 0:
-		return // it never began
-	default:
-		left = "and the rest of the input is left"
-	}
-	text := fmt.Sprintf("%d done, %d failed, %s", c.Done, c.Failed, left)
-	if c.Skipped > 0 {
-		text += fmt.Sprintf("; skipped %d that %s has", c.Skipped, o.resume)
-	}
-	report.Notice("%s", text)
-}
-
-func commandTotals(c runner.Counts) *report.Commands {
-	return &report.Commands{Done: c.Done, Failed: c.Failed, Running: c.Running, Retries: c.Retries, Skipped: c.Skipped}
+	return err
 }

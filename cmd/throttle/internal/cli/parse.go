@@ -125,9 +125,6 @@ func (p *Program) explainFlagError(c *Command, err error) error {
 		return Usagef("%s%s does not apply to %s", dashes, typed, c.noun()).
 			Hint("it is for %s; usage: %s %s", strings.Join(others, ", "), c.Title(), c.Usage)
 	}
-	if c.Name == "run" && (typed == "I" || typed == "i" || typed == "replace") {
-		return Usage(err).Hint("leave it out: {} always stands for the line")
-	}
 	if meant := likelyFlag(c.Flags(), typed); meant != "" {
 		return Usage(err).Hint("did you mean --%s?", meant)
 	}
@@ -139,7 +136,8 @@ func likelyFlag(table Flags, typed string) string {
 	// What users of pv, xargs and GNU parallel type.
 	borrowed := map[string]string{
 		"L": "rate", "rate-limit": "rate", "limit": "rate", "line-mode": "lines", "0": "null", "s": "size",
-		"P": "jobs", "max-procs": "jobs", "joblog": "resume",
+		"P": "jobs", "max-procs": "jobs", "joblog": "resume", "i": "replace", "pipe": "stdin", "colsep": "separator",
+		"u": "line-buffer", "ungroup": "line-buffer", "lb": "line-buffer",
 	}
 	if table.Has(borrowed[typed]) {
 		return borrowed[typed]

@@ -1,102 +1,182 @@
 package runner
 
 import (
-	"cmp"
+	"bytes"
 	"errors"
-	"os"
+	"fmt"
 	"os/exec"
+	"path/filepath"
+	"regexp"
+	"runtime"
 	"slices"
 	"strings"
-	"sync"
-	"syscall"
 
-	"golang.org/x/sync/errgroup"
+	"github.com/throttle/throttle/linerate/selector"
 )
 
 // placeholder stands for the line, in an argument.
 const placeholder = "{}"
 
-// A Command is a program and its arguments, with a place for the line.
+var (
+	// placeholders finds {} and {csv:id}, but not the {json: .a} of a jq program.
+	placeholders = regexp.MustCompile(`(?i)\{((?:csv|json|field|logfmt):(?:[^{}\s][^{}]*)?)?\}`)
+	// foreignPlaceholders finds those of GNU parallel, but not a shell's ${1}.
+	foreignPlaceholders = regexp.MustCompile(`(?:^|[^$])(\{(?:\d+[./]{0,2}|[./]{1,2}|[#%])\})`)
+)
+
+// maxArgument is the longest argument that Linux passes, in bytes.
+const maxArgument = 128<<10 - 1
+
+// The reasons for which a command is refused.
+var (
+	ErrLineAsProgram    = errors.New("the line cannot be part of the program's name, only of its arguments")
+	ErrLineAsScriptName = errors.New("the script reads $1, but the line would be its $0")
+	ErrBatchFile        = errors.New("cmd.exe reads the arguments of a .bat or .cmd file as code")
+)
+
+// ErrArgumentTooLong fails a line without a try.
+var ErrArgumentTooLong = errors.New("it is too long for an argument (128 KiB)")
+
+// A ForeignPlaceholderError refuses another tool's placeholder, which would be passed on as text.
+type ForeignPlaceholderError struct{ Placeholder string }
+
+func (e *ForeignPlaceholderError) Error() string {
+	return e.Placeholder + " is a placeholder of GNU parallel, and would be passed on as text"
+}
+
+// Syntax says how a line gets to a command.
+type Syntax struct {
+	// Replace, if not empty, stands for the line, and braces are plain.
+	Replace string
+	// Stdin makes the line the command's input.
+	Stdin bool
+	// Selector reads what is between the braces of {csv:id}.
+	Selector func(spec string) (*selector.Selector, error)
+}
+
+// A Command is a program and its arguments, with places for the line.
 type Command struct {
-	path string
-	args []string
+	path  string
+	args  []argument
+	stdin bool
 }
 
-// ErrLineAsProgram refuses to let the input choose the program.
-var ErrLineAsProgram = errors.New("{} cannot be part of the program's name, only of its arguments")
+// An argument is pieces of text, with a part of the line between each two.
+type argument struct {
+	texts []string
+	parts []*selector.Selector // nil stands for the whole line
+}
 
-// ErrLineAsScriptName refuses a script that would succeed without seeing its line.
-var ErrLineAsScriptName = errors.New("the script reads $1, but the line would be its $0")
-
-// NewCommand finds the program that args[0] names. If no argument has {}, the
-// line is a further one. The error is an [*exec.Error] if the program cannot
-// be run, and a [*ScriptError] if a line would be run as code.
-func NewCommand(args []string) (*Command, error) {
-	if !slices.ContainsFunc(args, hasPlaceholder) {
-		args = append(slices.Clone(args), placeholder)
+// NewCommand finds the program that args[0] names. With no placeholder and no
+// Syntax.Stdin, the line is a further argument. The error is an [*exec.Error] if
+// the program cannot be run, and a [*ScriptError] if a line would be run as code.
+func NewCommand(args []string, syntax Syntax) (*Command, error) {
+	c := &Command{stdin: syntax.Stdin}
+	for _, text := range args {
+		arg, err := syntax.parse(text)
+		if err != nil {
+			return nil, err
+		}
+		c.args = append(c.args, arg)
 	}
-	if hasPlaceholder(args[0]) {
-		return nil, ErrLineAsProgram
+	if !c.hasPlaceholder() {
+		if found := foreignPlaceholders.FindStringSubmatch(strings.Join(args, " ")); found != nil && syntax.Replace == "" {
+			return nil, &ForeignPlaceholderError{found[1]}
+		}
+		if !c.stdin {
+			c.args = append(c.args, argument{texts: []string{"", ""}, parts: []*selector.Selector{nil}})
+		}
 	}
-	if err := checkScripts(args); err != nil {
+	if err := c.checkLineIsData(); err != nil {
 		return nil, err
 	}
-	if losesLine(args) {
-		return nil, ErrLineAsScriptName
-	}
-	path, err := exec.LookPath(args[0])
-	if err != nil && !errors.Is(err, exec.ErrDot) { // a "." in PATH counts, as in the shell
+	var err error
+	if c.path, err = exec.LookPath(args[0]); err != nil && !errors.Is(err, exec.ErrDot) { // a "." in PATH counts, as in the shell
 		return nil, err
 	}
-	return &Command{path, args}, nil
+	if runtime.GOOS == "windows" && isBatchFile(c.path) && c.hasPlaceholder() {
+		return nil, ErrBatchFile
+	}
+	return c, nil
 }
 
-func hasPlaceholder(arg string) bool { return strings.Contains(arg, placeholder) }
-
-// A process is a running command.
-type process struct {
-	*os.Process
-	copies []outputCopy
+func (s Syntax) parse(text string) (argument, error) {
+	if s.Replace != "" {
+		texts := strings.Split(text, s.Replace)
+		return argument{texts, make([]*selector.Selector, len(texts)-1)}, nil
+	}
+	var arg argument
+	rest := 0
+	for _, at := range placeholders.FindAllStringIndex(text, -1) {
+		var part *selector.Selector
+		if spec := text[at[0]+1 : at[1]-1]; spec != "" {
+			var err error
+			if part, err = s.Selector(spec); err != nil {
+				return arg, err
+			}
+		}
+		arg.texts = append(arg.texts, text[rest:at[0]])
+		arg.parts = append(arg.parts, part)
+		rest = at[1]
+	}
+	arg.texts = append(arg.texts, text[rest:])
+	return arg, nil
 }
 
-var devNull = sync.OnceValues(func() (*os.File, error) { return os.Open(os.DevNull) })
+func (c *Command) hasPlaceholder() bool {
+	return slices.ContainsFunc(c.args, func(a argument) bool { return len(a.parts) > 0 })
+}
 
-// start starts the command for line. Its standard input is empty, as ours holds the lines.
-func (c *Command) start(line string, out *outputs) (process, error) {
+func (c *Command) checkLineIsData() error {
+	// In these words, {} stands for every placeholder and for nothing else.
+	var words []string
+	for _, arg := range c.args {
+		texts := slices.Clone(arg.texts)
+		for i := range texts {
+			texts[i] = strings.ReplaceAll(texts[i], placeholder, "{ }")
+		}
+		words = append(words, strings.Join(texts, placeholder))
+	}
+	if hasPlaceholder(words[0]) {
+		return ErrLineAsProgram
+	}
+	if err := checkScripts(words); err != nil {
+		return err
+	}
+	if losesLine(words) {
+		return ErrLineAsScriptName
+	}
+	return nil
+}
+
+func hasPlaceholder(word string) bool { return strings.Contains(word, placeholder) }
+
+// isBatchFile ignores dots and spaces at the end of a name, as Windows does.
+func isBatchFile(path string) bool {
+	extension := strings.ToLower(filepath.Ext(strings.TrimRight(path, ". ")))
+	return extension == ".bat" || extension == ".cmd"
+}
+
+// arguments returns the command line for a line, or why there can be none.
+func (c *Command) arguments(line []byte) ([]string, error) {
 	args := make([]string, len(c.args))
 	for i, arg := range c.args {
-		args[i] = strings.ReplaceAll(arg, placeholder, line)
+		args[i] = arg.texts[0]
+		for j, part := range arg.parts {
+			value, found := line, true
+			if part != nil {
+				value, found = part.Select(line)
+			}
+			switch {
+			case !found:
+				return nil, fmt.Errorf("it has no %v", part)
+			case len(args[i])+len(value) > maxArgument:
+				return nil, ErrArgumentTooLong
+			case bytes.IndexByte(value, 0) >= 0:
+				return nil, fmt.Errorf("its %v has a NUL byte, which an argument cannot hold", part)
+			}
+			args[i] += string(value) + arg.texts[j+1]
+		}
 	}
-	stdin, err := devNull()
-	if err != nil {
-		return process{}, err
-	}
-	stdout, stderr, copies, err := out.open()
-	if err != nil {
-		return process{}, err
-	}
-	attr := &os.ProcAttr{Files: []*os.File{stdin, stdout, stderr}, Sys: ownSession()}
-	p, err := os.StartProcess(c.path, args, attr)
-	if errors.Is(err, syscall.ENOEXEC) {
-		// A script with no #! line is one for sh, as execvp(3) has it.
-		p, err = os.StartProcess("/bin/sh", append([]string{"sh", c.path}, args[1:]...), attr)
-	}
-	for _, c := range copies {
-		c.afterStart(err == nil)
-	}
-	if err != nil {
-		return process{}, &exec.Error{Name: c.args[0], Err: cmp.Or(errors.Unwrap(err), err)}
-	}
-	return process{p, copies}, nil
-}
-
-// wait returns when the command has ended and all its output is written.
-func (p process) wait() (*os.ProcessState, error) {
-	var copying errgroup.Group
-	for _, c := range p.copies {
-		copying.Go(c.run)
-	}
-	copyErr := copying.Wait()
-	state, err := p.Wait()
-	return state, cmp.Or(copyErr, err)
+	return args, nil
 }

@@ -6,37 +6,53 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"math"
-	"os"
-	"time"
 
-	"github.com/throttle/throttle/shaper"
+	"github.com/throttle/throttle/linerate/selector"
 )
 
-// MaxLine is the longest line, in bytes. Linux passes no longer argument.
-const MaxLine = 128<<10 - 1
+// maxLine is the longest line or row, in bytes.
+const maxLine = 64 << 20
+
+// A header is looked for in the first headerLines, or in fewer if the input
+// pauses, and then in the first maxHeaderLines.
+const (
+	headerLines    = 50
+	maxHeaderLines = 1000
+)
 
 // The ways in which an input is not lines.
 var (
-	ErrTooLong = errors.New("it is longer than an argument can be (128 KiB)")
-	ErrNUL     = errors.New("it has a NUL byte, which an argument cannot hold")
-	ErrUTF16   = errors.New("the text is UTF-16")
+	ErrTooLong   = errors.New("it is longer than 64 MiB")
+	ErrNUL       = errors.New("it has a NUL byte, which an argument cannot hold")
+	ErrUTF16     = errors.New("the text is UTF-16")
+	errOpenQuote = errors.New("a quoted cell starts in this row and is never closed")
 )
+
+// A format says how an input, and so its journals, are cut into lines.
+type format struct {
+	null  bool
+	table *selector.Table // if not nil, a "line" is a row, which may have line breaks in quotes
+}
 
 // A lineReader yields the lines that are worth a command: no blank ones, and
 // without their ending or a byte-order mark. Lines that end in NUL are file
 // names, in which every byte counts, so of those only the empty ones are left out.
 type lineReader struct {
-	scanner *bufio.Scanner
-	null    bool
-	afterCR bool
-	number  int64 // of the last line
-	err     error
+	format
+	scanner  *bufio.Scanner
+	searched int  // bytes of the next line that have no ending
+	paused   bool // nothing is at hand after the last line
+	afterCR  bool
+	pending  [][]byte // read in search of the header
+	count    int64    // of the lines that scan has returned
+
+	number int64 // of the last line, or of the first line of the last row
+	err    error
 }
 
-func newLineReader(in io.Reader, null bool) *lineReader {
-	r := &lineReader{scanner: bufio.NewScanner(in), null: null}
-	r.scanner.Buffer(nil, MaxLine+1)
+func newLineReader(in io.Reader, f format) *lineReader {
+	r := &lineReader{format: f, scanner: bufio.NewScanner(in)}
+	r.scanner.Buffer(make([]byte, len(block{})), maxLine+1)
 	r.scanner.Split(r.split)
 	return r
 }
@@ -47,120 +63,123 @@ func (r *lineReader) split(data []byte, atEOF bool) (advance int, line []byte, e
 	if r.null {
 		endings = "\x00"
 	}
-	if end := bytes.IndexAny(data, endings); end >= 0 {
-		return end + 1, data[:end+1], nil
+	if end := bytes.IndexAny(data[r.searched:], endings); end >= 0 {
+		advance = r.searched + end + 1
+	} else if atEOF && len(data) > 0 {
+		advance = len(data)
+	} else {
+		r.searched = len(data)
+		return 0, nil, nil
 	}
-	if atEOF && len(data) > 0 {
-		return len(data), data, nil
-	}
-	return 0, nil, nil
+	r.searched = 0
+	r.paused = len(data)-advance <= len("\n")
+	return advance, data[:advance], nil
 }
 
-// next returns a line that is valid until the next call, or nil at the end or on an error.
-func (r *lineReader) next() []byte {
-	for r.scanner.Scan() {
+// scan returns the next line, blank or not. It is valid until the next call.
+func (r *lineReader) scan() (line []byte, ok bool) {
+	if len(r.pending) > 0 {
+		line, r.pending = r.pending[0], r.pending[1:]
+		r.count++
+		return line, true
+	}
+	for r.err == nil && r.scanner.Scan() {
 		line := r.scanner.Bytes()
 		secondHalfOfCRLF := r.afterCR && string(line) == "\n"
 		r.afterCR = !r.null && line[len(line)-1] == '\r'
 		if secondHalfOfCRLF {
 			continue
 		}
-		r.number++
-		line, err := r.trim(line)
-		if err != nil {
-			r.err = fmt.Errorf("line %d: %w", r.number, err)
-			return nil
-		}
-		if len(line) > 0 {
-			return line
+		r.count++
+		switch {
+		case r.null:
+			return bytes.TrimSuffix(line, []byte{0}), true
+		case r.count == 1 && (bytes.HasPrefix(line, []byte("\xff\xfe")) || bytes.HasPrefix(line, []byte("\xfe\xff"))):
+			r.fail(r.count, ErrUTF16)
+		case bytes.IndexByte(line, 0) >= 0:
+			r.fail(r.count, ErrNUL)
+		default:
+			return bytes.TrimLeft(bytes.TrimRight(line, "\r\n"), "\ufeff"), true
 		}
 	}
-	r.err = r.scanner.Err()
-	if errors.Is(r.err, bufio.ErrTooLong) {
-		r.err = fmt.Errorf("line %d: %w", r.number+1, ErrTooLong)
+	if err := r.scanner.Err(); errors.Is(err, bufio.ErrTooLong) {
+		r.fail(r.count+1, ErrTooLong)
+	} else if r.err == nil {
+		r.err = err
+	}
+	return nil, false
+}
+
+func (r *lineReader) fail(number int64, err error) {
+	if r.err == nil {
+		r.err = fmt.Errorf("line %d: %w", number, err)
+	}
+}
+
+// next returns a line that is valid until the next call, or nil at the end or on an error.
+func (r *lineReader) next() []byte {
+	for line, ok := r.scan(); ok; line, ok = r.scan() {
+		r.number = r.count
+		if r.table != nil {
+			if line = r.restOfRow(line); line == nil {
+				return nil
+			}
+		}
+		if !r.isBlank(line) {
+			return line
+		}
 	}
 	return nil
 }
 
-// trim returns nothing for a line that is to be left out.
-func (r *lineReader) trim(line []byte) ([]byte, error) {
-	if r.null {
-		return bytes.TrimSuffix(line, []byte{0}), nil
-	}
-	line = bytes.TrimLeft(bytes.TrimRight(line, "\r\n"), "\ufeff")
-	switch {
-	case r.number == 1 && (bytes.HasPrefix(line, []byte("\xff\xfe")) || bytes.HasPrefix(line, []byte("\xfe\xff"))):
-		return nil, ErrUTF16
-	case bytes.IndexByte(line, 0) >= 0:
-		return nil, ErrNUL
-	case len(bytes.TrimSpace(line)) == 0:
-		return nil, nil
-	}
-	return line, nil
+func (r *lineReader) isBlank(line []byte) bool {
+	return len(line) == 0 || !r.null && len(bytes.TrimSpace(line)) == 0 || r.table != nil && r.table.IsEmpty(line)
 }
 
-// read sends a task for each line that the journal does not have.
-func (r *Runner) read(in io.Reader) error {
-	lines := newLineReader(in, r.config.Null)
-	for line := lines.next(); line != nil; line = lines.next() {
-		if r.journal.skip(line) {
-			r.update(func() { r.counts.Skipped++ })
+// restOfRow returns the row that starts with line, or nil on an error. Its line breaks are LF.
+func (r *lineReader) restOfRow(line []byte) []byte {
+	row := append([]byte{}, line...)
+	inQuotes, err := r.table.EndsInQuotes(line, false)
+	for inQuotes && err == nil {
+		line, ok := r.scan()
+		if row = append(append(row, '\n'), line...); !ok || len(row) > maxLine {
+			err = errOpenQuote
+			break
+		}
+		inQuotes, err = r.table.EndsInQuotes(line, true)
+	}
+	if err != nil {
+		r.fail(r.number, err)
+		return nil
+	}
+	return row
+}
+
+// readHeader has the table find its header, and returns that with the lines
+// above it. It returns nothing if the input has no rows.
+func (r *lineReader) readHeader() ([]byte, error) {
+	var text []byte
+	for {
+		line, more := r.scan()
+		if more {
+			text = append(append(text, line...), '\n')
+		}
+		lastChance := !more || r.count == maxHeaderLines || len(text) > maxLine
+		if !lastChance && r.count != headerLines && (r.count > headerLines || !r.paused) {
 			continue
 		}
-		// As in a pipe, a line's ending counts toward a byte rate.
-		t := &task{text: bytes.Clone(line), number: lines.number, cost: shaper.Cost{Units: 1, Bytes: int64(len(line)) + 1}}
-		if r.config.Cost != nil {
-			var err error
-			if t.cost.Tokens, err = r.config.Cost(line); err != nil {
-				return fmt.Errorf("line %d: --cost: %w", t.number, err)
+		end, err := r.table.ReadHeader(text)
+		switch {
+		case end > 0:
+			for line := range bytes.Lines(text[end:]) {
+				r.pending = append(r.pending, line[:len(line)-1])
+				r.count--
 			}
-		}
-		r.update(func() { r.counts.Left++; r.received = r.received.Plus(t.cost) })
-		var key []byte
-		if r.config.Key != nil {
-			key = r.config.Key(line)
-		}
-		r.schedule.add(t, key)
-	}
-	r.update(func() { r.counts.ReadAll = lines.err == nil })
-	return lines.err
-}
-
-// awaitCount lets the reader count the lines that a stop has left. A file is read
-// to its end. Any other input may be endless, and gets only a moment.
-func awaitCount(read <-chan error, in io.Reader) {
-	var timeout <-chan time.Time
-	if !isRegularFile(in) {
-		timeout = time.After(100 * time.Millisecond)
-	}
-	select {
-	case <-read:
-	case <-timeout:
-	}
-}
-
-func isRegularFile(in io.Reader) bool {
-	file, ok := in.(*os.File)
-	if !ok {
-		return false
-	}
-	info, err := file.Stat()
-	return err == nil && info.Mode().IsRegular()
-}
-
-// CountLines returns how many commands [Runner.Run] would run for in, without
-// moving its offset, or 0 if it is no regular file.
-func CountLines(in *os.File, null bool, journal *Journal) (count int64) {
-	offset, err := in.Seek(0, io.SeekCurrent)
-	if err != nil || !isRegularFile(in) {
-		return 0
-	}
-	journal = journal.copy()
-	lines := newLineReader(io.NewSectionReader(in, offset, math.MaxInt64-offset), null)
-	for line := lines.next(); line != nil; line = lines.next() {
-		if !journal.skip(line) {
-			count++
+			return text[:end], nil
+		case lastChance && (r.err != nil || err != nil || !more):
+			return nil, errors.Join(r.err, err)
+		case lastChance:
+			return nil, fmt.Errorf("the first %d lines have no header", r.count)
 		}
 	}
-	return count
 }

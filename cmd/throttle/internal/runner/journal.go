@@ -1,43 +1,44 @@
 package runner
 
 import (
-	"cmp"
+	"bytes"
 	"errors"
 	"fmt"
 	"hash/maphash"
 	"io"
 	"maps"
 	"os"
-	"runtime"
-	"sync"
-
-	"github.com/gofrs/flock"
 )
 
-// A Journal is the file of --resume: each line whose command has succeeded, as
-// plain text. A nil Journal has no lines and records none.
-type Journal struct {
-	// earlier counts the lines of earlier runs. Only the reader uses it.
+// A journal is a file of lines as the input had them: those that are done, or those
+// that have failed. A nil journal has no lines and records none.
+type journal struct {
+	// earlier counts the lines of earlier runs.
 	earlier map[digest]uint32
 	seeds   [2]maphash.Seed
 	ending  byte
-	lock    *flock.Flock
 
-	mu   sync.Mutex
 	file *os.File
 	size int64
-	buf  []byte // what the next write starts with
+	open bool // an editor left the last line without its ending
 }
 
 // A digest stands for a line, so that long lines cost no more memory. With 128
 // bits, two of a billion lines are taken for one with a chance of 1e-21.
 type digest [2]uint64
 
-// ErrJournalInUse says that another run has the journal open.
+// ErrJournalInUse says that another run has the file open.
 var ErrJournalInUse = errors.New("another run is using it")
 
-// OpenJournal reads the journal at path, or creates it. Null says that lines end in NUL.
-func OpenJournal(path string, null bool) (*Journal, error) {
+// ErrOtherHeader refuses to add rows to a file of another table.
+var ErrOtherHeader = errors.New("it does not have the header of this input")
+
+// openJournal reads the journal at path, or creates it. It is nil if path is empty.
+// Header, if there is one, is what the file must start with.
+func openJournal(path string, f format, header []byte) (*journal, error) {
+	if path == "" {
+		return nil, nil
+	}
 	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
 		return nil, fmt.Errorf("%s is not a regular file", path)
 	}
@@ -45,57 +46,64 @@ func OpenJournal(path string, null bool) (*Journal, error) {
 	if err != nil {
 		return nil, err
 	}
-	j := &Journal{
+	j := &journal{
 		earlier: map[digest]uint32{},
 		seeds:   [2]maphash.Seed{maphash.MakeSeed(), maphash.MakeSeed()},
 		ending:  '\n',
-		lock:    flock.New(path),
 		file:    file,
 	}
-	if null {
+	if f.null {
 		j.ending = 0
 	}
-	if err := j.load(null); err != nil {
-		_ = j.Close() // nothing was written
+	if err = lock(file); err == nil {
+		err = j.load(f, header)
+	}
+	if err != nil {
+		file.Close()
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
 	return j, nil
 }
 
-func (j *Journal) load(null bool) (err error) {
-	if runtime.GOOS != "windows" { // where a lock would shut out our own writes
-		if locked, err := j.lock.TryLock(); !locked {
-			return cmp.Or(err, ErrJournalInUse)
+func (j *journal) load(f format, header []byte) (err error) {
+	if j.size, err = j.file.Seek(0, io.SeekEnd); err != nil {
+		return err
+	}
+	if j.size == 0 {
+		if header == nil {
+			return nil
+		}
+		return j.record(bytes.TrimSuffix(header, []byte("\n")))
+	}
+	lines := newLineReader(io.NewSectionReader(j.file, 0, j.size), f)
+	for want := range bytes.Lines(header) {
+		if line, _ := lines.scan(); string(line)+"\n" != string(want) {
+			return ErrOtherHeader
 		}
 	}
-	lines := newLineReader(j.file, null)
 	for line := lines.next(); line != nil; line = lines.next() {
 		j.earlier[j.digest(line)]++
 	}
 	if lines.err != nil {
 		return lines.err
 	}
-	if j.size, err = j.file.Seek(0, io.SeekEnd); err != nil || j.size == 0 {
+	var last [1]byte
+	if _, err := j.file.ReadAt(last[:], j.size-1); err != nil {
 		return err
 	}
-	var last [1]byte
-	_, err = j.file.ReadAt(last[:], j.size-1)
-	switch {
-	case err != nil || last[0] == j.ending:
-	case null:
-		err = errors.New("its lines do not end in NUL, as they must with -z")
-	default:
-		j.buf = append(j.buf, j.ending) // an editor left the last line open
+	if j.open = last[0] != j.ending; j.open && f.null {
+		return errors.New("its lines do not end in NUL, as they must with -z")
 	}
-	return err
+	return nil
 }
 
-func (j *Journal) digest(line []byte) digest {
+func (j *journal) digest(line []byte) digest {
 	return digest{maphash.Bytes(j.seeds[0], line), maphash.Bytes(j.seeds[1], line)}
 }
 
-// skip reports whether an earlier run did line, and uses up that entry.
-func (j *Journal) skip(line []byte) bool {
+// take reports whether an earlier run recorded line, and uses up that entry.
+// It may run beside record, but neither may run beside itself.
+func (j *journal) take(line []byte) bool {
 	if j == nil || len(j.earlier) == 0 {
 		return false
 	}
@@ -109,35 +117,36 @@ func (j *Journal) skip(line []byte) bool {
 	return count > 0
 }
 
-// copy returns a Journal that skips the same lines, and is good for nothing else.
-func (j *Journal) copy() *Journal {
+// copy returns a journal with the same entries to take, which is good for nothing else.
+func (j *journal) copy() *journal {
 	if j == nil {
 		return nil
 	}
-	return &Journal{earlier: maps.Clone(j.earlier), seeds: j.seeds}
+	return &journal{earlier: maps.Clone(j.earlier), seeds: j.seeds}
 }
 
 // record appends line in one write, so that a killed process leaves none half written.
-func (j *Journal) record(line []byte) error {
+func (j *journal) record(line []byte) error {
 	if j == nil {
 		return nil
 	}
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	entry := append(append(j.buf, line...), j.ending)
+	entry := make([]byte, 0, len(line)+2)
+	if j.open {
+		entry = append(entry, j.ending)
+	}
+	entry = append(append(entry, line...), j.ending)
 	if _, err := j.file.Write(entry); err != nil {
 		// A full disk may have taken part of it, and "12" must not pass for "123".
 		return errors.Join(err, j.file.Truncate(j.size))
 	}
 	j.size += int64(len(entry))
-	j.buf = entry[:0]
+	j.open = false
 	return nil
 }
 
-// Close closes the file.
-func (j *Journal) Close() error {
+func (j *journal) close() error {
 	if j == nil {
 		return nil
 	}
-	return errors.Join(j.file.Close(), j.lock.Unlock())
+	return j.file.Close()
 }

@@ -2,39 +2,48 @@ package runner
 
 import (
 	"bytes"
-	"fmt"
 	"io"
-	"math"
 	"os"
 	"sync"
 )
 
-// outputs are where the commands' stdout and stderr go. If both go to one
-// place, stderr is nil and a command gets one pipe for both, which keeps their order.
-type outputs struct{ stdout, stderr *output }
+// A Grouping says how the outputs of several commands share one stream.
+type Grouping int
 
-// An output is shared by all commands, and takes whole lines from each.
+const (
+	// Whole writes each command's output in one piece, when it ends.
+	Whole Grouping = iota
+	// InOrder is Whole, in the order of the input.
+	InOrder
+	// ByLine writes each line as it comes.
+	ByLine
+)
+
+// An output is our stdout or stderr, which all commands share.
 type output struct {
 	// direct is given to the commands as it is, where nothing could mix.
 	direct *os.File
+	byLine bool
+	spool  *spool
 
 	mu      sync.Mutex
 	w       io.Writer
-	midLine bool // the last command to write did not end its line
+	midLine bool  // the last command to write did not end its line
+	err     error // after which nothing more is written
 }
 
-func newOutputs(stdout, stderr io.Writer, jobs int) outputs {
-	return outputs{newOutput(stdout, jobs), newOutput(stderr, jobs)}
-}
-
-func newOutput(w io.Writer, jobs int) *output {
-	if w == nil {
-		return nil
+// newOutputs returns stdout and stderr, or only one for both. A command then gets
+// one pipe for the two, which keeps their order.
+func newOutputs(config *Config, spool *spool) (outputs []*output) {
+	alone := config.Jobs == 1 && config.Grouping != InOrder
+	for _, w := range []io.Writer{config.Stdout, config.Stderr} {
+		if file, ok := w.(*os.File); ok && (alone || isDevNull(file)) {
+			outputs = append(outputs, &output{direct: file})
+		} else if w != nil {
+			outputs = append(outputs, &output{w: w, spool: spool, byLine: alone || config.Grouping == ByLine})
+		}
 	}
-	if file, ok := w.(*os.File); ok && (jobs == 1 || isDevNull(file)) {
-		return &output{direct: file}
-	}
-	return &output{w: w}
+	return outputs
 }
 
 func isDevNull(file *os.File) bool {
@@ -43,94 +52,44 @@ func isDevNull(file *os.File) bool {
 	return os.SameFile(info, null)
 }
 
-// open returns the files for one command, and the copies that they need.
-func (o *outputs) open() (stdout, stderr *os.File, copies []outputCopy, err error) {
-	if stdout, err = o.stdout.open(&copies); err != nil || o.stderr == nil {
-		return stdout, stdout, copies, err
-	}
-	if stderr, err = o.stderr.open(&copies); err != nil {
-		for _, c := range copies {
-			c.afterStart(false)
-		}
-	}
-	return stdout, stderr, copies, err
-}
-
-func (o *output) open(copies *[]outputCopy) (*os.File, error) {
-	if o.direct != nil {
-		return o.direct, nil
-	}
-	r, w, err := os.Pipe()
-	if err == nil {
-		*copies = append(*copies, outputCopy{from: r, commandsEnd: w, to: o})
-	}
-	return w, err
-}
-
-// write writes what was spilled and then data, with
-// nothing between them. A line that another command left open is ended first.
-func (o *output) write(spilled *spill, data []byte) error {
-	if spilled.file == nil && len(data) == 0 {
-		return nil
-	}
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	if o.midLine {
-		if _, err := io.WriteString(o.w, "\n"); err != nil {
-			return err
-		}
-	}
-	o.midLine = !bytes.HasSuffix(data, []byte("\n"))
-	if err := spilled.moveTo(o.w); err != nil {
-		return err
-	}
-	_, err := o.w.Write(data)
-	return err
-}
-
-// An outputCopy moves lines from one command's pipe to an output.
-type outputCopy struct {
-	from, commandsEnd *os.File
-	to                *output
-}
-
-// afterStart closes our copy of the command's end, and ours too if it did not start.
-func (c outputCopy) afterStart(started bool) {
-	c.commandsEnd.Close()
-	if !started {
-		c.from.Close()
+// endLine ends the text that a command left without a newline.
+func (o *output) endLine() {
+	if o.midLine && o.err == nil {
+		_, o.err = io.WriteString(o.w, "\n")
 	}
 }
 
-// copyBuffer holds as much as a pipe does.
-type copyBuffer [64 << 10]byte
+// A capture is one command's stdout or stderr, on its way to an output.
+type capture struct {
+	from    *os.File
+	to      *output
+	chunks  []chunk
+	binary  bool // it has had a NUL byte
+	midLine bool // the chunks end in the middle of a line
+}
 
-var copyBuffers = sync.Pool{New: func() any { return new(copyBuffer) }}
-
-func (c outputCopy) run() error {
+// read returns when the command has closed its end.
+func (c *capture) read() error {
 	defer c.from.Close()
-	buf := copyBuffers.Get().(*copyBuffer)
-	defer copyBuffers.Put(buf)
-	var spilled spill
-	defer spilled.remove()
-
-	held := 0 // bytes of a line that has not ended yet
-	for {
-		n, err := c.from.Read(buf[held:])
-		if err != nil {
-			return c.to.write(&spilled, buf[:held]) // a pipe fails only by ending
+	buf := blocks.Get().(*block)
+	defer blocks.Put(buf)
+	for filled := 0; ; {
+		n, err := c.from.Read(buf[filled:])
+		if err != nil { // a pipe fails only by ending
+			return c.hold(buf[:filled])
 		}
-		end := bytes.LastIndexByte(buf[held:held+n], '\n')
+		filled += n
+		end := 0
+		if c.to.byLine {
+			end = bytes.LastIndexByte(buf[:filled], '\n') + 1
+		}
 		switch {
-		case end >= 0:
-			end += held + 1
-			err = c.to.write(&spilled, buf[:end])
-			held = copy(buf[:], buf[end:held+n])
-		case held+n == len(buf):
-			err = spilled.add(buf[:])
-			held = 0
-		default:
-			held += n
+		case end > 0:
+			err = c.write(buf[:end])
+			filled = copy(buf[:], buf[end:filled])
+		case filled == len(buf):
+			err = c.hold(buf[:])
+			filled = 0
 		}
 		if err != nil {
 			return err
@@ -138,34 +97,42 @@ func (c outputCopy) run() error {
 	}
 }
 
-// A spill keeps the start of a long line in a temporary file. Holding it in
-// memory would have no bound, and holding the output would stall other commands.
-type spill struct{ file *os.File }
-
-func (s *spill) add(data []byte) (err error) {
-	if s.file == nil {
-		if s.file, err = os.CreateTemp("", "throttle-run-"); err != nil {
-			return fmt.Errorf("cannot hold a long line of output: %w", err)
-		}
-		os.Remove(s.file.Name()) // where an open file can go, a kill then leaves nothing behind
-	}
-	_, err = s.file.Write(data)
-	return err
-}
-
-func (s *spill) moveTo(w io.Writer) error {
-	if s.file == nil {
+func (c *capture) hold(data []byte) error {
+	if len(data) == 0 {
 		return nil
 	}
-	defer s.remove()
-	_, err := io.Copy(w, io.NewSectionReader(s.file, 0, math.MaxInt64))
+	c.binary = c.binary || bytes.IndexByte(data, 0) >= 0
+	c.midLine = data[len(data)-1] != '\n'
+	held, err := c.to.spool.put(data)
+	if err == nil {
+		c.chunks = append(c.chunks, held)
+	}
 	return err
 }
 
-func (s *spill) remove() {
-	if s.file != nil {
-		s.file.Close()
-		os.Remove(s.file.Name())
-		s.file = nil
+// write writes what is held and then lines, with nothing between them.
+func (c *capture) write(lines []byte) error {
+	if len(c.chunks) == 0 && len(lines) == 0 {
+		return nil
 	}
+	defer c.discard()
+	out := c.to
+	out.mu.Lock()
+	defer out.mu.Unlock()
+	out.endLine()
+	for _, held := range c.chunks {
+		if out.err == nil {
+			out.err = out.spool.copyTo(out.w, held)
+		}
+	}
+	if len(lines) > 0 && out.err == nil {
+		_, out.err = out.w.Write(lines)
+	}
+	out.midLine = len(lines) == 0 && c.midLine && !c.binary
+	return out.err
+}
+
+func (c *capture) discard() {
+	c.to.spool.release(c.chunks)
+	c.chunks = nil
 }

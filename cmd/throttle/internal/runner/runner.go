@@ -1,36 +1,38 @@
 // Package runner runs a command for each line of an input, with a limit on the starts.
 //
-// One goroutine reads lines. Another feeds them, and those to be retried, to a
-// driver.Driver, whose Forward callback starts the command. Each running
-// command has a goroutine that copies its output, records how it ended, and
-// only then reports it as sent. That frees its job.
+// One goroutine reads lines into a schedule, which has a queue for each key. Another
+// offers them to a driver.Driver, whose Forward callback starts the command. Each
+// running command has a goroutine that holds its output, and then hands the line back
+// to the schedule for a retry, or on to be written and recorded.
 package runner
 
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"io"
-	"os"
-	"slices"
+	"math"
 	"sync"
 	"syscall"
 	"time"
 
+	"github.com/throttle/throttle/linerate/selector"
 	"github.com/throttle/throttle/shaper"
 	"github.com/throttle/throttle/shaper/driver"
 )
 
-// MaxJobs bounds [Config.Jobs]. Waiting for a command takes a thread, and Go allows 10,000.
+// MaxJobs bounds [Config.Jobs]. Each job takes up to three descriptors and two blocks of memory.
 const MaxJobs = 4096
 
 // Config says what to run, and how fast.
 type Config struct {
-	Command *Command
-	Shaping shaper.Config
-	Jobs    int  // how many commands may run at once
-	Null    bool // lines end in NUL
+	Command    *Command
+	Shaping    shaper.Config
+	Jobs       int           // how many commands may run at once
+	JobsPerKey int           // the same for one key; 0 for no bound
+	Timeout    time.Duration // for each try; 0 for none
 
+	Null  bool            // lines end in NUL
+	Table *selector.Table // if not nil, the input is CSV, and a line is a row
 	// Key and Cost look at a line. Either may be nil.
 	Key  func(line []byte) []byte
 	Cost func(line []byte) (tokens int64, err error)
@@ -41,11 +43,15 @@ type Config struct {
 
 	// Stdout and Stderr take the commands' output. If Stderr is nil, Stdout takes both.
 	Stdout, Stderr io.Writer
+	Grouping       Grouping
+	// Done and Failed, if not empty, are the files that get the lines which end so.
+	// Lines that Done already has are skipped.
+	Done, Failed string
 
-	// OnFailure is told of each line that has failed for good.
-	OnFailure func(line int64, err error)
+	// OnFailure is told of each line that has failed for good, one at a time.
+	OnFailure func(number int64, line []byte, err error)
 	// OnFirstRetry is told of the first line that is to be tried again, and of its exit status.
-	OnFirstRetry func(line int64, status int)
+	OnFirstRetry func(number int64, status int)
 	// OnJobBound is told, once, if Jobs and not the limit is what sets the pace.
 	OnJobBound func()
 }
@@ -56,44 +62,59 @@ type Counts struct {
 	Failed  int64
 	Running int64
 	Retries int64
-	Skipped int64 // the journal had them
+	Skipped int64 // an earlier run did them
 	// Left is how many lines were read, and are neither done, failed nor skipped.
 	Left int64
+	// Unsaved is how many of those succeeded, but could not be written or recorded.
+	Unsaved int64
 	// ReadAll says that the input has no further lines.
 	ReadAll bool
 }
 
 // A task is a line, from when it is read until it is done or has failed.
 type task struct {
-	text                 []byte
-	number               int64
-	cost                 shaper.Cost
-	retries              int
+	text   []byte
+	number int64 // in the input
+	index  int64 // among the tasks
+	cost   shaper.Cost
+
+	// These belong to the schedule.
 	key                  *key
 	next                 *task // in its queue
+	retries              int
+	refusalsInARow       int // with no success of its key between them
 	startedAt, refusedAt time.Time
-	refusalsInARow       int
 }
 
 // A Runner runs one input. It is a [driver.Control].
 type Runner struct {
 	driver.Control
-	config  Config
-	driver  *driver.Driver[*task]
-	outputs outputs
-	journal *Journal
+	config       Config
+	driver       *driver.Driver[*task]
+	source       source
+	schedule     *schedule
+	results      sequence
+	spool        spool
+	outputs      []*output
+	done, failed *journal
 
-	ctx      context.Context // ends when no more commands may start
-	stop     context.CancelCauseFunc
-	starting sync.Mutex // held from the last look at ctx until waiting counts the command
-	waiting  sync.WaitGroup
-	schedule *schedule
+	ctx     context.Context // ends when no more commands may start
+	stop    context.CancelCauseFunc
+	waiting sync.WaitGroup // for the commands
+
+	// starting is held from the last look at ctx until waiting counts the command,
+	// and while the run is suspended.
+	starting  sync.Mutex
+	suspended time.Duration // in all
+
+	interrupted   chan struct{}
+	interruptedBy syscall.Signal
 
 	mu                sync.Mutex
 	counts            Counts
 	received, started shaper.Cost // each line once, however often it is tried
 	finished          int64       // tries
-	running           map[*os.Process]struct{}
+	running           map[*process]struct{}
 	bottleneck        bottleneck
 	err               error // the first that stopped the run
 }
@@ -101,24 +122,25 @@ type Runner struct {
 // New checks config, and opens its store if it has one.
 func New(config Config) (*Runner, error) {
 	r := &Runner{
-		config:   config,
-		schedule: newSchedule(config.Key != nil, config.Jobs+1),
-		running:  map[*os.Process]struct{}{},
-		outputs:  newOutputs(config.Stdout, config.Stderr, config.Jobs),
+		config:      config,
+		schedule:    newSchedule(config.Key != nil, cmp.Or(config.JobsPerKey, math.MaxInt)),
+		interrupted: make(chan struct{}),
+		running:     map[*process]struct{}{},
 	}
+	r.results = sequence{inOrder: config.Grouping == InOrder, deliver: r.deliver, waiting: map[int64]result{}}
+	r.outputs = newOutputs(&config, &r.spool)
 	hooks := shaper.Hooks[*task]{
 		Forward: r.start,
 		Flush:   func() {}, // with a Flush hook, the Driver times a start from when Forward returns
 		Cost:    func(t *task) shaper.Cost { return t.cost },
-		Size:    func(t *task) int64 { return 0 },
+		Size:    func(*task) int64 { return 0 }, // the schedule bounds the memory
 	}
 	if config.Key != nil {
 		hooks.Key = func(t *task) []byte { return []byte(t.key.name) }
 	}
 	config.Shaping.Block = true
 	var err error
-	r.driver, err = driver.New(config.Shaping, hooks, driver.Options[*task]{})
-	if err != nil {
+	if r.driver, err = driver.New(config.Shaping, hooks, driver.Options[*task]{}); err != nil {
 		return nil, err
 	}
 	r.Control = r.driver
@@ -126,38 +148,63 @@ func New(config Config) (*Runner, error) {
 	return r, nil
 }
 
-// Run runs the command for each line of in that the journal, which may be nil,
-// does not have. When ctx ends it starts no more, and waits for those that run.
-// Commands that fail are no error; see [Runner.Counts].
-func (r *Runner) Run(ctx context.Context, in io.Reader, journal *Journal) error {
-	r.journal = journal
+// Run runs the command for each line of the input, after [Runner.Open]. When ctx
+// ends it starts no more, and waits for those that run. Commands that fail are no
+// error; see [Runner.Counts].
+func (r *Runner) Run(ctx context.Context) error {
 	r.ctx, r.stop = context.WithCancelCause(ctx)
 	closed := make(chan struct{})
 	context.AfterFunc(r.ctx, func() {
 		_ = r.driver.Close() // frees the feeder; what it drops is counted as left
 		close(closed)
 	})
-
-	inputErr := make(chan error, 1)
+	read := make(chan error, 1)
 	go func() {
-		inputErr <- r.read(in)
+		read <- r.read()
 		r.schedule.endInput()
 	}()
-	finished := r.schedule.feed(r.ctx, r.driver.Handle)
 
-	r.stop(nil)
-	r.starting.Lock()
-	defer r.starting.Unlock()
 	var cause error
-	if finished {
-		cause = <-inputErr
+	if finished := r.schedule.feed(r.ctx, r.driver.Handle); finished {
+		cause = <-read
 	} else {
 		cause = context.Cause(r.ctx)
-		awaitCount(inputErr, in)
+		r.awaitCount(read)
 	}
+	r.starting.Lock()
+	r.stop(nil)
+	r.starting.Unlock()
 	r.waiting.Wait()
+	r.settle()
+	r.spool.close()
 	<-closed
-	return cmp.Or(r.err, cause)
+	return cmp.Or(r.err, r.done.close(), r.failed.close(), cause)
+}
+
+// Interrupt sends s to the commands and their children, and kills them after
+// [KillDelay]. It is for once, when the context of Run has ended.
+func (r *Runner) Interrupt(s syscall.Signal) {
+	r.interruptedBy = s
+	close(r.interrupted)
+}
+
+// Suspend stops the commands, and their timeouts, for the length of wait.
+func (r *Runner) Suspend(wait func()) {
+	r.starting.Lock()
+	defer r.starting.Unlock()
+	r.forEachRunning((*process).suspend)
+	start := time.Now()
+	wait()
+	r.suspended += time.Since(start)
+	r.forEachRunning((*process).resume)
+}
+
+func (r *Runner) forEachRunning(do func(*process)) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for p := range r.running {
+		do(p)
+	}
 }
 
 // ceiling is the rate of the fastest limit that a key may have, in starts a second.
@@ -181,90 +228,6 @@ func startRate(limits []shaper.Limit) float64 {
 	return rate
 }
 
-// start is the Forward callback.
-func (r *Runner) start(t *task) {
-	r.starting.Lock()
-	defer r.starting.Unlock()
-	if r.ctx.Err() != nil {
-		return
-	}
-	startedAt := time.Now()
-	p, err := r.config.Command.start(string(t.text), &r.outputs)
-	if err != nil {
-		r.fail(fmt.Errorf("line %d: %w", t.number, err))
-		return
-	}
-	r.schedule.started(t)
-	var jobBound bool
-	r.update(func() {
-		r.running[p.Process] = struct{}{}
-		if t.retries == 0 {
-			r.started = r.started.Plus(t.cost)
-		}
-		jobBound = r.bottleneck.started(startedAt, len(r.running) == r.config.Jobs)
-	})
-	if jobBound {
-		r.config.OnJobBound()
-	}
-	r.waiting.Go(func() { r.finish(t, p) })
-}
-
-// finish waits for a command, and records how it ended. Its job slot is freed
-// last, so that a crash can repeat no more than Jobs lines.
-func (r *Runner) finish(t *task, p process) {
-	state, err := p.wait()
-	if err == nil && state.Success() {
-		err = r.journal.record(t.text)
-	}
-	tooFast := err == nil && slices.Contains(r.config.RetryOn, state.ExitCode())
-	cost := t.cost
-	switch {
-	case err != nil:
-		r.fail(err)
-	case state.Success():
-		r.schedule.succeeded(t)
-		r.conclude(t, &r.counts.Done)
-	case tooFast && t.retries < r.config.Retries:
-		var first bool
-		r.update(func() { first = r.counts.Retries == 0; r.counts.Retries++ })
-		if first {
-			r.config.OnFirstRetry(t.number, state.ExitCode())
-		}
-		r.schedule.refused(t, r.ceiling(), true)
-	default:
-		if tooFast {
-			r.schedule.refused(t, r.ceiling(), false)
-		} else {
-			r.schedule.failed(t)
-		}
-		r.config.OnFailure(t.number, describeFailure(state, t.retries))
-		r.conclude(t, &r.counts.Failed)
-	}
-	r.update(func() {
-		delete(r.running, p.Process)
-		r.bottleneck.ended(time.Now())
-		r.finished++
-		r.driver.PassUpTo(r.finished + int64(r.config.Jobs))
-	})
-	r.driver.Sent(cost)
-}
-
-// conclude moves a line from those that are left to the given count.
-func (r *Runner) conclude(t *task, count *int64) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	*count++
-	r.counts.Left--
-	r.schedule.release(t)
-}
-
-func describeFailure(state *os.ProcessState, retries int) error {
-	if retries > 0 {
-		return fmt.Errorf("%v, after %d tries", state, retries+1)
-	}
-	return fmt.Errorf("%v", state)
-}
-
 // fail stops the run for an error that is not the command's own.
 func (r *Runner) fail(err error) {
 	r.update(func() { r.err = cmp.Or(r.err, err) })
@@ -275,15 +238,6 @@ func (r *Runner) update(change func()) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	change()
-}
-
-// Signal sends s to the commands that are running, and to their children.
-func (r *Runner) Signal(s syscall.Signal) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	for p := range r.running {
-		signalGroup(p, s)
-	}
 }
 
 // Counts returns the counts so far.

@@ -4,6 +4,7 @@ package runner
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -20,7 +21,7 @@ func run(t *testing.T, config Config, limit, script, input string) string {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if config.Command, err = NewCommand([]string{"sh", "-c", script, "sh"}); err != nil {
+	if config.Command, err = NewCommand([]string{"sh", "-c", script, "sh"}, Syntax{}); err != nil {
 		t.Fatal(err)
 	}
 	var out bytes.Buffer
@@ -29,13 +30,13 @@ func run(t *testing.T, config Config, limit, script, input string) string {
 	config.OnJobBound = func() {}
 	config.OnFirstRetry = func(int64, int) {}
 	if config.OnFailure == nil {
-		config.OnFailure = func(line int64, err error) { t.Errorf("line %d: %v", line, err) }
+		config.OnFailure = func(number int64, _ []byte, err error) { t.Errorf("line %d: %v", number, err) }
 	}
 	r, err := New(config)
 	if err != nil {
 		t.Fatal(err)
 	}
-	if err := r.Run(t.Context(), strings.NewReader(input), nil); err != nil {
+	if err := cmp.Or(r.Open(strings.NewReader(input)), r.Run(t.Context())); err != nil {
 		t.Fatal(err)
 	}
 	return out.String()
@@ -45,7 +46,7 @@ func TestLinesOfOutputNeverMix(t *testing.T) {
 	// Each command writes a line in pieces, one longer than any buffer, and one with no end.
 	const script = `printf $1; sleep 0.01; echo $1 >&2; head -c 200000 /dev/zero | tr '\0' $1; echo; printf $1`
 	var got, want []string
-	for line := range strings.SplitSeq(run(t, Config{Jobs: 4}, "unlimited", script, "a\nb\nc\nd\ne\nf\n"), "\n") {
+	for line := range strings.SplitSeq(run(t, Config{Jobs: 4, Grouping: ByLine}, "unlimited", script, "a\nb\nc\nd\ne\nf\n"), "\n") {
 		if line == "" || strings.Trim(line, line[:1]) != "" {
 			t.Fatalf("a line is empty or mixed: %.40q", line)
 		}
@@ -70,25 +71,61 @@ func TestNoMoreThanJobsRunAtOnce(t *testing.T) {
 	}
 }
 
-// If the two took turns, each refusal would halve the pace, for minutes on end.
-func TestTwoLinesThatAlwaysFailLetOthersRun(t *testing.T) {
-	config := Config{Jobs: 1, RetryOn: []int{22}, Retries: 5, OnFailure: func(int64, error) {}}
-	input := "bad\nbad\n" + strings.Repeat("good\n", 60)
-	tries := strings.Join(strings.Fields(run(t, config, "1000/s", `echo $1; test $1 = good || exit 22`, input)), " ")
-	if strings.Count(tries, "bad") != 12 || strings.Contains(tries, strings.Repeat("bad ", 6)) {
-		t.Errorf("want 12 tries of the bad lines, with good ones between them; got %s", tries)
+func TestOutputsStayWholeAndInOrderPastTheSpoolsMemory(t *testing.T) {
+	t.Chdir(t.TempDir())
+	// The first to start is the last to end.
+	const script = `echo $1; head -c 3000000 /dev/zero | tr '\0' $1; test $1 = a && until test -e f; do sleep 0.01; done; echo; touch $1`
+	var want string
+	for _, c := range "abcdef" {
+		want += string(c) + "\n" + strings.Repeat(string(c), 3000000) + "\n"
+	}
+	if run(t, Config{Jobs: 3, Grouping: InOrder}, "unlimited", script, "a\nb\nc\nd\ne\nf\n") != want {
+		t.Error("the outputs are mixed, or out of order")
 	}
 }
 
-// Twelve halvings that stayed would leave a start in two seconds, and each retry would halve that again.
-func TestLinesThatAlwaysFailGiveBackThePace(t *testing.T) {
-	for _, key := range []func([]byte) []byte{nil, func([]byte) []byte { return []byte("k") }} {
-		config := Config{Jobs: 1, Key: key, RetryOn: []int{22}, Retries: 4, OnFailure: func(int64, error) {}}
-		input := strings.Repeat("bad\n"+strings.Repeat("good\n", 6), 12) + strings.Repeat("good\n", 10)
-		tries := strings.Fields(run(t, config, "10000/s", `echo $1; test $1 = good || exit 22`, input))
-		if len(tries) != 12*5+82 || strings.Count(strings.Join(tries[:94], " "), "bad") <= 12 {
-			t.Errorf("want five tries of each bad line, not put off to the end; got %s", tries)
+func TestTheSpoolUsesItsRoomAgain(t *testing.T) {
+	var s spool
+	defer s.close()
+	const inFile = 3
+	for range 2 {
+		var chunks []chunk
+		for range spoolMemory/len(block{}) + inFile {
+			c, err := s.put(new(block)[:])
+			if err != nil {
+				t.Fatal(err)
+			}
+			chunks = append(chunks, c)
 		}
+		s.release(chunks)
+	}
+	if s.memory != 0 || s.size != inFile*int64(len(block{})) {
+		t.Errorf("%d bytes of memory are in use, and the file has %d", s.memory, s.size)
+	}
+}
+
+func TestOnlyTextIsGivenANewline(t *testing.T) {
+	for script, want := range map[string]string{`printf $1`: "a\nb", `printf '\0%s' $1`: "\x00a\x00b"} {
+		if got := run(t, Config{Jobs: 2, Grouping: InOrder}, "unlimited", script, "a\nb\n"); got != want {
+			t.Errorf("%s: got %q, want %q", script, got, want)
+		}
+	}
+}
+
+func TestASlowKeyLeavesJobsToTheOthers(t *testing.T) {
+	t.Chdir(t.TempDir())
+	// The lines of key a end only once b has run, and fail if two of them overlap.
+	const script = `case $1 in b) touch b ;; a) mkdir a || exit; until test -e b; do sleep 0.01; done; rmdir a ;; esac`
+	config := Config{Jobs: 2, JobsPerKey: 1, Key: bytes.Clone, Timeout: 20 * time.Second}
+	run(t, config, "unlimited", script, strings.Repeat("a\n", 100)+"b\n")
+}
+
+func TestRetriesTakeTurnsWithNewLines(t *testing.T) {
+	config := Config{Jobs: 1, RetryOn: []int{22}, Retries: 5, OnFailure: func(int64, []byte, error) {}}
+	input := "bad\nbad\n" + strings.Repeat("good\n", 60)
+	tries := strings.Join(strings.Fields(run(t, config, "1000/s", `echo $1; test $1 = good || exit 22`, input)), " ")
+	if strings.Count(tries, "bad") != 12 || strings.Contains(tries, "bad bad bad") || strings.HasSuffix(tries, "bad") {
+		t.Errorf("want 12 tries of the bad lines, with good ones between them; got %s", tries)
 	}
 }
 

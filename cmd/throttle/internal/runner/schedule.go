@@ -13,7 +13,7 @@ const (
 	// goes on up to driver.QueueMemory, so that a busy key does not hide the others.
 	readAhead = 64
 	// taskMemory and keyMemory are the bookkeeping for a line and a key, here and in the Driver.
-	taskMemory = 256
+	taskMemory = 384
 	keyMemory  = 768
 	// paceMemory is how long a key with no lines keeps a lowered pace.
 	paceMemory = time.Minute
@@ -40,8 +40,8 @@ type schedule struct {
 	keys      map[string]*key
 	offers    fifo
 	unstarted int   // lines that have had no try
-	memory    int64 // of the keys, and of each line from add to release
-	lines     int   // from add to release
+	memory    int64 // of the keys, and of each line from reserve to release
+	lines     int   // from reserve to release
 	ended     bool  // no more lines will be added
 	stopped   bool
 }
@@ -52,23 +52,27 @@ func newSchedule(keyed bool, jobsPerKey int) *schedule {
 	return s
 }
 
-// add queues a new line, once there is room. After a stop it does nothing.
-func (s *schedule) add(t *task, keyName []byte) {
+// reserve waits for room for a new line, which it holds until release. It fails after a stop.
+func (s *schedule) reserve(t *task) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for !s.stopped && s.isFull() {
 		s.hasRoom.Wait()
 	}
-	if s.stopped {
-		return
-	}
+	s.memory += t.size()
+	s.lines++
+	return !s.stopped
+}
+
+// add queues a line that has its room.
+func (s *schedule) add(t *task, keyName []byte) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	if t.key = s.keys[string(keyName)]; t.key == nil {
 		t.key = &key{name: string(keyName)}
 		s.keys[t.key.name] = t.key
 		s.memory += t.key.size()
 	}
-	s.memory += t.size()
-	s.lines++
 	s.unstarted++
 	t.key.fresh.push(t)
 	s.review(t.key)
@@ -162,11 +166,11 @@ func (s *schedule) endInput() {
 }
 
 // started notes that an offered line's command runs.
-func (s *schedule) started(t *task) {
+func (s *schedule) started(t *task, at time.Time) {
 	s.change(t.key, func() {
 		t.key.offered = false
 		t.key.running++
-		t.key.started(t, time.Now())
+		t.key.started(t, at)
 		if t.retries > 0 {
 			return
 		}

@@ -25,9 +25,40 @@ func (k KilledBy) IsClosedOutput() bool { return k.Signal == syscall.SIGPIPE }
 
 // Die ends the process with the signal.
 func (k KilledBy) Die() {
-	signal.Reset(k.Signal)
-	raise(k.Signal)
-	os.Exit(128 + int(k.Signal)) // the signal is ignored, or this system has none
+	// Go would exit with 2 for either, and print its stacks for SIGQUIT.
+	if !isInit() && k.Signal != syscall.SIGQUIT {
+		signal.Reset(k.Signal)
+		raise(k.Signal)
+	}
+	os.Exit(128 + int(k.Signal)) // as a shell reports it
+}
+
+// isInit reports whether we are the first process of a container, which a signal cannot kill or stop.
+func isInit() bool { return os.Getpid() == 1 }
+
+// uncaught has the signals that end the first process of a container, until Catch.
+var uncaught = make(chan os.Signal, 1)
+
+// DieAsInit has the first process of a container end on a signal as any other would.
+func DieAsInit() {
+	if isInit() {
+		notifyStop(uncaught)
+		go func() { killedBy(<-uncaught).Die() }()
+	}
+}
+
+// notifyStop leaves alone a signal that was inherited as ignored, as after nohup or a script's "&".
+func notifyStop(c chan<- os.Signal) {
+	for _, s := range []os.Signal{syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGQUIT} {
+		if !signal.Ignored(s) {
+			signal.Notify(c, s)
+		}
+	}
+}
+
+func killedBy(s os.Signal) KilledBy {
+	number, _ := s.(syscall.Signal)
+	return KilledBy{number}
 }
 
 // grace is how long a step that may be stuck gets to wind down.
@@ -52,27 +83,22 @@ func First() context.Context { return first }
 func Second() context.Context { return second }
 
 // Catch has SIGINT, SIGTERM and SIGHUP end the context that it returns, which
-// is [First], and not the process. One that was inherited as ignored stays so,
-// as after nohup or a script's "&".
+// is [First], and not the process. SIGQUIT counts as two signals.
 func Catch() context.Context {
 	caught := make(chan os.Signal, 1)
-	for _, s := range []os.Signal{syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP} {
-		if !signal.Ignored(s) {
-			signal.Notify(caught, s)
-		}
-	}
+	notifyStop(caught)
+	signal.Stop(uncaught)
 	// A closed stderr must not end a run.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 
-	next := func() KilledBy {
-		number, _ := (<-caught).(syscall.Signal)
-		return KilledBy{number}
-	}
 	go func() {
-		killed := next()
+		killed := killedBy(<-caught)
+		if killed.Signal == syscall.SIGQUIT {
+			noteSecond(killed)
+		}
 		noteFirst(killed)
 		for start := time.Now(); time.Since(start) < repeatWindow; {
-			killed = next()
+			killed = killedBy(<-caught)
 		}
 		noteSecond(killed)
 	}()
