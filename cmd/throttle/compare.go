@@ -58,6 +58,9 @@ func (o *compareOptions) Run(paths []string) error {
 	if err := o.checkCompareUsage(paths); err != nil {
 		return err
 	}
+	if err := o.limits.readRateFor(o.selectors.keys); err != nil {
+		return err
+	}
 	if err := checkLimits(o.limits.config); err != nil {
 		return err
 	}

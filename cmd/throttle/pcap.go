@@ -15,7 +15,6 @@ import (
 	"github.com/throttle/throttle/cmd/throttle/internal/report"
 	"github.com/throttle/throttle/cmd/throttle/internal/signals"
 	"github.com/throttle/throttle/shaper"
-	"github.com/throttle/throttle/shaper/driver"
 	"github.com/throttle/throttle/shaper/driver/timeline"
 	"github.com/throttle/throttle/udp"
 	"github.com/throttle/throttle/udp/capture"
@@ -79,12 +78,6 @@ func parsePort(text string) (uint16, error) {
 	return uint16(port), nil
 }
 
-// A captureTask is what -o or --to does with the input.
-type captureTask struct {
-	driver.Control
-	run func(context.Context, io.Reader) (capture.Summary, error)
-}
-
 func (o *pcapOptions) Run(paths []string) error {
 	if err := o.checkPcapUsage(paths); err != nil {
 		return err
@@ -92,7 +85,7 @@ func (o *pcapOptions) Run(paths []string) error {
 	if o.to != "" {
 		o.makeRateOptional()
 	}
-	o.link.repeatable = o.to == ""
+	o.link.repeatable, o.link.oneWay = o.to == "", o.to != ""
 	rules, keyTrial, err := o.datagramRules()
 	if err != nil {
 		return err
@@ -170,10 +163,10 @@ func explainCaptureError(name string, err error) error {
 		err = fmt.Errorf("%s: %w", name, err)
 	}
 	switch {
-	case errors.Is(err, capture.ErrUnsorted):
+	case errors.Is(err, timeline.ErrDisorder):
+		return cli.Failed(err).Hint("sort the frames with reordercap; if they are from two clocks, first shift one with editcap -t")
+	case errors.Is(err, timeline.ErrUnsorted), errors.Is(err, timeline.ErrBackwards):
 		return cli.Failed(err).Hint("sort the frames with reordercap")
-	case errors.As(err, new(*timeline.MixedClocksError)):
-		return cli.Failed(err).Hint("shift the captures to one clock with editcap -t, or sort the frames with reordercap")
 	}
 	return err
 }
@@ -203,7 +196,7 @@ func noteSummary(s capture.Summary, fate string) {
 		report.Notice("%s with a fragment missing: %s", report.Plural(int64(s.Incomplete), "datagram"), fate)
 	}
 	if s.Strays > 0 {
-		report.Notice("%s with a time far from those around it: judged at the time before; if the times are right, sort the frames with reordercap",
+		report.Notice("%s too far out of order to sort: judged at the time before; if the times are right, sort the frames with reordercap",
 			report.Plural(int64(s.Strays), "frame"))
 	}
 	if s.JumpsBack > 0 {

@@ -18,10 +18,6 @@ type conversations struct {
 	recent, older map[link.Flow]bool
 }
 
-func newConversations() *conversations {
-	return &conversations{recent: map[link.Flow]bool{}}
-}
-
 // isReply takes datagrams in time order.
 func (c *conversations) isReply(from, to netip.AddrPort) bool {
 	forward := link.FlowOf(from, to)
@@ -41,7 +37,7 @@ func (c *conversations) isReply(from, to netip.AddrPort) bool {
 }
 
 func (c *conversations) remember(first link.Flow) {
-	if len(c.recent) == maxConversations {
+	if c.recent == nil || len(c.recent) == maxConversations {
 		c.older = c.recent
 		c.recent = map[link.Flow]bool{}
 	}

@@ -47,8 +47,8 @@ type decoder struct {
 var noFeedback = gopacket.NilDecodeFeedback
 
 // frame fills in p if f carries a datagram or a fragment of one.
-func (d *decoder) frame(f *Frame, p *packet) content {
-	ip, kind := d.stripLink(f.Interface.Link, f.Data)
+func (d *decoder) frame(f *frame, p *packet) content {
+	ip, kind := d.stripLink(f.iface.link, f.data)
 	switch {
 	case kind != contentIP:
 		return kind

@@ -41,29 +41,29 @@ func radiotap(flags byte, frame []byte) []byte {
 
 var linkCases = []struct {
 	name  string
-	link  LinkType
+	link  linkType
 	frame []byte
 }{
-	{"Ethernet with padding", LinkEthernet, ethernet(0x0800, slices.Concat(hello, make([]byte, 13)))},
-	{"VLAN", LinkEthernet, ethernet(0x8100, fields(big, uint16(7), uint16(0x86dd), hello6))},
-	{"QinQ", LinkEthernet, ethernet(0x88a8, fields(big, uint16(7), uint16(0x8100), uint16(8), uint16(0x0800), hello))},
-	{"SLL with a long address", LinkSLL, fields(big, uint32(0), uint16(0xfff0), [8]byte{}, uint16(0x0800), hello)},
-	{"SLL2", LinkSLL2, fields(big, uint16(0x86dd), [18]byte{}, hello6)},
-	{"macOS loopback", LinkNull, fields(little, uint32(30), hello6)},
-	{"OpenBSD loopback", LinkLoop, fields(big, uint32(2), hello)},
-	{"loopback with an EtherType", LinkNull, fields(big, uint32(0x0f000800), hello)},
-	{"loopback with a little-endian EtherType", LinkNull, fields(little, uint32(0x86dd), hello6)},
-	{"SNAP", LinkEthernet, ethernet(uint16(8+len(hello)), snap(0x0800, hello))},
-	{"PPPoE in a VLAN", LinkEthernet, ethernet(0x8100, fields(big, uint16(7), uint16(0x8864), pppoe(0x57, hello6)))},
+	{"Ethernet with padding", linkEthernet, ethernet(0x0800, slices.Concat(hello, make([]byte, 13)))},
+	{"VLAN", linkEthernet, ethernet(0x8100, fields(big, uint16(7), uint16(0x86dd), hello6))},
+	{"QinQ", linkEthernet, ethernet(0x88a8, fields(big, uint16(7), uint16(0x8100), uint16(8), uint16(0x0800), hello))},
+	{"SLL with a long address", linkSLL, fields(big, uint32(0), uint16(0xfff0), [8]byte{}, uint16(0x0800), hello)},
+	{"SLL2", linkSLL2, fields(big, uint16(0x86dd), [18]byte{}, hello6)},
+	{"macOS loopback", linkNull, fields(little, uint32(30), hello6)},
+	{"OpenBSD loopback", linkLoop, fields(big, uint32(2), hello)},
+	{"loopback with an EtherType", linkNull, fields(big, uint32(0x0f000800), hello)},
+	{"loopback with a little-endian EtherType", linkNull, fields(little, uint32(0x86dd), hello6)},
+	{"SNAP", linkEthernet, ethernet(uint16(8+len(hello)), snap(0x0800, hello))},
+	{"PPPoE in a VLAN", linkEthernet, ethernet(0x8100, fields(big, uint16(7), uint16(0x8864), pppoe(0x57, hello6)))},
 	{"bare PPPoE", linkPPPoE, pppoe(0x21, hello)},
 	{"PPP with a short protocol number", linkPPP, fields(big, byte(0x21), hello)},
 	{"MPLS in serial PPP", linkPPPSerial, fields(big, uint16(0xff03), uint16(0x0281), mpls(hello))},
-	{"MPLS", LinkEthernet, ethernet(0x8847, mpls(hello6))},
+	{"MPLS", linkEthernet, ethernet(0x8847, mpls(hello6))},
 	{"Wi-Fi", linkWiFi, wifi(wifiData, snap(0x0800, hello))},
 	{"radiotap with padding", linkRadiotap, radiotap(0x20, wifi(wifiQoSData, fields(big, uint32(0), snap(0x0800, hello))))},
-	{"raw", LinkRaw, hello},
-	{"raw IPv4", LinkIPv4, hello},
-	{"raw IPv6 with extensions", LinkIPv6, withExtensions(hello6)},
+	{"raw", linkRaw, hello},
+	{"raw IPv4", linkIPv4, hello},
+	{"raw IPv6 with extensions", linkIPv6, withExtensions(hello6)},
 }
 
 func TestDatagramsAreFoundOnEveryLink(t *testing.T) {
@@ -97,25 +97,25 @@ func TestFramesThatMayHideUDPAreCounted(t *testing.T) {
 	protocol := func(number byte) []byte { return slices.Concat(hello[:9], []byte{number}, hello[10:]) }
 	for _, c := range []struct {
 		name     string
-		link     LinkType
+		link     linkType
 		frame    []byte
 		unopened int
 	}{
-		{"ARP", LinkEthernet, ethernet(0x0806, hello), 0},
-		{"spanning tree", LinkEthernet, ethernet(3, []byte{0x42, 0x42, 3}), 0},
-		{"TCP", LinkRaw, protocol(6), 0},
+		{"ARP", linkEthernet, ethernet(0x0806, hello), 0},
+		{"spanning tree", linkEthernet, ethernet(3, []byte{0x42, 0x42, 3}), 0},
+		{"TCP", linkRaw, protocol(6), 0},
 		{"PPP's link control", linkPPPoE, pppoe(0xc021, hello), 0},
 		{"a beacon", linkWiFi, wifi(wifiBeacon, hello), 0},
 		{"Wi-Fi with no body", linkWiFi, wifi(wifiNull, nil), 0},
 		{"an unknown link", usb, hello, 1},
-		{"MACsec", LinkEthernet, ethernet(0x88e5, hello), 1},
-		{"GRE", LinkRaw, protocol(47), 1},
-		{"IPsec", LinkRaw, protocol(50), 1},
+		{"MACsec", linkEthernet, ethernet(0x88e5, hello), 1},
+		{"GRE", linkRaw, protocol(47), 1},
+		{"IPsec", linkRaw, protocol(50), 1},
 		{"compressed PPP", linkPPPoE, pppoe(0xfd, hello), 1},
 		{"a pseudowire", linkMPLS, mpls(ethernet(0x0800, hello)), 1},
 		{"encrypted Wi-Fi", linkWiFi, wifi(wifiData|wifiProtected, snap(0x0800, hello)), 1},
 		{"several packets in a Wi-Fi frame", linkWiFi, wifi(wifiQoSData, fields(big, uint16(0x8000), ethernet(40, snap(0x0800, hello)))), 1},
-		{"VLAN tags without end", LinkEthernet, ethernet(0x8100, bytes.Repeat([]byte{0x81, 0}, 100_000)), 1},
+		{"VLAN tags without end", linkEthernet, ethernet(0x8100, bytes.Repeat([]byte{0x81, 0}, 100_000)), 1},
 	} {
 		if _, got := mustScan(t, pcapOf(c.link, c.frame)); got != (Summary{Frames: 1, Unopened: c.unopened}) {
 			t.Errorf("%s: %+v", c.name, got)
@@ -128,14 +128,14 @@ func FuzzDecoder(f *testing.F) {
 		f.Add(uint16(c.link), c.frame)
 	}
 	f.Fuzz(func(t *testing.T, link uint16, data []byte) {
-		e := entry{frame: Frame{Data: bytes.Clone(data), Interface: &Interface{Link: LinkType(link)}}}
+		e := entry{frame: frame{data: bytes.Clone(data), iface: &captureInterface{link: linkType(link)}}}
 		var d decoder
 		var p packet
 		found := d.frame(&e.frame, &p) == contentDatagram && d.datagram(&p, &e.datagram)
-		if !bytes.Equal(e.frame.Data, data) {
+		if !bytes.Equal(e.frame.data, data) {
 			t.Fatal("decoding changed the frame")
 		}
-		if found && (len(e.datagram.Payload) > e.datagram.Size || !bytes.Equal(new(cloner).clone(&e).datagram.Payload, e.datagram.Payload)) {
+		if found && len(e.datagram.Payload) > e.datagram.Size {
 			t.Fatalf("got %+v", e.datagram)
 		}
 	})
@@ -157,7 +157,7 @@ func TestFragmentsAreJoined(t *testing.T) {
 			{"one missing", [][]byte{f[0], f[0], f[2], f[3]}, Summary{Incomplete: 1}},
 			{"one snapped", [][]byte{f[0], f[1][:len(f[1])-1], f[2], f[3]}, Summary{Datagrams: 1, Snapped: 1}},
 		} {
-			got, summary := mustScan(t, pcapOf(LinkRaw, c.frames...))
+			got, summary := mustScan(t, pcapOf(linkRaw, c.frames...))
 			if c.want.Frames = len(c.frames); summary != c.want {
 				t.Errorf("%s: %+v", c.name, summary)
 			}
@@ -172,7 +172,7 @@ func TestFragmentsAreJoined(t *testing.T) {
 
 func TestAStaleFragmentDoesNotJoinALaterDatagram(t *testing.T) {
 	stale, fresh := fragments(ipPacket(client4, server4, "old and lost"), 1, 16), fragments(ipPacket(client4, server4, "new and here"), 1, 16)
-	got, summary := mustScan(t, slices.Concat(pcapOf(LinkRaw, stale[1]), pcapRecord(little, time.Minute, fresh[0]), pcapRecord(little, time.Minute, fresh[1])))
+	got, summary := mustScan(t, slices.Concat(pcapOf(linkRaw, stale[1]), pcapRecord(little, time.Minute, fresh[0]), pcapRecord(little, time.Minute, fresh[1])))
 	if len(got) != 1 || string(got[0].Payload) != "new and here" || summary.Incomplete != 1 {
 		t.Errorf("got %+v, %+v", got, summary)
 	}

@@ -1,13 +1,12 @@
 package capture
 
 import (
-	"errors"
 	"slices"
 	"testing"
 	"time"
 )
 
-func TestADatagramTooLateToSortStopsTheRun(t *testing.T) {
+func TestADatagramTooLateToSortIsCounted(t *testing.T) {
 	times := make([]time.Duration, 2*maxHeldFrames)
 	for i := range times {
 		times[i] = time.Duration(i) * time.Microsecond
@@ -16,15 +15,14 @@ func TestADatagramTooLateToSortStopsTheRun(t *testing.T) {
 	for name, c := range map[string]struct {
 		limit string
 		last  []byte
-		want  error
+		want  int
 	}{
-		"beyond the look-ahead": {"1000/s", pcapRecord(little, ms, datagram), ErrUnsorted},
-		"within it":             {"1000/s", pcapRecord(little, times[maxHeldFrames+10], datagram), nil},
-		"not UDP":               {"1000/s", pcapRecord(little, ms, []byte("not IP")), nil},
-		"with no limit":         {"unlimited", pcapRecord(little, ms, datagram), nil},
+		"beyond the look-ahead": {"1000/s", pcapRecord(little, ms, datagram), 1},
+		"within it":             {"1000/s", pcapRecord(little, times[maxHeldFrames+10], datagram), 0},
+		"with no limit":         {"unlimited", pcapRecord(little, ms, datagram), 0},
 	} {
-		if got := filter(t, limitedTo(t, c.limit), slices.Concat(dense, c.last)); !errors.Is(got.err, c.want) {
-			t.Errorf("%s: got %v, want %v", name, got.err, c.want)
+		if got := filter(t, limitedTo(t, c.limit), slices.Concat(dense, c.last)); got.err != nil || got.Strays != c.want {
+			t.Errorf("%s: %d strays, %v; want %d", name, got.Strays, got.err, c.want)
 		}
 	}
 }

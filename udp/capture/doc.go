@@ -1,8 +1,7 @@
 // Package capture reads and writes packet captures, and applies limits to the
 // UDP datagrams in them.
 //
-// A [Reader] and a [Writer] handle the frames of pcap and pcapng files. On top
-// of those, [Scan] lists the datagrams of a capture, a [Filter] shapes them on
-// the capture's own clock, and a [Replay] sends them again in real time. A
-// [Recorder] saves live datagrams without holding up its caller.
+// [Scan] lists the datagrams of a capture, a [Filter] shapes them on the capture's
+// own clock, and a [Replay] sends them again in real time. A [Recorder] saves live
+// datagrams without holding up its caller.
 package capture

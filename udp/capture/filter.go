@@ -9,6 +9,8 @@ import (
 	"github.com/throttle/throttle/shaper"
 	"github.com/throttle/throttle/shaper/driver"
 	"github.com/throttle/throttle/udp"
+	"github.com/throttle/throttle/udp/internal/link"
+	"github.com/throttle/throttle/udp/internal/rules"
 )
 
 // A Filter applies a relay's rules to a capture, on the capture's own clock and
@@ -22,149 +24,211 @@ import (
 type Filter struct {
 	driver.Control
 	// Port, unless zero, leaves alone the datagrams that go to any other port.
-	// Set it before Run.
 	Port uint16
+	// ReplyLink carries what the second speaker of a conversation sends. It starts as the rules' Link.
+	ReplyLink udp.Link
 
-	judge *judge
-	// The judge has a goroutine of its own, as a queue keeps one core busy.
-	toJudge, fromJudge chan *round
-	pending            int    // rounds that it has not given back
-	round              *round // being filled
+	driver             *driver.Driver[*entry]
+	rules              udp.Rules
+	requests, replies  *link.Link[*entry]
+	onDrop             func(udp.Datagram, shaper.Reason)
+	forwarded, dropped *Writer
 
-	forwarded *countingWriter
-	departed  []*entry // clones that wait for their place in the output
-	err       error
+	queued   int64
+	departed []departure
+	turn     uint64 // of the latest arrival
+	// After a jump back, the limits' clock is ahead of the file's times by shift.
+	shift, lastShift time.Duration
+}
+
+// A departure is a datagram that has waited. It is written just before the frame
+// that was arriving when it left.
+type departure struct {
+	*entry
+	before uint64 // that frame's turn
 }
 
 // NewFilter returns a Filter that tells onDrop, unless it is nil, of each drop.
-// The calls come one at a time, on another goroutine.
-func NewFilter(r udp.Rules, onDrop func(udp.Datagram, shaper.Reason)) (*Filter, error) {
-	j, err := newJudge(r, onDrop)
-	if err != nil {
+// Set its fields before Run.
+func NewFilter(r udp.Rules, onDrop func(udp.Datagram, shaper.Reason)) (f *Filter, err error) {
+	r.CallerClock = true
+	f = &Filter{ReplyLink: r.Link, rules: r, onDrop: onDrop}
+	describe := func(e *entry) (udp.Datagram, int) { return e.datagram.Datagram, e.datagram.Size }
+	hooks := shaper.Hooks[*entry]{
+		Size:    (*entry).memory,
+		Keep:    func(e *entry) *entry { f.queued++; return e.keep() },
+		Forward: func(e *entry) { f.dequeue(e); f.carry(e) },
+		Drop:    func(e *entry, why shaper.Reason) { f.dequeue(e); f.drop(e, why) },
+	}
+	if f.driver, err = rules.NewDriver(r, describe, hooks, driver.Options[*entry]{Held: f.otherMemory}); err != nil {
 		return nil, err
 	}
-	return &Filter{Control: j.driver, judge: j, round: new(round)}, nil
+	f.Control = f.driver
+	return f, nil
 }
 
-// Run shapes one capture, and closes forwarded and dropped; the latter may be nil.
+// Run shapes one capture, and ends forwarded and dropped; the latter may be nil.
 // If the input is faulty or ctx ends, all that was read by then is still written.
 func (f *Filter) Run(ctx context.Context, r *Reader, forwarded, dropped *Writer) (Summary, error) {
-	f.forwarded = &countingWriter{Writer: forwarded, driver: f.judge.driver}
-	f.judge.dropped = dropped
-	f.toJudge = make(chan *round, checkpointsKept)
-	f.fromJudge = make(chan *round, checkpointsKept)
-	defer close(f.toJudge)
-	go func() {
-		for r := range f.toJudge {
-			f.judge.play(r)
-			f.fromJudge <- r
-		}
-	}()
-	summary, err := walk(ctx, r, f, f.walkOptions())
-	f.catchUp()
-	f.judge.finish(f.round)
-	f.write(f.round)
-	f.writeDeparted(math.MaxUint64, f.round)
-	f.flush((*Writer).Close)
-	return summary, cmp.Or(f.err, err)
+	if err := link.Check(link.Config(f.ReplyLink)); err != nil {
+		return Summary{}, err
+	}
+	requests, replies := link.Config(f.rules.Link), link.Config(f.ReplyLink)
+	f.requests, f.replies = link.New[*entry](requests, false), link.New[*entry](replies, true)
+	f.forwarded, f.dropped = forwarded, cmp.Or(dropped, &Writer{})
+	forwarded.report = f.count
+	limits := shaper.Limits(f.rules.Limits)
+	mayLimit := limits.Counts(shaper.Units) || limits.Counts(shaper.Bytes) || f.rules.Key != nil // any key may have a limit
+	summary, err := walk(ctx, r, visitor{
+		arrive: f.arrive, retire: f.retire, flush: f.flush, port: f.Port,
+		markReplies: !f.requests.IsTransparent() || !f.replies.IsTransparent(),
+		anyTimes:    !mayLimit && !link.Delays(requests) && !link.Delays(replies),
+	})
+	drainErr := cmp.Or(f.driver.Drain(context.Background()), f.driver.Close())
+	f.deliver(math.MaxInt64)
+	f.writeDeparted(math.MaxUint64)
+	return summary, cmp.Or(f.forwarded.end(), f.dropped.end(), drainErr, err)
 }
 
-func (f *Filter) walkOptions() walkOptions {
-	r := &f.judge.rules
-	limits := shaper.Limits(r.Limits)
-	mayLimit := limits.Counts(shaper.Units) || limits.Counts(shaper.Bytes) || r.Key != nil // any key may have a limit
-	return walkOptions{port: f.Port, markReplies: r.Link.Loss > 0 || r.Link.Delays(), anyTimes: !mayLimit && !r.Link.Delays()}
+// otherMemory is what counts against the queues' bound beside their own units.
+// The links add to it. A queue of a stated number of datagrams must hold as many
+// as a relay's, so the entry and headers that a relay lacks are taken off for those.
+func (f *Filter) otherMemory() int64 {
+	const usualHeaders = 64
+	return f.requests.Memory() + f.replies.Memory() - min(f.queued, f.rules.Queue.Units)*(entrySize+usualHeaders)
+}
+
+func (e *entry) keep() *entry {
+	e.waiting = true
+	return e
+}
+
+func (f *Filter) dequeue(e *entry) {
+	if e.waiting {
+		f.queued--
+	}
 }
 
 func (f *Filter) arrive(at time.Time, e *entry) {
-	f.round.arrivals = append(f.round.arrivals, arrival{at, e})
-}
-func (f *Filter) retire(e *entry) { f.round.retired = append(f.round.retired, e) }
-
-// checkpoint hands the round to the judge, and writes the oldest that it has.
-func (f *Filter) checkpoint() error {
-	f.toJudge <- f.round
-	if f.pending++; f.pending == checkpointsKept {
-		f.round = f.writeNext()
-	} else {
-		f.round = new(round)
-	}
-	return f.err
-}
-
-// idle does not hurry, as the result would then depend on the input's pace.
-func (f *Filter) idle() bool {
-	f.catchUp()
-	f.flush((*Writer).Flush)
-	return false
-}
-
-// catchUp writes every round that the judge has, and so leaves it at rest.
-func (f *Filter) catchUp() {
-	for f.pending > 0 {
-		f.writeNext()
-	}
-}
-
-// writeNext returns the round, ready to be filled again.
-func (f *Filter) writeNext() *round {
-	r := <-f.fromJudge
-	f.pending--
-	f.write(r)
-	return r
-}
-
-// write writes what passed in a round that has been judged, and empties it.
-func (f *Filter) write(r *round) {
-	f.check(r.err)
-	f.departed = append(f.departed, r.departed...)
-	r.written = r.written[:0]
-	for _, e := range r.retired {
-		f.writeDeparted(e.turn, r)
-		unit := e
-		if e.assembly != nil && e.assembly.last != nil {
-			unit = e.assembly.last
+	f.turn = e.turn
+	if e.jumped && !e.frame.time.IsZero() {
+		shift := time.Duration(at.UnixNano() - e.frame.time.UnixNano())
+		if shift == f.lastShift { // one frame alone may have a wild time
+			f.shift = shift
 		}
-		if unit.passed || unit.content != contentDatagram {
-			f.writeFrame(e)
-		}
+		f.lastShift = shift
 	}
-	*r = round{arrivals: r.arrivals[:0], retired: r.retired[:0], departed: r.departed[:0], written: r.written}
+	if e.content == contentDatagram {
+		f.driver.HandleAt(at, e)
+	} else if f.queued > 0 {
+		_ = f.driver.Advance(at) // a walk's times never go back
+	}
+	f.deliver(time.Duration(at.UnixNano()))
 }
 
-// writeDeparted writes what had departed by the given turn, and leaves it in r to be released.
-func (f *Filter) writeDeparted(turn uint64, r *round) {
-	for len(f.departed) > 0 && f.departed[0].turn <= turn {
-		e := f.departed[0]
-		f.departed[0] = nil
+// carry puts a datagram that has passed the limits on its link.
+func (f *Filter) carry(e *entry) {
+	wire := f.requests
+	if e.isReply {
+		wire = f.replies
+	}
+	if wire.IsTransparent() && !e.waiting {
+		e.passed = true
+		return
+	}
+	now := time.Duration(f.driver.Now().UnixNano())
+	f.deliver(now) // makes room
+	switch held, why := wire.Carry(now, e.datagram.From, e.datagram.To, e.memory(), e.keep); {
+	case why != "":
+		f.driver.Lost(f.rules.Cost(e.datagram.Size), why)
+		f.drop(e, why)
+	case !e.waiting:
+		e.passed = true
+	case !held:
+		f.depart(e, now)
+	}
+}
+
+// deliver takes what is due by now off the links.
+func (f *Filter) deliver(now time.Duration) {
+	for {
+		wire := f.requests
+		due, ok := wire.Next()
+		if replyDue, hasReply := f.replies.Next(); hasReply && (!ok || replyDue < due) {
+			wire, due, ok = f.replies, replyDue, true
+		}
+		if !ok || due > now {
+			return
+		}
+		f.depart(wire.Take(), due)
+	}
+}
+
+func (f *Filter) depart(e *entry, at time.Duration) {
+	e.frame.time = time.Unix(0, int64(at-f.shift))
+	for _, earlier := range e.earlierFragments() {
+		earlier.frame.time = e.frame.time
+	}
+	f.departed = append(f.departed, departure{e, f.turn})
+}
+
+func (f *Filter) drop(e *entry, why shaper.Reason) {
+	if f.onDrop != nil {
+		f.onDrop(e.datagram.Datagram, why)
+	}
+	f.writeWhole(f.dropped, e)
+}
+
+// retire writes a frame in its own place, unless its datagram was dropped or has waited.
+func (f *Filter) retire(e *entry) {
+	f.writeDeparted(e.turn)
+	unit := e
+	if e.assembly != nil && e.assembly.last != nil {
+		unit = e.assembly.last
+	}
+	if unit.passed || unit.content != contentDatagram {
+		f.write(f.forwarded, e)
+	}
+}
+
+func (f *Filter) writeDeparted(turn uint64) {
+	for len(f.departed) > 0 && f.departed[0].before <= turn {
+		f.writeWhole(f.forwarded, f.departed[0].entry)
 		f.departed = f.departed[1:]
-		for _, earlier := range e.earlierFragments() {
-			earlier.frame.Time = e.frame.Time
-			f.writeFrame(earlier)
-		}
-		f.writeFrame(e)
-		r.written = append(r.written, e)
 	}
 }
 
-func (f *Filter) writeFrame(e *entry) {
+// writeWhole writes all the frames of a datagram, and lets go of it.
+func (f *Filter) writeWhole(w *Writer, e *entry) {
+	for _, earlier := range e.earlierFragments() {
+		f.write(w, earlier)
+	}
+	f.write(w, e)
+	e.waiting = false
+	e.release()
+}
+
+func (f *Filter) write(w *Writer, e *entry) {
 	var cost shaper.Cost
 	if e.content == contentDatagram {
-		cost = f.judge.rules.Cost(e.datagram.Size)
+		cost = f.rules.Cost(e.datagram.Size)
 	}
-	f.check(f.forwarded.write(&e.frame, cost))
+	w.write(&e.frame, cost)
 }
 
-// flush applies Flush or Close to both outputs. The judge must be at rest.
-func (f *Filter) flush(do func(*Writer) error) {
-	f.check(f.forwarded.flush(do))
-	if f.judge.dropped != nil {
-		f.check(do(f.judge.dropped))
+// count takes datagrams for forwarded only once they are in the file.
+func (f *Filter) count(cost shaper.Cost, err error) {
+	if err == nil {
+		f.driver.Sent(cost)
+	} else if cost.Units > 0 {
+		f.driver.Lost(cost, shaper.ReasonSend)
 	}
 }
 
-func (f *Filter) check(err error) {
-	if f.err == nil {
-		f.err = err
+func (f *Filter) flush(idle bool) error {
+	if idle {
+		f.forwarded.flush()
+		f.dropped.flush()
 	}
+	return cmp.Or(f.forwarded.err, f.dropped.err)
 }

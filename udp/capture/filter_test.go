@@ -46,7 +46,7 @@ func limitedTo(t testing.TB, limit string) (r udp.Rules) {
 
 // timed is a raw IP capture of datagrams named a, b, c at the given times.
 func timed(times ...time.Duration) []byte {
-	file := pcapOf(LinkRaw)
+	file := pcapOf(linkRaw)
 	for i, after := range times {
 		file = append(file, pcapRecord(little, after, ipPacket(client4, server4, string(rune('a'+i))))...)
 	}
@@ -54,16 +54,16 @@ func timed(times ...time.Duration) []byte {
 }
 
 // story gives the last byte and the time of each frame.
-func story(frames []Frame) string {
+func story(frames []frame) string {
 	var words []string
 	for _, f := range frames {
-		words = append(words, fmt.Sprintf("%c@%d", f.Data[len(f.Data)-1], f.Time.Sub(epoch).Milliseconds()))
+		words = append(words, fmt.Sprintf("%c@%d", f.data[len(f.data)-1], f.time.Sub(epoch).Milliseconds()))
 	}
 	return strings.Join(words, " ")
 }
 
 type filtered struct {
-	forwarded, dropped []Frame
+	forwarded, dropped []frame
 	Summary
 	shaper.Stats
 	err error
@@ -100,7 +100,7 @@ func TestFilterStories(t *testing.T) {
 		{"a queue carries on, in the file's new times", "2/s,leaky", timed(time.Minute, time.Minute, 0, 600*ms), "a@60000 b@500 c@1000 d@1500", ""},
 		{"fragments pass as one", "1/s", slices.Concat(timed(), fragmented(0), fragmented(10*ms)), "z@0 ?@1 x@2 ?@11", "z@10 x@12"},
 		{"fragments wait as one", "1/s,leaky", slices.Concat(timed(0), fragmented(10*ms)), "a@0 ?@11 z@1000 x@1000", ""},
-		{"repeated fragments share the fate", "1/s", pcapOf(LinkRaw, f[0], f[0], f[1], f[1], f[0], f[0], f[1], f[1]), "x@0 x@1 z@2 z@3", "x@4 x@5 z@6 z@7"},
+		{"repeated fragments share the fate", "1/s", pcapOf(linkRaw, f[0], f[0], f[1], f[1], f[0], f[0], f[1], f[1]), "x@0 x@1 z@2 z@3", "x@4 x@5 z@6 z@7"},
 		{"a lone fragment is no datagram", "1/s", slices.Concat(timed(0), pcapRecord(little, ms, f[0])), "a@0 x@1", ""},
 	} {
 		got := filter(t, limitedTo(t, c.limit), c.file)
@@ -122,7 +122,7 @@ func TestTheLinkComesAfterTheLimit(t *testing.T) {
 
 func TestJitterKeepsEachFlowsOrderAndLossIsCounted(t *testing.T) {
 	const each = 2000
-	file := pcapOf(LinkRaw)
+	file := pcapOf(linkRaw)
 	for i := range each {
 		for _, from := range []netip.AddrPort{client4, netip.AddrPortFrom(client4.Addr(), 1)} {
 			file = append(file, pcapRecord(little, time.Duration(i)*ms, ipPacket(from, server4, fmt.Sprint(i)))...)
@@ -134,14 +134,52 @@ func TestJitterKeepsEachFlowsOrderAndLossIsCounted(t *testing.T) {
 	}
 	next := map[uint16]int{}
 	for i, f := range got.forwarded {
-		port := big.Uint16(f.Data[ipv4HeaderSize:])
-		n, err := strconv.Atoi(string(f.Data[ipv4HeaderSize+udpHeaderSize:]))
+		port := big.Uint16(f.data[ipv4HeaderSize:])
+		n, err := strconv.Atoi(string(f.data[ipv4HeaderSize+udpHeaderSize:]))
 		must(t, err)
-		delay := f.Time.Sub(epoch) - time.Duration(n)*ms
-		if n < next[port] || delay < 40*ms || delay > 60*ms || i > 0 && f.Time.Before(got.forwarded[i-1].Time) {
+		delay := f.time.Sub(epoch) - time.Duration(n)*ms
+		if n < next[port] || delay < 40*ms || delay > 60*ms || i > 0 && f.time.Before(got.forwarded[i-1].time) {
 			t.Fatalf("datagram %d of port %d is frame %d, after %v", n, port, i, delay)
 		}
 		next[port] = n + 1
+	}
+}
+
+func TestEachDirectionHasItsOwnLink(t *testing.T) {
+	const each = 20_000
+	file := pcapOf(linkRaw)
+	for i := range each {
+		at := time.Duration(i) * ms
+		file = append(file, pcapRecord(little, at, ipPacket(client4, server4, fmt.Sprint(i)))...)
+		file = append(file, pcapRecord(little, at, ipPacket(server4, client4, fmt.Sprint(i)))...)
+	}
+	f, err := NewFilter(udp.Rules{Link: udp.Link{Loss: 0.1, LossBurst: 5}}, nil)
+	must(t, err)
+	f.ReplyLink = udp.Link{Latency: 40 * ms, Reorder: 0.25}
+	var out bytes.Buffer
+	_, err = f.Run(t.Context(), mustOpen(t, file), NewWriter(&out, Pcap), nil)
+	must(t, err)
+	var next, lost, bursts int
+	var latest time.Time
+	replyDelays := map[time.Duration]int{}
+	for _, f := range mustRead(t, out.Bytes()) {
+		n, err := strconv.Atoi(string(f.data[ipv4HeaderSize+udpHeaderSize:]))
+		must(t, err)
+		delay, isReply := f.time.Sub(epoch)-time.Duration(n)*ms, big.Uint16(f.data[ipv4HeaderSize:]) == server4.Port()
+		if f.time.Before(latest) || !isReply && delay != 0 {
+			t.Fatalf("datagram %d is out of place, after %v", n, delay)
+		}
+		if latest = f.time; isReply {
+			replyDelays[delay]++
+			continue
+		}
+		lost += n - next
+		bursts += min(n-next, 1)
+		next = n + 1
+	}
+	near := func(got, want int) bool { return want*85/100 <= got && got <= want*115/100 }
+	if !near(lost, each/10) || !near(bursts, lost/5) || !near(replyDelays[0], each/4) || replyDelays[0]+replyDelays[40*ms] != each {
+		t.Errorf("%d requests were lost in %d bursts; replies took %v", lost, bursts, replyDelays)
 	}
 }
 
@@ -150,7 +188,7 @@ func TestFilterLeavesOtherPortsAlone(t *testing.T) {
 	must(t, err)
 	f.Port = server4.Port()
 	reply := fragments(ipPacket(server4, client4, "0000000X0000000Y"), 1, 16)
-	file := pcapOf(LinkRaw, reply[0], reply[1], ipPacket(client4, server4, "a"), ipPacket(client4, server4, "b"), reply[0], reply[1])
+	file := pcapOf(linkRaw, reply[0], reply[1], ipPacket(client4, server4, "a"), ipPacket(client4, server4, "b"), reply[0], reply[1])
 	var out bytes.Buffer
 	summary, err := f.Run(t.Context(), mustOpen(t, file), NewWriter(&out, Pcap), nil)
 	if got := story(mustRead(t, out.Bytes())); err != nil || got != "X@0 Y@1 a@2 X@4 Y@5" || summary.OtherPorts != 2 || f.Stats().Received.Units != 2 {
@@ -159,11 +197,11 @@ func TestFilterLeavesOtherPortsAlone(t *testing.T) {
 }
 
 func TestALimitRefusesTwoInterleavedClocks(t *testing.T) {
-	file := pcapOf(LinkRaw)
+	file := pcapOf(linkRaw)
 	for i := range 200 {
 		file = append(file, pcapRecord(little, time.Duration(i)*time.Second+time.Duration(i%2)*2*time.Hour, hello)...)
 	}
-	if got := filter(t, limitedTo(t, "10/s"), file); !errors.As(got.err, new(*timeline.MixedClocksError)) {
+	if got := filter(t, limitedTo(t, "10/s"), file); !errors.Is(got.err, timeline.ErrDisorder) {
 		t.Errorf("got %+v, %v", got.Stats, got.err)
 	}
 	if got := filter(t, udp.Rules{}, file); got.err != nil || len(got.forwarded) != 200 {
@@ -173,7 +211,7 @@ func TestALimitRefusesTwoInterleavedClocks(t *testing.T) {
 
 func TestASnappedDatagramCostsItsWholeSize(t *testing.T) {
 	snapped := ipPacket(client4, server4, strings.Repeat("x", 600))[:40]
-	if got := filter(t, limitedTo(t, "1000B/s"), pcapOf(LinkRaw, snapped, snapped)); got.Forwarded != (shaper.Cost{Units: 1, Bytes: 600}) {
+	if got := filter(t, limitedTo(t, "1000B/s"), pcapOf(linkRaw, snapped, snapped)); got.Forwarded != (shaper.Cost{Units: 1, Bytes: 600}) {
 		t.Errorf("got %+v", got.Stats)
 	}
 }
@@ -182,7 +220,7 @@ func TestASnappedDatagramCostsItsWholeSize(t *testing.T) {
 // with fragments, some of them lost.
 func busyCapture() []byte {
 	random := rand.New(rand.NewPCG(1, 2))
-	file := pcapOf(LinkRaw)
+	file := pcapOf(linkRaw)
 	for i := 0; len(file) < maxHeldBytes*3/2; i++ {
 		frames := [][]byte{ipPacket(client4, server4, fmt.Sprintf("%*d", random.IntN(9000), i))}
 		if i%10 == 0 {
@@ -195,7 +233,7 @@ func busyCapture() []byte {
 	return file
 }
 
-func sameFrame(a, b Frame) bool { return sameBytes(a, b) && a.Time.Equal(b.Time) }
+func sameFrame(a, b frame) bool { return sameBytes(a, b) && a.time.Equal(b.time) }
 
 func TestNoFrameIsLostOrChanged(t *testing.T) {
 	file := busyCapture()
@@ -209,7 +247,7 @@ func TestNoFrameIsLostOrChanged(t *testing.T) {
 	if !slices.EqualFunc(got.forwarded, again.forwarded, sameFrame) || got.Dropped.Units == 0 || got.Received.Units != int64(got.Datagrams) {
 		t.Errorf("two runs: %+v and %+v", got.Stats, again.Stats)
 	}
-	all, byData := slices.Concat(got.forwarded, got.dropped), func(a, b Frame) int { return bytes.Compare(a.Data, b.Data) }
+	all, byData := slices.Concat(got.forwarded, got.dropped), func(a, b frame) int { return bytes.Compare(a.data, b.data) }
 	slices.SortFunc(all, byData)
 	slices.SortFunc(frames, byData)
 	if !slices.EqualFunc(all, frames, sameBytes) {
@@ -217,9 +255,9 @@ func TestNoFrameIsLostOrChanged(t *testing.T) {
 	}
 }
 
-func TestFramesStayIntactWhileTheRingIsReused(t *testing.T) {
-	const frames = 2 * ringSize
-	file, packet := pcapOf(LinkRaw), ipPacket(client4, server4, "1234")
+func TestFramesStayIntactWhileEntriesAreReused(t *testing.T) {
+	const frames = 4 * maxHeldFrames
+	file, packet := pcapOf(linkRaw), ipPacket(client4, server4, "1234")
 	for i := range frames {
 		big.PutUint32(packet[len(packet)-4:], uint32(i))
 		file = appendWords(file, 1, uint32(i)*10_000, uint32(len(packet)), uint32(len(packet)))
@@ -229,10 +267,10 @@ func TestFramesStayIntactWhileTheRingIsReused(t *testing.T) {
 	limited.Queue.Units = 100
 	got := filter(t, limited, file)
 	seen := make([]bool, frames)
-	for _, part := range [][]Frame{got.forwarded, got.dropped} {
+	for _, part := range [][]frame{got.forwarded, got.dropped} {
 		previous := -1
 		for _, f := range part {
-			n := int(big.Uint32(f.Data[len(f.Data)-4:]))
+			n := int(big.Uint32(f.data[len(f.data)-4:]))
 			if n <= previous || seen[n] {
 				t.Fatalf("frame %d comes after %d, or twice", n, previous)
 			}
@@ -261,7 +299,7 @@ func TestFilterDecidesAsTheRelayDoes(t *testing.T) {
 				must(t, err)
 				defer relay.Close()
 
-				file, random := pcapOf(LinkRaw), rand.New(rand.NewPCG(5, 6))
+				file, random := pcapOf(linkRaw), rand.New(rand.NewPCG(5, 6))
 				for i := range 400 {
 					time.Sleep(time.Duration(random.IntN(3)) * 20 * ms)
 					synctest.Wait()
@@ -271,7 +309,7 @@ func TestFilterDecidesAsTheRelayDoes(t *testing.T) {
 				}
 				must(t, relay.Drain(t.Context()))
 				for _, f := range filter(t, r, file).forwarded {
-					offline = append(offline, fmt.Sprint(string(f.Data[ipv4HeaderSize+udpHeaderSize:]), f.Time.UnixNano()))
+					offline = append(offline, fmt.Sprint(string(f.data[ipv4HeaderSize+udpHeaderSize:]), f.time.UnixNano()))
 				}
 				if !slices.Equal(live, offline) || len(live) < 100 || len(live) > 300 {
 					t.Errorf("%s, policy %d: the relay forwarded\n%q\nand the filter\n%q", algorithm, policy, live, offline)
@@ -319,7 +357,7 @@ func TestFilterReportsAFullDisk(t *testing.T) {
 
 func BenchmarkFilter(b *testing.B) {
 	const datagrams = 1_000_000
-	file, frame := pcapOf(LinkEthernet), ethernet(0x0800, ipPacket(client4, server4, strings.Repeat("x", 100)))
+	file, frame := pcapOf(linkEthernet), ethernet(0x0800, ipPacket(client4, server4, strings.Repeat("x", 100)))
 	for i := range datagrams {
 		file = append(file, pcapRecord(little, time.Duration(i)*10*time.Microsecond, frame)...)
 	}
@@ -339,16 +377,16 @@ func BenchmarkFilter(b *testing.B) {
 func TestAStatedQueueHoldsThatManyAndTheDefaultCountsTrueMemory(t *testing.T) {
 	const offered, mostByDefault = 250_000, 64 << 20 / entrySize * 3 / 4
 	queued := func(r udp.Rules) int64 {
-		j, err := newJudge(r, nil)
+		f, err := NewFilter(r, nil)
 		must(t, err)
-		defer j.driver.Close()
-		e := &entry{frame: Frame{Data: hello}, content: contentDatagram}
-		j.play(&round{arrivals: slices.Repeat([]arrival{{epoch, e}}, offered)})
-		return int64(j.queued + j.requestLink.Len())
+		file := slices.Concat(pcapOf(linkRaw), bytes.Repeat(pcapRecord(little, 0, hello), offered))
+		_, err = f.Run(t.Context(), mustOpen(t, file), NewWriter(io.Discard, Pcap), nil)
+		must(t, err)
+		return f.Stats().Forwarded.Units - 1 // the first did not wait
 	}
 	stated, byDelay := limitedTo(t, "1/s"), limitedTo(t, "1/s")
 	stated.Queue.Units = offered - 10
-	byDelay.MaxDelay = time.Hour
+	byDelay.MaxDelay = 100 * time.Hour
 	if got := queued(stated); got != stated.Queue.Units {
 		t.Errorf("%d of %d are queued", got, stated.Queue.Units)
 	}
@@ -360,9 +398,9 @@ func TestAStatedQueueHoldsThatManyAndTheDefaultCountsTrueMemory(t *testing.T) {
 }
 
 func TestPaddingCountsAgainstTheMemoryOfQueues(t *testing.T) {
-	const frames, padding = 100, MaxFrameSize - 100
+	const frames, padding = 100, maxFrameSize - 100
 	frame := pcapRecord(little, 0, append(ipPacket(client4, server4, "x"), make([]byte, padding)...))
-	input := []io.Reader{bytes.NewReader(pcapHeader(little, MaxFrameSize, LinkRaw))}
+	input := []io.Reader{bytes.NewReader(pcapHeader(little, maxFrameSize, linkRaw))}
 	for range frames {
 		input = append(input, bytes.NewReader(frame))
 	}

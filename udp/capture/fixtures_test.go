@@ -31,7 +31,7 @@ func fields(order binary.ByteOrder, values ...any) []byte {
 	return out
 }
 
-func pcapHeader(order binary.ByteOrder, snapLength uint32, link LinkType) []byte {
+func pcapHeader(order binary.ByteOrder, snapLength uint32, link linkType) []byte {
 	return fields(order, uint32(pcapMagicNanos), uint16(2), uint16(4), uint64(0), snapLength, uint32(link))
 }
 
@@ -41,7 +41,7 @@ func pcapRecord(order binary.ByteOrder, after time.Duration, data []byte) []byte
 }
 
 // pcapOf holds frames a millisecond apart.
-func pcapOf(link LinkType, frames ...[]byte) []byte {
+func pcapOf(link linkType, frames ...[]byte) []byte {
 	file := pcapHeader(little, usualSnapLength, link)
 	for i, data := range frames {
 		file = append(file, pcapRecord(little, time.Duration(i)*time.Millisecond, data)...)
@@ -65,7 +65,7 @@ func sectionBlock(order binary.ByteOrder) []byte {
 	return block(order, blockSection, uint32(byteOrderMagic), uint16(1), uint16(0), int64(-1))
 }
 
-func interfaceBlock(order binary.ByteOrder, link LinkType, options ...[]byte) []byte {
+func interfaceBlock(order binary.ByteOrder, link linkType, options ...[]byte) []byte {
 	return block(order, blockInterface, link, uint16(0), uint32(0), slices.Concat(options...))
 }
 
@@ -113,12 +113,13 @@ func fragments(packet []byte, id uint16, size int) (pieces [][]byte) {
 	return pieces
 }
 
-func readFrames(file []byte) (frames []Frame, err error) {
+func readFrames(file []byte) (frames []frame, err error) {
 	r, err := NewReader(bytes.NewReader(file))
 	for err == nil {
-		var f Frame
-		if err = r.Read(&f); err == nil {
-			frames = append(frames, f.clone())
+		var f frame
+		if err = r.read(&f); err == nil {
+			f.data, f.options = bytes.Clone(f.data), bytes.Clone(f.options)
+			frames = append(frames, f)
 		}
 	}
 	if errors.Is(err, io.EOF) {
@@ -127,7 +128,7 @@ func readFrames(file []byte) (frames []Frame, err error) {
 	return frames, err
 }
 
-func mustRead(t testing.TB, file []byte) []Frame {
+func mustRead(t testing.TB, file []byte) []frame {
 	t.Helper()
 	frames, err := readFrames(file)
 	if err != nil {

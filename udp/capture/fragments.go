@@ -61,7 +61,7 @@ func (r *reassembler) add(e *entry) {
 		a.members = append(a.members, e)
 		return
 	}
-	a := r.assemblyFor(key, e.frame.Time)
+	a := r.assemblyFor(key, e.frame.time)
 	e.assembly = a
 	a.insert(e, p)
 	if len(a.pieces) > maxFragments || p.offset+p.size > math.MaxUint16 {

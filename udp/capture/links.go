@@ -35,23 +35,23 @@ var withoutIP = []layers.EthernetType{
 // frame can repeat without end.
 const maxHeaders = 32
 
-func (d *decoder) stripLink(link LinkType, data []byte) ([]byte, content) {
+func (d *decoder) stripLink(link linkType, data []byte) ([]byte, content) {
 	const sllSize, sll2Size = 16, 20
 	d.headers = 0
 	switch link {
-	case LinkRaw, LinkIPv4, LinkIPv6, linkRawLinux, linkRawOpenBSD:
+	case linkRaw, linkIPv4, linkIPv6, linkRawLinux, linkRawOpenBSD:
 		return data, contentIP
-	case LinkEthernet:
+	case linkEthernet:
 		if d.ethernet.DecodeFromBytes(data, noFeedback) == nil {
 			return d.stripByEtherType(d.ethernet.EthernetType, d.ethernet.Payload)
 		}
-	case LinkNull, LinkLoop:
+	case linkNull, linkLoop:
 		return d.stripLoopback(data)
-	case LinkSLL: // gopacket's decoder panics on a long address
+	case linkSLL: // gopacket's decoder panics on a long address
 		if len(data) >= sllSize {
 			return d.stripByEtherType(etherTypeAt(data[sllSize-2:]), data[sllSize:])
 		}
-	case LinkSLL2: // and it has none for this
+	case linkSLL2: // and it has none for this
 		if len(data) >= sll2Size {
 			return d.stripByEtherType(etherTypeAt(data), data[sll2Size:])
 		}

@@ -25,7 +25,7 @@ type pcapSource struct {
 	in    *input
 	order byteOrder
 	tick  time.Duration
-	iface *Interface
+	iface *captureInterface
 }
 
 func newPcapSource(in *input, magic uint32) (*pcapSource, error) {
@@ -46,52 +46,55 @@ func newPcapSource(in *input, magic uint32) (*pcapSource, error) {
 		return nil, fmt.Errorf("pcap version %d is unknown", major)
 	}
 	link := s.order.Uint32(header[20:])
-	s.iface = &Interface{Link: LinkType(link), linkFlags: uint16(link >> 16), snapLength: s.order.Uint32(header[16:])}
+	s.iface = &captureInterface{link: linkType(link), linkFlags: uint16(link >> 16), snapLength: s.order.Uint32(header[16:])}
 	in.skip(pcapHeaderSize)
 	return s, nil
 }
 
 // next does not hold records to the file's snap length, which real files exceed.
-func (s *pcapSource) next(f *Frame) error {
+func (s *pcapSource) next(f *frame) error {
 	record, err := s.in.peek(pcapRecordSize)
 	if err != nil {
 		return err
 	}
 	captured := s.order.Uint32(record[8:])
-	if captured > MaxFrameSize {
+	if captured > maxFrameSize {
 		return errHugeFrame(captured)
 	}
 	if record, err = s.in.peek(pcapRecordSize + int(captured)); err != nil {
 		return err
 	}
 	s.in.skip(len(record))
-	f.Time = time.Unix(int64(s.order.Uint32(record)), int64(s.order.Uint32(record[4:]))*int64(s.tick))
-	f.Data = record[pcapRecordSize:]
-	f.Length = int(s.order.Uint32(record[12:]))
-	f.Interface = s.iface
+	f.time = time.Unix(int64(s.order.Uint32(record)), int64(s.order.Uint32(record[4:]))*int64(s.tick))
+	f.data = record[pcapRecordSize:]
+	f.length = int(s.order.Uint32(record[12:]))
+	f.iface = s.iface
 	f.options = nil
 	return nil
 }
 
 var errMixedLinks = errors.New("pcap cannot hold frames of several link types, but pcapng can")
 
-type pcapEncoder struct{ link LinkType }
+type pcapEncoder struct{ link linkType }
 
-func (e *pcapEncoder) appendHeader(dst []byte, iface *Interface) []byte {
-	e.link = iface.Link
-	link := uint32(iface.linkFlags)<<16 | uint32(iface.Link)
+func (e *pcapEncoder) appendHeader(dst []byte, iface *captureInterface) []byte {
+	e.link = iface.link
+	link := uint32(iface.linkFlags)<<16 | uint32(iface.link)
 	return appendWords(dst, pcapMagicNanos, pcapMinor<<16|pcapMajor, 0, 0, max(iface.snapLength, usualSnapLength), link)
 }
 
-func (e *pcapEncoder) appendFrame(dst []byte, f *Frame, at time.Time) ([]byte, error) {
-	seconds := at.Unix()
-	switch {
-	case f.Interface.Link != e.link:
+func (e *pcapEncoder) appendFrame(dst []byte, f *frame, at time.Time) ([]byte, error) {
+	if f.iface.link != e.link {
 		return dst, errMixedLinks
-	case seconds < 0 || seconds > math.MaxUint32:
+	}
+	return appendRecord(dst, at, f.data, f.length)
+}
+
+func appendRecord(dst []byte, at time.Time, data []byte, length int) ([]byte, error) {
+	if at.Unix() < 0 || at.Unix() > math.MaxUint32 {
 		return dst, fmt.Errorf("pcap cannot hold a time in the year %d", at.Year())
 	}
-	return append(appendWords(dst, uint32(seconds), uint32(at.Nanosecond()), uint32(len(f.Data)), uint32(f.Length)), f.Data...), nil
+	return append(appendWords(dst, uint32(at.Unix()), uint32(at.Nanosecond()), uint32(len(data)), uint32(length)), data...), nil
 }
 
 func appendWords(dst []byte, words ...uint32) []byte {

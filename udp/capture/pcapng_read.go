@@ -33,12 +33,12 @@ type pcapngSource struct {
 	in         *input
 	order      byteOrder
 	interfaces []clockedInterface
-	newest     *Interface // of any section
+	newest     *captureInterface // of any section
 	described  int
 }
 
 type clockedInterface struct {
-	*Interface
+	*captureInterface
 	ticksPerSecond uint64
 	offsetSeconds  int64
 }
@@ -49,7 +49,7 @@ func newPcapngSource(in *input) (*pcapngSource, error) {
 	return s, err
 }
 
-func (s *pcapngSource) next(f *Frame) error {
+func (s *pcapngSource) next(f *frame) error {
 	for {
 		if isFrame, err := s.readBlock(f); isFrame || err != nil {
 			return err
@@ -57,7 +57,7 @@ func (s *pcapngSource) next(f *Frame) error {
 	}
 }
 
-func (s *pcapngSource) readBlock(f *Frame) (isFrame bool, err error) {
+func (s *pcapngSource) readBlock(f *frame) (isFrame bool, err error) {
 	block, err := s.peekBlock()
 	if err != nil {
 		return false, err
@@ -119,8 +119,8 @@ func (s *pcapngSource) addInterface(body []byte) error {
 	if s.described++; s.described > maxInterfaces {
 		return fmt.Errorf("more than %d interfaces", maxInterfaces)
 	}
-	s.newest = &Interface{Link: LinkType(s.order.Uint16(body)), snapLength: s.order.Uint32(body[4:]), previous: s.newest}
-	iface := clockedInterface{Interface: s.newest, ticksPerSecond: 1e6}
+	s.newest = &captureInterface{link: linkType(s.order.Uint16(body)), snapLength: s.order.Uint32(body[4:]), previous: s.newest}
+	iface := clockedInterface{captureInterface: s.newest, ticksPerSecond: 1e6}
 	for rest := body[8:]; len(rest) > 0 && s.order.Uint16(rest) != optionEnd; {
 		code, size := s.order.Uint16(rest), int(s.order.Uint16(rest[2:]))
 		if 4+size > len(rest) {
@@ -165,7 +165,7 @@ func (i *clockedInterface) time(ticks uint64) time.Time {
 	return time.Unix(int64(ticks/i.ticksPerSecond)+i.offsetSeconds, int64(nanoseconds))
 }
 
-func (s *pcapngSource) packet(f *Frame, kind uint32, body []byte) error {
+func (s *pcapngSource) packet(f *frame, kind uint32, body []byte) error {
 	if len(body) < packetFields {
 		return errShortBlock
 	}
@@ -176,12 +176,12 @@ func (s *pcapngSource) packet(f *Frame, kind uint32, body []byte) error {
 	if err := s.frame(f, id, body[packetFields:], s.order.Uint32(body[12:]), s.order.Uint32(body[16:])); err != nil {
 		return err
 	}
-	f.Time = s.interfaces[id].time(uint64(s.order.Uint32(body[4:]))<<32 | uint64(s.order.Uint32(body[8:])))
-	f.options = s.ifLittleEndian(body[packetFields+padded(len(f.Data)):])
+	f.time = s.interfaces[id].time(uint64(s.order.Uint32(body[4:]))<<32 | uint64(s.order.Uint32(body[8:])))
+	f.options = s.ifLittleEndian(body[packetFields+padded(len(f.data)):])
 	return nil
 }
 
-func (s *pcapngSource) simplePacket(f *Frame, body []byte) error {
+func (s *pcapngSource) simplePacket(f *frame, body []byte) error {
 	if len(body) < 4 {
 		return errShortBlock
 	}
@@ -190,22 +190,22 @@ func (s *pcapngSource) simplePacket(f *Frame, body []byte) error {
 	if len(s.interfaces) > 0 && s.interfaces[0].snapLength > 0 {
 		captured = min(length, s.interfaces[0].snapLength)
 	}
-	f.Time, f.options = time.Time{}, nil
+	f.time, f.options = time.Time{}, nil
 	return s.frame(f, 0, body[4:], captured, length)
 }
 
-func (s *pcapngSource) frame(f *Frame, id uint32, data []byte, captured, length uint32) error {
+func (s *pcapngSource) frame(f *frame, id uint32, data []byte, captured, length uint32) error {
 	switch {
 	case id >= uint32(len(s.interfaces)):
 		return fmt.Errorf("a frame is from interface %d, which the file has not described", id)
-	case captured > MaxFrameSize:
+	case captured > maxFrameSize:
 		return errHugeFrame(captured)
 	case int(captured) > len(data):
 		return errShortBlock
 	}
-	f.Data = data[:captured]
-	f.Length = int(length)
-	f.Interface = s.interfaces[id].Interface
+	f.data = data[:captured]
+	f.length = int(length)
+	f.iface = s.interfaces[id].captureInterface
 	return nil
 }
 

@@ -8,40 +8,40 @@ import (
 
 // A pcapngEncoder writes one little-endian section with nanosecond times.
 type pcapngEncoder struct {
-	ids    map[*Interface]uint32
-	last   *Interface // spares most frames the map
+	ids    map[*captureInterface]uint32
+	last   *captureInterface // spares most frames the map
 	lastID uint32
 }
 
-func (e *pcapngEncoder) appendHeader(dst []byte, first *Interface) []byte {
+func (e *pcapngEncoder) appendHeader(dst []byte, first *captureInterface) []byte {
 	const version1, unknownLength = 1, math.MaxUint32
-	e.ids = map[*Interface]uint32{}
+	e.ids = map[*captureInterface]uint32{}
 	dst = endBlock(appendWords(dst, blockSection, 0, byteOrderMagic, version1, unknownLength, unknownLength), len(dst))
 	return e.describe(dst, first)
 }
 
-func (e *pcapngEncoder) appendFrame(dst []byte, f *Frame, at time.Time) ([]byte, error) {
-	if f.Interface != e.last {
-		dst = e.describe(dst, f.Interface)
-		e.last, e.lastID = f.Interface, e.ids[f.Interface]
+func (e *pcapngEncoder) appendFrame(dst []byte, f *frame, at time.Time) ([]byte, error) {
+	if f.iface != e.last {
+		dst = e.describe(dst, f.iface)
+		e.last, e.lastID = f.iface, e.ids[f.iface]
 	}
 	const lastSecond = math.MaxUint64/1_000_000_000 - 1
 	ticks := uint64(min(max(at.Unix(), 0), lastSecond))*uint64(time.Second) + uint64(at.Nanosecond())
-	block := appendWords(dst, blockPacket, 0, e.lastID, uint32(ticks>>32), uint32(ticks), uint32(len(f.Data)), uint32(f.Length))
-	block = append(append(block, f.Data...), 0, 0, 0)[:len(block)+padded(len(f.Data))]
+	block := appendWords(dst, blockPacket, 0, e.lastID, uint32(ticks>>32), uint32(ticks), uint32(len(f.data)), uint32(f.length))
+	block = append(append(block, f.data...), 0, 0, 0)[:len(block)+padded(len(f.data))]
 	return endBlock(append(block, f.options...), len(dst)), nil
 }
 
 // describe adds an interface when it is first needed, after those that came
 // before it in its own file.
-func (e *pcapngEncoder) describe(dst []byte, iface *Interface) []byte {
+func (e *pcapngEncoder) describe(dst []byte, iface *captureInterface) []byte {
 	if _, described := e.ids[iface]; described || iface == nil {
 		return dst
 	}
 	const oneByte, nanoseconds = 1 << 16, 9
 	dst = e.describe(dst, iface.previous)
 	e.ids[iface] = uint32(len(e.ids))
-	block := appendWords(dst, blockInterface, 0, uint32(iface.Link), iface.snapLength, optionResolution|oneByte, nanoseconds)
+	block := appendWords(dst, blockInterface, 0, uint32(iface.link), iface.snapLength, optionResolution|oneByte, nanoseconds)
 	return endBlock(appendWords(append(block, iface.options...), optionEnd), len(dst))
 }
 

@@ -16,6 +16,8 @@ const (
 	maxLateness = 100 * time.Millisecond
 	maxBatch    = 1024
 	longGap     = 10 * time.Minute
+	// loopCacheSize holds a small capture, so that a loop costs nothing however short it is.
+	loopCacheSize = 96 << 20
 )
 
 // A player offers datagrams to a pipeline when they are due. Each is due by its
@@ -23,7 +25,7 @@ const (
 type player struct {
 	ctx      context.Context
 	pipeline *pipeline.Pipeline
-	options  walkOptions
+	visitor  visitor // says which datagrams are wanted
 	speed    float64
 
 	onStart   func() error // nil once called
@@ -34,12 +36,12 @@ type player struct {
 	previous time.Time       // in the capture; zero at the start of a loop
 	pending  []pipeline.Unit // due, and not yet offered
 	payloads []byte          // theirs
-	cache    *loopCache      // of the first loop, while it fits
+	cache    *packed         // of the first loop, while it fits
 }
 
 func (p *player) playLoops(capture io.Reader, loops int) (Summary, error) {
 	if loops > 1 {
-		p.cache = newLoopCache()
+		p.cache = &packed{data: make([]byte, 0, loopCacheSize)}
 	}
 	summary, err := p.playFile(capture)
 	if summary.Datagrams == summary.Snapped {
@@ -70,7 +72,7 @@ func rewind(capture io.Reader) error {
 		_, err = file.Seek(0, io.SeekStart)
 	}
 	if err != nil {
-		return fmt.Errorf("a capture of over %d MiB or %d datagrams can be looped only from a file: %w", maxCachedBytes>>20, maxCachedDatagrams, err)
+		return fmt.Errorf("a capture of over %d MiB can be looped only from a file: %w", loopCacheSize>>20, err)
 	}
 	return nil
 }
@@ -85,7 +87,10 @@ func (p *player) playFile(capture io.Reader) (Summary, error) {
 		return Summary{}, err
 	}
 	p.previous = time.Time{}
-	return walk(p.ctx, r, p, p.options)
+	v := p.visitor
+	v.arrive, v.realTime = p.arrive, true
+	v.flush = func(bool) error { p.offer(); return nil }
+	return walk(p.ctx, r, v)
 }
 
 func (p *player) arrive(at time.Time, e *entry) {
@@ -146,12 +151,4 @@ func (p *player) offer() {
 	p.pipeline.Handle(p.pending)
 	p.pending = p.pending[:0]
 	p.payloads = p.payloads[:0]
-}
-
-func (*player) retire(*entry) {}
-func (*player) idle() bool    { return true }
-
-func (p *player) checkpoint() error {
-	p.offer()
-	return nil
 }

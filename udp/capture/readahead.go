@@ -3,82 +3,97 @@ package capture
 import (
 	"errors"
 	"io"
-	"slices"
-	"sync/atomic"
+	"sync"
+	"unsafe"
+
+	"github.com/throttle/throttle/shaper/driver/bytepool"
 )
 
-const (
-	batchFrames  = 1024
-	batchesAhead = 4
+// An entry is a copy of a frame, with what is known of it.
+type entry struct {
+	frame    frame
+	datagram Datagram  // if content is contentDatagram
+	assembly *assembly // if the frame is a fragment
+	next     *entry    // in the file, until this one retires
+	offset   int64     // in the file
+	content  content
 
-	// ringSize holds the frames of a walk, those that its visitor may still use,
-	// the batches in the channel, and the one at each end of it. So the reader can
-	// never reach a slot that is in use.
-	ringSize = maxHeldFrames + (checkpointsKept+batchesAhead+2)*batchFrames
-)
+	turn    uint64 // its place in time order, from 1; 0 until it has arrived
+	isReply bool   // if the walk marks replies
+	jumped  bool   // the file's times have jumped back before it
+	retired bool   // the walk is done with it
 
-// A readAhead reads and decodes frames on a goroutine of its own. That uses a
-// second core, and lets a walk act, or give up, while a read is blocked.
-type readAhead struct {
-	ring    [ringSize / batchFrames][]entry // made as needed, as most captures are small
-	batches chan batch
-	stop    chan struct{}
-	retired atomic.Uint64 // how many frames the walk is done with
-
-	// These belong to the goroutine.
-	reader     *Reader
-	source     io.Reader
-	decoder    decoder
-	read, sent uint64
-	spent      []spentBuffer
+	passed  bool // a Filter forwarded it on arrival
+	waiting bool // a Filter holds it in a queue, on a link or for its place in the output
 }
 
-// A batch announces frames in the ring.
+const entrySize = int64(unsafe.Sizeof(entry{}))
+
+var spareEntries = sync.Pool{New: func() any { return new(entry) }}
+
+// release lets e be used again once nobody holds it. Fragments refer to each
+// other, so they are left to the collector.
+func (e *entry) release() {
+	if e.retired && !e.waiting && e.assembly == nil {
+		spareEntries.Put(e)
+	}
+}
+
+// memory is what e takes, with the other fragments of its datagram.
+func (e *entry) memory() int64 {
+	size := entrySize + bytepool.Size(len(e.frame.data)) + bytepool.Size(len(e.frame.options))
+	if link := e.frame.iface.link; e.assembly != nil || link == linkWiFi || link == linkRadiotap {
+		size += int64(len(e.frame.data)) // the payload is in a copy
+	}
+	for _, earlier := range e.earlierFragments() {
+		size += entrySize + int64(2*len(earlier.frame.data)+len(earlier.frame.options))
+	}
+	return size
+}
+
+// A batch is a list of entries.
 type batch struct {
-	frames uint64 // how many there have been in all
-	err    error  // why no more will come, or nil
+	first *entry
+	err   error // why no more will come, or nil
 }
 
-// A spentBuffer can be used again once so many frames have retired.
-type spentBuffer struct {
-	buffer []byte
-	frames uint64
+// A readAhead reads and decodes frames on a goroutine of its own, so that a walk
+// can flush its output, or give up, while a read is blocked.
+type readAhead struct {
+	source  io.Reader
+	batches chan<- batch
+	stop    <-chan struct{}
+	first   *entry
+	end     **entry // where the next entry joins the list
 }
 
-var errStopped = errors.New("the walk has ended")
-
-// startReadAhead takes over r until the last batch, or until stop is closed.
-// A read that is blocked at that moment is left to finish alone.
-func startReadAhead(r *Reader) *readAhead {
-	a := &readAhead{batches: make(chan batch, batchesAhead), stop: make(chan struct{}), reader: r, source: r.in.source}
-	r.in.source = a
-	r.in.exchange = a.exchange
-	go func() { _ = a.send(a.readAll()) }()
-	return a
+// readBatches takes over r until the last batch, or until stop is closed. A read
+// that is blocked at that moment is left to finish alone.
+func readBatches(r *Reader, stop <-chan struct{}) <-chan batch {
+	batches := make(chan batch, 4)
+	a := &readAhead{source: r.in.source, batches: batches, stop: stop}
+	r.in.source, a.end = a, &a.first
+	go func() { _ = a.send(a.readAll(r)) }()
+	return batches
 }
 
-func (a *readAhead) entry(n uint64) *entry { return &a.ring[n%ringSize/batchFrames][n%batchFrames] }
-
-func (a *readAhead) readAll() error {
+func (a *readAhead) readAll(r *Reader) error {
+	var d decoder
 	var p packet
 	for {
-		if a.read < ringSize && a.read%batchFrames == 0 {
-			a.ring[a.read/batchFrames] = make([]entry, batchFrames)
-		}
-		e := a.entry(a.read)
-		*e = entry{offset: a.reader.in.offset}
-		if err := a.reader.Read(&e.frame); err != nil {
+		e := spareEntries.Get().(*entry)
+		bytepool.Release(e.frame.data)
+		bytepool.Release(e.frame.options)
+		*e = entry{offset: r.in.offset}
+		if err := r.read(&e.frame); err != nil {
 			return err
 		}
-		e.content = a.decoder.frame(&e.frame, &p)
-		if e.content == contentDatagram && !a.decoder.datagram(&p, &e.datagram) {
+		e.frame.data, e.frame.options = bytepool.Copy(e.frame.data), bytepool.Copy(e.frame.options)
+		e.content = d.frame(&e.frame, &p)
+		if e.content == contentDatagram && !d.datagram(&p, &e.datagram) {
 			e.content = contentUnopened
 		}
-		if a.read++; a.read-a.sent == batchFrames {
-			if err := a.send(nil); err != nil {
-				return err
-			}
-		}
+		*a.end, a.end = e, &e.next
 	}
 }
 
@@ -91,26 +106,11 @@ func (a *readAhead) Read(p []byte) (int, error) {
 }
 
 func (a *readAhead) send(end error) error {
-	a.sent = a.read
 	select {
-	case a.batches <- batch{a.read, end}:
+	case a.batches <- batch{a.first, end}:
+		a.first, a.end = nil, &a.first
 		return nil
 	case <-a.stop:
-		return errStopped
+		return errors.New("the walk has ended")
 	}
-}
-
-// exchange is the input's: it keeps a buffer until its frames have retired.
-func (a *readAhead) exchange(spent []byte) (spare []byte) {
-	if n := len(a.spent); n > 0 && a.spent[n-1].frames == a.read {
-		return spent // no frame has been read from it
-	}
-	if cap(spent) == bufferSize { // a larger one is left to the collector
-		a.spent = append(a.spent, spentBuffer{spent, a.read})
-	}
-	if len(a.spent) > 0 && a.spent[0].frames <= a.retired.Load() {
-		spare = a.spent[0].buffer
-		a.spent = slices.Delete(a.spent, 0, 1)
-	}
-	return spare
 }

@@ -11,12 +11,9 @@ import (
 )
 
 const (
-	// MaxFrameSize is the largest frame that a capture may hold: four times
-	// tcpdump's snap length.
-	MaxFrameSize = 1 << 20
-
-	bufferSize = 256 << 10
-	gzipMagic  = "\x1f\x8b"
+	maxFrameSize = 1 << 20 // four times tcpdump's snap length
+	bufferSize   = 256 << 10
+	gzipMagic    = "\x1f\x8b"
 )
 
 // ErrNotCapture means that a file is of some other kind.
@@ -36,20 +33,19 @@ type ReadError struct {
 func (e *ReadError) Error() string { return fmt.Sprintf("at offset %d: %v", e.Offset, e.Err) }
 func (e *ReadError) Unwrap() error { return e.Err }
 
-// A Reader reads the frames of a pcap or pcapng file, gzipped or not.
+// A Reader is a pcap or pcapng file, gzipped or not, for one [Scan] or [Filter.Run].
 //
 // It takes the files apart itself. pcapgo cuts link types to eight bits, takes
-// some truncations for a clean end, allocates whatever a block claims, panics on
-// some clock resolutions, and copies each frame.
+// some truncations for a clean end, allocates whatever a block claims, and panics
+// on some clock resolutions.
 type Reader struct {
 	in     *input
 	format Format
 	frames frameSource
-	err    error
 }
 
 // A frameSource skips a record only once it has found it sound.
-type frameSource interface{ next(*Frame) error }
+type frameSource interface{ next(*frame) error }
 
 // NewReader reads the start of a capture. Its errors are of type [*ReadError].
 func NewReader(source io.Reader) (*Reader, error) {
@@ -62,9 +58,9 @@ func NewReader(source io.Reader) (*Reader, error) {
 
 func (r *Reader) open() error {
 	magic, err := r.in.peek(4)
-	if bytes.HasPrefix(r.in.buffer, []byte(gzipMagic)) {
+	if bytes.HasPrefix(r.in.unread, []byte(gzipMagic)) {
 		var unzipped io.Reader
-		if unzipped, err = gzip.NewReader(io.MultiReader(bytes.NewReader(r.in.buffer), r.in.source)); err == nil {
+		if unzipped, err = gzip.NewReader(io.MultiReader(bytes.NewReader(r.in.unread), r.in.source)); err == nil {
 			r.in = &input{source: unzipped}
 			magic, err = r.in.peek(4)
 		}
@@ -89,24 +85,50 @@ func (r *Reader) open() error {
 // Format returns the format of the file.
 func (r *Reader) Format() Format { return r.format }
 
-// Read puts the next frame in f, whose Data is valid until the next call.
+// read puts the next frame in f, whose data is valid until the next call.
 // It returns [io.EOF] after the last one, and a [*ReadError] for any other end.
-func (r *Reader) Read(f *Frame) error {
-	if r.err != nil {
-		return r.err
-	}
+func (r *Reader) read(f *frame) error {
 	err := r.frames.next(f)
-	if err == nil {
-		return nil
+	if err == nil || errors.Is(err, io.EOF) {
+		return err
 	}
-	if r.err = err; !errors.Is(err, io.EOF) {
-		r.err = &ReadError{r.in.offset, err}
+	return &ReadError{r.in.offset, err}
+}
+
+// An input reads a file in large pieces, and lends out parts of them.
+type input struct {
+	source io.Reader
+	buffer []byte
+	unread []byte // a part of buffer
+	offset int64  // of that in the file
+}
+
+// peek returns the next n bytes. Its error is io.EOF only if there are none at all.
+func (in *input) peek(n int) ([]byte, error) {
+	if len(in.unread) < n {
+		size := max(n, bufferSize)
+		if len(in.buffer) < size {
+			in.buffer = make([]byte, size)
+		}
+		kept := copy(in.buffer, in.unread)
+		more, err := io.ReadAtLeast(in.source, in.buffer[kept:size], n-kept)
+		in.unread = in.buffer[:kept+more]
+		if errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, io.EOF) && kept > 0 {
+			return nil, errCutShort
+		} else if err != nil {
+			return nil, err
+		}
 	}
-	return r.err
+	return in.unread[:n:n], nil
+}
+
+func (in *input) skip(n int) {
+	in.unread = in.unread[n:]
+	in.offset += int64(n)
 }
 
 func errHugeFrame(size uint32) error {
-	return fmt.Errorf("a frame claims %d bytes, and the limit is %d: the file is probably damaged", size, MaxFrameSize)
+	return fmt.Errorf("a frame claims %d bytes, and the limit is %d: the file is probably damaged", size, maxFrameSize)
 }
 
 // A byteOrder is a [binary.ByteOrder] whose calls can be inlined.

@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/throttle/throttle/shaper"
 	"github.com/throttle/throttle/udp"
 )
 
@@ -18,11 +19,11 @@ var hello = ipPacket(client4, server4, "hello")
 func TestBothFormatsInBothByteOrdersZippedOrNot(t *testing.T) {
 	at := epoch.Add(123_456 * time.Microsecond)
 	for _, order := range []binary.ByteOrder{little, big} {
-		pcap := slices.Concat(pcapHeader(order, 100, LinkSLL2), pcapRecord(order, at.Sub(epoch), hello))
-		pcapng := slices.Concat(sectionBlock(order), interfaceBlock(order, LinkSLL2), packetBlock(order, 0, uint64(at.UnixMicro()), hello))
+		pcap := slices.Concat(pcapHeader(order, 100, linkSLL2), pcapRecord(order, at.Sub(epoch), hello))
+		pcapng := slices.Concat(sectionBlock(order), interfaceBlock(order, linkSLL2), packetBlock(order, 0, uint64(at.UnixMicro()), hello))
 		for i, file := range [][]byte{pcap, pcapng, zipped(pcap), zipped(pcapng)} {
 			frames := mustRead(t, file)
-			if len(frames) != 1 || !frames[0].Time.Equal(at) || !bytes.Equal(frames[0].Data, hello) || frames[0].Interface.Link != LinkSLL2 {
+			if len(frames) != 1 || !frames[0].time.Equal(at) || !bytes.Equal(frames[0].data, hello) || frames[0].iface.link != linkSLL2 {
 				t.Errorf("%v, file %d: %+v", order, i, frames)
 			}
 		}
@@ -32,8 +33,8 @@ func TestBothFormatsInBothByteOrdersZippedOrNot(t *testing.T) {
 func TestAFileCutAnywhereKeepsItsWholeRecordsAndNamesTheOffset(t *testing.T) {
 	record, packet := pcapRecord(little, 0, hello), packetBlock(little, 0, 0, hello)
 	for _, c := range []struct{ head, record []byte }{
-		{pcapHeader(little, 100, LinkRaw), record},
-		{slices.Concat(sectionBlock(little), interfaceBlock(little, LinkRaw)), packet},
+		{pcapHeader(little, 100, linkRaw), record},
+		{slices.Concat(sectionBlock(little), interfaceBlock(little, linkRaw)), packet},
 	} {
 		file := slices.Concat(c.head, c.record, c.record, c.record)
 		for size := len(c.head); size <= len(file); size++ {
@@ -56,9 +57,9 @@ func TestAFileCutAnywhereKeepsItsWholeRecordsAndNamesTheOffset(t *testing.T) {
 func TestDamagedFilesAreRefusedInSmallMemory(t *testing.T) {
 	const huge = uint32(0xfffffff0)
 	section := sectionBlock(little)
-	head := slices.Concat(section, interfaceBlock(little, LinkRaw))
+	head := slices.Concat(section, interfaceBlock(little, linkRaw))
 	resolution := func(value byte) []byte {
-		return slices.Concat(section, interfaceBlock(little, LinkRaw, option(little, optionResolution, []byte{value})))
+		return slices.Concat(section, interfaceBlock(little, linkRaw, option(little, optionResolution, []byte{value})))
 	}
 	for _, c := range []struct {
 		file []byte
@@ -68,8 +69,8 @@ func TestDamagedFilesAreRefusedInSmallMemory(t *testing.T) {
 		{[]byte("ab"), "offset 0: not a pcap or pcapng capture"},
 		{[]byte("GET / HTTP/1.1\r\nHost: example.com\r\n"), "offset 0: not a pcap or pcapng capture"},
 		{zipped([]byte("a log file, compressed")), "offset 0: not a pcap or pcapng capture"},
-		{pcapHeader(little, 0, LinkRaw)[:10], "offset 0: the capture is cut short"},
-		{fields(little, pcapHeader(little, huge, LinkRaw), uint64(0), huge, huge), "offset 24: a frame claims 4294967280 bytes"},
+		{pcapHeader(little, 0, linkRaw)[:10], "offset 0: the capture is cut short"},
+		{fields(little, pcapHeader(little, huge, linkRaw), uint64(0), huge, huge), "offset 24: a frame claims 4294967280 bytes"},
 		{fields(little, head, uint32(blockPacket), huge, uint32(0)), "offset 48: a block claims 4294967280 bytes"},
 		{fields(little, head, uint32(blockPacket), uint32(0), uint32(0)), "offset 48: a block claims 0 bytes"},
 		{fields(little, head, uint32(99), uint32(12), uint32(16)), "offset 48: a block claims 12 bytes at its start and 16"},
@@ -94,8 +95,8 @@ func TestDamagedFilesAreRefusedInSmallMemory(t *testing.T) {
 }
 
 func TestARecordMayExceedTheSnapLength(t *testing.T) {
-	frames := mustRead(t, slices.Concat(pcapHeader(little, 4, LinkRaw), pcapRecord(little, 0, hello)))
-	if len(frames) != 1 || !bytes.Equal(frames[0].Data, hello) {
+	frames := mustRead(t, slices.Concat(pcapHeader(little, 4, linkRaw), pcapRecord(little, 0, hello)))
+	if len(frames) != 1 || !bytes.Equal(frames[0].data, hello) {
 		t.Errorf("got %+v", frames)
 	}
 }
@@ -113,9 +114,9 @@ func TestClockResolutionsAndOffsets(t *testing.T) {
 		{0x80 | 40, 3 << 39, 1500 * time.Millisecond},
 	} {
 		frames := mustRead(t, slices.Concat(sectionBlock(big),
-			interfaceBlock(big, LinkRaw, option(big, optionResolution, []byte{c.resolution}), option(big, optionTimeOffset, fields(big, epoch.Unix()))),
+			interfaceBlock(big, linkRaw, option(big, optionResolution, []byte{c.resolution}), option(big, optionTimeOffset, fields(big, epoch.Unix()))),
 			packetBlock(big, 0, c.ticks, hello)))
-		if got := frames[0].Time.Sub(epoch); got != c.want {
+		if got := frames[0].time.Sub(epoch); got != c.want {
 			t.Errorf("resolution %#x: %v, want %v", c.resolution, got, c.want)
 		}
 	}
@@ -127,30 +128,30 @@ func mixedCapture() []byte {
 	size, at := uint32(len(hello)), uint64(epoch.UnixMicro())
 	return slices.Concat(
 		sectionBlock(little),
-		interfaceBlock(little, LinkEthernet, option(little, name, []byte("eth0"))),
-		interfaceBlock(little, LinkSLL2),
+		interfaceBlock(little, linkEthernet, option(little, name, []byte("eth0"))),
+		interfaceBlock(little, linkSLL2),
 		packetBlock(little, 1, at, fields(big, uint16(0x0800), [18]byte{}, hello), option(little, comment, []byte("look"))),
 		block(little, statistics, [3]uint32{}),
 		packetBlock(little, 0, at+1, ethernet(0x0800, hello)),
 		sectionBlock(big),
-		interfaceBlock(big, LinkIPv4),
+		interfaceBlock(big, linkIPv4),
 		block(big, blockObsoletePacket, uint16(0), uint16(7), uint32(at>>32), uint32(at+2), size, size, hello),
 		block(big, blockSimplePacket, size, hello),
 	)
 }
 
-func rewrite(frames []Frame, format Format) ([]byte, error) {
+func rewrite(frames []frame, format Format) ([]byte, error) {
 	var out bytes.Buffer
 	w := NewWriter(&out, format)
 	for i := range frames {
-		_ = w.Write(&frames[i]) // Close repeats the error
+		w.write(&frames[i], shaper.Cost{})
 	}
-	err := w.Close()
+	err := w.end()
 	return out.Bytes(), err
 }
 
-func sameBytes(a, b Frame) bool {
-	return bytes.Equal(a.Data, b.Data) && a.Length == b.Length && a.Interface.Link == b.Interface.Link && bytes.Equal(a.options, b.options)
+func sameBytes(a, b frame) bool {
+	return bytes.Equal(a.data, b.data) && a.length == b.length && a.iface.link == b.iface.link && bytes.Equal(a.options, b.options)
 }
 
 func TestMixedLinkTypesSurviveACopy(t *testing.T) {
@@ -168,7 +169,7 @@ func TestMixedLinkTypesSurviveACopy(t *testing.T) {
 }
 
 func TestPcapIsCopiedByteForByte(t *testing.T) {
-	for _, file := range [][]byte{pcapOf(LinkSLL2, hello, nil, hello), pcapOf(LinkEthernet)} {
+	for _, file := range [][]byte{pcapOf(linkSLL2, hello, nil, hello), pcapOf(linkEthernet)} {
 		if got, err := rewrite(mustRead(t, file), Pcap); err != nil || !bytes.Equal(got, file) {
 			t.Errorf("got % x, %v", got, err)
 		}
@@ -179,7 +180,7 @@ func FuzzReader(f *testing.F) {
 	long := strings.Repeat("x", 40)
 	f.Add(mixedCapture())
 	f.Add(zipped(mixedCapture()))
-	f.Add(pcapOf(LinkRaw, slices.Concat(fragments(ipPacket(client4, server4, long), 1, 16), fragments(ipPacket(client6, server6, long), 1, 24))...))
+	f.Add(pcapOf(linkRaw, slices.Concat(fragments(ipPacket(client4, server4, long), 1, 16), fragments(ipPacket(client6, server6, long), 1, 24))...))
 	for _, c := range linkCases {
 		f.Add(pcapOf(c.link, c.frame))
 	}
@@ -206,7 +207,7 @@ func FuzzReader(f *testing.F) {
 			t.Fatalf("%+v for %d frames and %d datagrams", summary, len(frames), datagrams)
 		}
 		limited := limitedTo(t, "2/s,leaky")
-		limited.Link = udp.Link{Latency: ms, Jitter: ms, Loss: 0.2}
+		limited.Link = udp.Link{Latency: ms, Jitter: ms, Loss: 0.2, LossBurst: 2, Reorder: 0.1}
 		if got := filter(t, limited, copied); len(got.forwarded)+len(got.dropped) != summary.Frames {
 			t.Fatalf("%d forwarded and %d dropped of %d frames, %v", len(got.forwarded), len(got.dropped), summary.Frames, got.err)
 		}

@@ -4,11 +4,13 @@ import (
 	"bytes"
 	"encoding/binary"
 	"errors"
+	"fmt"
 	"io"
 	"net/netip"
 	"os"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
 	"sync"
 	"syscall"
@@ -56,9 +58,14 @@ func (d *fakeDisk) Truncate(size int64) error {
 	return nil
 }
 
-func (d *fakeDisk) Seek(offset int64, _ int) (int64, error) { return int64(len(d.data)) + offset, nil }
-func (*fakeDisk) SetWriteDeadline(time.Time) error          { return nil }
-func (*fakeDisk) Close() error                              { return nil }
+func (d *fakeDisk) Seek(offset int64, _ int) (int64, error) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return int64(len(d.data)) + offset, nil
+}
+
+func (*fakeDisk) SetWriteDeadline(time.Time) error { return nil }
+func (*fakeDisk) Close() error                     { return nil }
 
 func (d *fakeDisk) records(t *testing.T) int {
 	t.Helper()
@@ -146,8 +153,8 @@ func TestRecorderWritesAPrivateFileWithNanosecondTimes(t *testing.T) {
 
 func TestRecorderFlushesWithinASecond(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		d := &fakeDisk{room: 1 << 20}
-		recorder := newRecorder("out", newRecordFile(d, false), nil)
+		d := &fakeDisk{room: 1 << 20, data: bytes.Clone(recordingHeader)}
+		recorder := newRecorder("out", &recordFile{disk: d, packets: newEncoder()}, nil)
 		for want := range 3 {
 			time.Sleep(time.Second)
 			if got := d.records(t); got != want {
@@ -165,7 +172,7 @@ func TestRecorderReportsAFullDiskAndResumes(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		d := &fakeDisk{room: 1000}
 		notices := make(chan error, 10)
-		recorder := newRecorder("out", newRecordFile(d, false), func(err error) { notices <- err })
+		recorder := newRecorder("out", &recordFile{disk: d, packets: newEncoder()}, func(err error) { notices <- err })
 		for _, size := range []int{10, 2000, 10} {
 			recorder.Record(epoch, client4, server4, make([]byte, size))
 			time.Sleep(time.Second)
@@ -183,7 +190,7 @@ func TestRecorderNeverWaitsForASlowDisk(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		d := &fakeDisk{room: 1 << 30, stall: make(chan struct{})}
 		notices := make(chan error, 10)
-		recorder := newRecorder("out", newRecordFile(d, false), func(err error) { notices <- err })
+		recorder := newRecorder("out", &recordFile{disk: d, packets: newEncoder()}, func(err error) { notices <- err })
 		const sent = 400
 		payload := make([]byte, 60_000)
 		synctest.Wait()
@@ -200,26 +207,25 @@ func TestRecorderNeverWaitsForASlowDisk(t *testing.T) {
 	})
 }
 
+// This is on the real clock, as a fake one stands still while the timer waits for a lock.
 func TestABlockingRecorderLosesNothingToASlowDisk(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		d := &fakeDisk{room: 1 << 30, stall: make(chan struct{})}
-		recorder := newRecorder("out", newRecordFile(d, false), nil)
-		recorder.BlockWhenFull()
-		time.AfterFunc(time.Second, func() { close(d.stall) })
-		const sent = 600
-		payload := make([]byte, 60_000)
-		for range sent {
-			recorder.Record(epoch, client4, server4, payload)
-		}
-		if err := recorder.Close(); err != nil || d.records(t) != sent {
-			t.Errorf("%d records of %d, %v", d.records(t), sent, err)
-		}
-	})
+	d := &fakeDisk{room: 1 << 30, stall: make(chan struct{})}
+	recorder := newRecorder("out", &recordFile{disk: d, packets: newEncoder()}, nil)
+	recorder.BlockWhenFull()
+	time.AfterFunc(100*ms, func() { close(d.stall) })
+	const sent = 600
+	payload := make([]byte, 60_000)
+	for range sent {
+		recorder.Record(epoch, client4, server4, payload)
+	}
+	if err := recorder.Close(); err != nil || d.records(t) != sent {
+		t.Errorf("%d records of %d, %v", d.records(t), sent, err)
+	}
 }
 
 func TestEveryCloseOfARecorderWaitsAndGivesTheSameResult(t *testing.T) {
 	d := &fakeDisk{room: 0, stall: make(chan struct{})}
-	recorder := newRecorder("out", newRecordFile(d, true), nil)
+	recorder := newRecorder("out", &recordFile{disk: d, packets: newEncoder()}, nil)
 	recorder.Record(epoch, client4, server4, nil)
 	results := make(chan error)
 	for range 2 {
@@ -248,9 +254,9 @@ func TestARecorderThatFallsBehindHoldsOnlyItsBacklog(t *testing.T) {
 	for _, size := range []int{0, 1200, 60_000} {
 		before := liveHeap()
 		d := &fakeDisk{stall: make(chan struct{})}
-		recorder := newRecorder("out", newRecordFile(d, false), nil)
+		recorder := newRecorder("out", &recordFile{disk: d, packets: newEncoder()}, nil)
 		payload := make([]byte, size)
-		for range 2 * maxChunks * chunkSize / (recordHeaderSize + size) {
+		for range 2 * maxChunks * chunkSize / (packedHeaderSize + size) {
 			recorder.Record(epoch, client4, server4, payload)
 		}
 		if held := liveHeap() - before; held > 17<<20 {
@@ -294,7 +300,7 @@ func TestRecorderAddsToARecordingWhereverItWasCut(t *testing.T) {
 func TestRecorderLeavesOtherFilesAlone(t *testing.T) {
 	for name, content := range map[string][]byte{
 		"text":              []byte("x\n"),
-		"tcpdump's":         pcapOf(LinkEthernet, ethernet(0x0800, hello)),
+		"tcpdump's":         pcapOf(linkEthernet, ethernet(0x0800, hello)),
 		"pcapng":            sectionBlock(little),
 		"gzipped":           zipped(timed(0)),
 		"ours, but damaged": append(timed(0), bytes.Repeat([]byte{0xff}, 100)...),
@@ -307,6 +313,80 @@ func TestRecorderLeavesOtherFilesAlone(t *testing.T) {
 			t.Errorf("%s: %v, and the file is now %q", name, err, after)
 		}
 	}
+}
+
+func payloadsIn(t *testing.T, path string) (payloads []string) {
+	t.Helper()
+	file, err := os.ReadFile(path)
+	must(t, err)
+	for _, f := range mustRead(t, file) {
+		payloads = append(payloads, string(f.data[ipv4HeaderSize+udpHeaderSize:]))
+	}
+	return payloads
+}
+
+func TestReopeningUnderTrafficLosesNothing(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "out.pcap")
+	recorder, err := NewRecorder(path, nil)
+	must(t, err)
+	var sent, got []string
+	for round := range 5 {
+		var sender sync.WaitGroup
+		sender.Go(func() {
+			for range 1000 {
+				sent = append(sent, fmt.Sprintf("%1000d", len(sent)))
+				recorder.Record(epoch, client4, server4, []byte(sent[len(sent)-1]))
+			}
+		})
+		reopen(t, recorder, true) // nothing has moved
+		old := fmt.Sprint(path, round)
+		must(t, os.Rename(path, old))
+		reopen(t, recorder, true)
+		got = append(got, payloadsIn(t, old)...) // it is complete at once
+		sender.Wait()
+	}
+	must(t, recorder.Close())
+	if got = append(got, payloadsIn(t, path)...); !slices.Equal(got, sent) {
+		t.Errorf("the files have %d of %d datagrams, or another order", len(got), len(sent))
+	}
+}
+
+func reopen(t *testing.T, r *Recorder, commit bool) {
+	t.Helper()
+	finish, err := r.Reopen()
+	must(t, err)
+	finish(commit)
+}
+
+func TestAReopenThatFailsOrIsNotCommittedChangesNothing(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "out.pcap")
+	recorder, err := NewRecorder(path, nil)
+	must(t, err)
+	must(t, os.Rename(path, path+".1"))
+	reopen(t, recorder, false)
+	must(t, os.WriteFile(path, []byte("precious"), 0o600))
+	if _, err := recorder.Reopen(); !errors.Is(err, ErrForeignFile) {
+		t.Errorf("got %v", err)
+	}
+	recorder.Record(epoch, client4, server4, []byte("a"))
+	must(t, recorder.Close())
+	if got := payloadsIn(t, path+".1"); len(got) != 1 {
+		t.Errorf("the old file has %q", got)
+	}
+}
+
+func TestARecordingThatIsEmptiedGetsItsHeaderAgain(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		d := &fakeDisk{room: 1000}
+		recorder := newRecorder("out", &recordFile{disk: d, packets: newEncoder()}, nil)
+		recorder.Record(epoch, client4, server4, nil)
+		time.Sleep(time.Second)
+		must(t, d.Truncate(0)) // as logrotate's copytruncate does
+		recorder.Record(epoch, client4, server4, nil)
+		if err := recorder.Close(); err != nil || d.records(t) != 1 {
+			t.Errorf("%d records, %v", d.records(t), err)
+		}
+	})
 }
 
 // A file is refused and left alone, or gains the record.

@@ -107,7 +107,7 @@ func NewReplay(config ReplayConfig) (*Replay, error) {
 }
 
 // Run plays the capture and lets the queue out. It can be called once. To be
-// looped, a capture of more than 64 MiB or half a million datagrams must be an
+// looped, a capture of more than 96 MiB must be an
 // [io.Seeker]. The Summary is of one loop.
 // The error is that of the input or of ctx, or else of the first failed send.
 func (p *Replay) Run(ctx context.Context, capture io.Reader) (summary Summary, err error) {
@@ -124,7 +124,7 @@ func (p *Replay) Run(ctx context.Context, capture io.Reader) (summary Summary, e
 
 	player := &player{
 		ctx: ctx, pipeline: p.pipeline, speed: c.Speed, onStart: c.OnStart, onLongGap: c.OnLongGap,
-		options: walkOptions{port: c.Port, skipReplies: !c.BothWays, anyTimes: c.Speed >= MaxSpeed},
+		visitor: visitor{port: c.Port, skipReplies: !c.BothWays, anyTimes: c.Speed >= MaxSpeed},
 	}
 	summary, err = player.playLoops(capture, c.Loops)
 	err = cmp.Or(err, p.pipeline.Drain(ctx), ctx.Err())

@@ -34,10 +34,10 @@ func unlimitedPipeline(t *testing.T, send func(payload []byte)) *pipeline.Pipeli
 // schedule plays a capture on a fake clock, and tells when each datagram was offered.
 func schedule(t *testing.T, file []byte, speed float64, loops int, stall time.Duration) (told string) {
 	synctest.Test(t, func(t *testing.T) {
-		var frames []Frame
+		var frames []frame
 		start := time.Now()
 		s := unlimitedPipeline(t, func(payload []byte) {
-			if frames = append(frames, Frame{Time: epoch.Add(time.Since(start)), Data: bytes.Clone(payload)}); len(frames) == 1 {
+			if frames = append(frames, frame{time: epoch.Add(time.Since(start)), data: bytes.Clone(payload)}); len(frames) == 1 {
 				time.Sleep(stall)
 			}
 		})
@@ -86,7 +86,7 @@ func TestReplaySendsEachFlowFromItsOwnSocketAndOnlyToItsTarget(t *testing.T) {
 	bystander, named := listenOnLoopback(t)
 	one, two := netip.MustParseAddrPort("127.0.0.1:1"), netip.MustParseAddrPort("127.0.0.1:2")
 	long := strings.Repeat("1", 3000)
-	file := pcapOf(LinkRaw, slices.Concat(
+	file := pcapOf(linkRaw, slices.Concat(
 		[][]byte{ipPacket(one, named, "1"), ipPacket(two, named, ""), ipPacket(two, named, "snapped")[:30]},
 		fragments(ipPacket(one, named, long), 1, 1480), fragments(ipPacket(one, named, long), 2, 1480)[1:])...)
 	p, err := NewReplay(ReplayConfig{To: to, Rules: limitedTo(t, "1000/s"), Speed: MaxSpeed, Loops: 2})
@@ -119,7 +119,7 @@ func TestReplayCountsWhatCannotBeSent(t *testing.T) {
 	tooLargeForIPv4 := ipPacket(client6, server6, strings.Repeat("x", maxIPv4Payload+1))
 	p, err := NewReplay(ReplayConfig{To: to})
 	must(t, err)
-	_, err = p.Run(t.Context(), bytes.NewReader(pcapOf(LinkRaw, tooLargeForIPv4, hello)))
+	_, err = p.Run(t.Context(), bytes.NewReader(pcapOf(linkRaw, tooLargeForIPv4, hello)))
 	if stats := p.Stats(); err == nil || stats.Forwarded.Units != 1 || stats.DroppedBy[shaper.ReasonSend] != 1 {
 		t.Errorf("got %+v, %v", stats, err)
 	}
@@ -141,8 +141,8 @@ func TestAWaitingReplayEndsWithItsContext(t *testing.T) {
 }
 
 func TestACaptureTooLargeForTheLoopCacheIsReadAgain(t *testing.T) {
-	frames := slices.Repeat([][]byte{ipPacket(client4, server4, strings.Repeat("x", maxIPv4Payload))}, maxCachedBytes/maxIPv4Payload+1)
-	file := pcapOf(LinkRaw, frames...)
+	frames := slices.Repeat([][]byte{ipPacket(client4, server4, strings.Repeat("x", maxIPv4Payload))}, loopCacheSize/maxIPv4Payload+1)
+	file := pcapOf(linkRaw, frames...)
 	s := unlimitedPipeline(t, func([]byte) {})
 	_, err := (&player{ctx: t.Context(), pipeline: s, speed: MaxSpeed}).playLoops(bytes.NewReader(file), 2)
 	if got := s.Stats().Forwarded.Units; err != nil || got != 2*int64(len(frames)) {
@@ -188,7 +188,7 @@ func replayed(t *testing.T, config ReplayConfig, file []byte) (string, Summary) 
 
 func TestReplaySendsRequestsInTheCapturesOrder(t *testing.T) {
 	peer1, peer2 := netip.MustParseAddrPort("192.0.2.7:123"), netip.MustParseAddrPort("192.0.2.8:123")
-	file := pcapOf(LinkRaw, // replies are capitals
+	file := pcapOf(linkRaw, // replies are capitals
 		ipPacket(client4, server4, "a"), ipPacket(peer1, peer2, "n"), ipPacket(server4, client4, "A"), ipPacket(client4, server4, "b"),
 		ipPacket(peer2, peer1, "N"), ipPacket(peer1, peer2, "o"), ipPacket(client4, server4, "c"),
 		ipPacket(server6, client6, "X"), ipPacket(client6, server6, "y")) // the capture began after x
@@ -211,7 +211,7 @@ func TestReplaySendsRequestsInTheCapturesOrder(t *testing.T) {
 }
 
 func TestABusyConversationIsNeverForgotten(t *testing.T) {
-	c := newConversations()
+	var c conversations
 	c.isReply(client4, server4)
 	for i := range 2*maxConversations + 2000 {
 		stranger := netip.AddrPortFrom(netip.AddrFrom4([4]byte{10, byte(i >> 16), byte(i >> 8), byte(i)}), 1)
@@ -225,7 +225,7 @@ func TestABusyConversationIsNeverForgotten(t *testing.T) {
 }
 
 func TestOneSeedLosesTheSameRequestsLiveAndOffline(t *testing.T) {
-	file := pcapOf(LinkRaw)
+	file := pcapOf(linkRaw)
 	for i := range 100 {
 		at := time.Duration(i) * ms
 		file = slices.Concat(file, pcapRecord(little, at, ipPacket(client4, server4, fmt.Sprint(i, " "))), pcapRecord(little, at, ipPacket(server4, client4, "")))
@@ -234,7 +234,7 @@ func TestOneSeedLosesTheSameRequestsLiveAndOffline(t *testing.T) {
 	live, _ := replayed(t, ReplayConfig{Rules: lossy}, file)
 	var offline []byte
 	for _, f := range filter(t, lossy, file).forwarded {
-		offline = append(offline, f.Data[ipv4HeaderSize+udpHeaderSize:]...)
+		offline = append(offline, f.data[ipv4HeaderSize+udpHeaderSize:]...)
 	}
 	if kept := len(strings.Fields(live)); live != string(offline) || kept < 55 || kept > 85 {
 		t.Errorf("live: %s\noffline: %s", live, offline)

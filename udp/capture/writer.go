@@ -5,79 +5,89 @@ import (
 	"io"
 	"sync"
 	"time"
+
+	"github.com/throttle/throttle/shaper"
 )
 
-// A Writer writes frames to a capture file with nanosecond times. It fills one
-// buffer while another is being written, so a failure shows at a later call.
-// From then on it writes no more, and every method returns that error.
+// A Writer is an output of a [Filter]: a capture with nanosecond times. After a
+// failure it writes no more. The zero value discards its frames.
 type Writer struct {
 	out     io.Writer
 	encoder frameEncoder
+	report  func(cost shaper.Cost, err error) // hears of each frame's cost once it is written or lost
 	begun   bool
 	buffer  []byte
+	cost    shaper.Cost // of what is in the buffer
 	err     error
 
+	// One buffer is filled while the other is written, which gains a third on a copy.
 	writing  sync.WaitGroup // guards the two below
 	written  []byte
 	writeErr error
 }
 
 type frameEncoder interface {
-	appendHeader(dst []byte, first *Interface) []byte
-	appendFrame(dst []byte, f *Frame, at time.Time) ([]byte, error)
+	appendHeader(dst []byte, first *captureInterface) []byte
+	appendFrame(dst []byte, f *frame, at time.Time) ([]byte, error)
 }
 
-// NewWriter returns a Writer to w, which must be left alone until Close.
+// NewWriter returns a Writer to w, which it never closes.
 func NewWriter(w io.Writer, format Format) *Writer {
+	writer := &Writer{out: w, encoder: &pcapEncoder{}, report: func(shaper.Cost, error) {}}
 	if format == Pcapng {
-		return &Writer{out: w, encoder: &pcapngEncoder{}}
+		writer.encoder = &pcapngEncoder{}
 	}
-	return &Writer{out: w, encoder: &pcapEncoder{}}
+	return writer
 }
 
-// Write adds a frame, which must have an Interface.
-func (w *Writer) Write(f *Frame) error {
+func (w *Writer) write(f *frame, cost shaper.Cost) {
+	if w.out == nil {
+		return
+	}
+	if w.begin(f.iface); w.err == nil {
+		w.buffer, w.err = w.encoder.appendFrame(w.buffer, f, orEpoch(f.time))
+	}
 	if w.err != nil {
-		return w.err
-	}
-	w.begin(f.Interface)
-	at := f.Time
-	if at.IsZero() {
-		at = time.Unix(0, 0)
-	}
-	if w.buffer, w.err = w.encoder.appendFrame(w.buffer, f, at); len(w.buffer) >= bufferSize {
+		w.report(cost, w.err)
+	} else if w.cost = w.cost.Plus(cost); len(w.buffer) >= bufferSize {
 		w.handOver()
 	}
-	return w.err
 }
 
-// Flush writes the buffered frames.
-func (w *Writer) Flush() error {
-	w.handOver()
-	w.writing.Wait()
-	w.err = cmp.Or(w.err, w.writeErr)
-	return w.err
-}
-
-// Close flushes, and leaves a valid capture even if there were no frames.
-// It does not close the underlying writer.
-func (w *Writer) Close() error {
-	w.begin(&Interface{Link: LinkEthernet})
-	return w.Flush()
-}
-
-func (w *Writer) begin(first *Interface) {
-	if !w.begun {
+func (w *Writer) begin(first *captureInterface) {
+	if !w.begun && w.out != nil {
 		w.begun = true
 		w.buffer = w.encoder.appendHeader(w.buffer, first)
 	}
 }
 
 func (w *Writer) handOver() {
+	w.wait()
+	cost := w.cost
+	w.buffer, w.written, w.cost = w.written[:0], w.buffer, shaper.Cost{}
+	w.writing.Go(func() {
+		if w.writeErr == nil {
+			_, w.writeErr = w.out.Write(w.written)
+		}
+		w.report(cost, w.writeErr)
+	})
+}
+
+func (w *Writer) wait() {
 	w.writing.Wait()
 	w.err = cmp.Or(w.err, w.writeErr)
-	if w.writeErr == nil && len(w.buffer) > 0 {
-		w.buffer, w.written = w.written[:0], w.buffer
-		w.writing.Go(func() { _, w.writeErr = w.out.Write(w.written) })
+}
+
+func (w *Writer) flush() {
+	if len(w.buffer) > 0 {
+		w.handOver()
 	}
+	w.wait()
+}
+
+// end leaves a valid capture, even if there were no frames.
+func (w *Writer) end() error {
+	w.begin(&captureInterface{link: linkEthernet})
+	w.flush()
+	return w.err
 }
