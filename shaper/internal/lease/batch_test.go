@@ -1,0 +1,71 @@
+package lease
+
+import (
+	"maps"
+	"testing"
+	"time"
+
+	"github.com/throttle/throttle/shaper/internal/limit"
+	"github.com/throttle/throttle/shaper/store"
+)
+
+func TestALeftoverGoesBackOnceThoughItsReplyIsLost(t *testing.T) {
+	bubble(t, "", func(t *testing.T) {
+		f := newStore()
+		p := sharing(t, f, "10000/year,fixed")
+		equal(t, "passed", p.spend(p.Main(), 30), 30)
+		p.locked(func() { equal(t, "there is a leftover", p.Main().lease.hasLeftover(), true) })
+		f.with(func() { f.lose = 1 })
+		time.Sleep(time.Second)
+		equal(t, "remaining", remaining(t, f), 9970)
+	})
+}
+
+func TestOneBrokenConnectionIsNoOutage(t *testing.T) {
+	bubble(t, "", func(t *testing.T) {
+		f := newStore()
+		p := sharing(t, f, "5/h")
+		f.with(func() { f.reject = 1 })
+		equal(t, "passed", p.spend(p.Main(), 9), 5)
+		equal(t, "notices", p.noticeCount(), 0)
+	})
+}
+
+func TestWritesThatAReplicaMissedArePutBack(t *testing.T) {
+	bubble(t, "", func(t *testing.T) {
+		f := newStore()
+		p := sharing(t, f, "5/h")
+		var replica map[string]store.Reply
+		f.with(func() { replica = maps.Clone(f.records) })
+		p.allow(p.Main(), 4)
+		f.with(func() { f.dead = []string{store.Main} })
+		time.Sleep(2 * time.Second)
+		f.with(func() { f.dead, f.records = nil, replica })
+		time.Sleep(time.Second)
+		equal(t, "remaining", remaining(t, f), 1)
+	})
+}
+
+func TestAWriteThatOutlastsItsTimeoutFailsAnEdit(t *testing.T) {
+	bubble(t, "", func(t *testing.T) {
+		f := newStore()
+		p := sharing(t, f, "5/h")
+		f.with(func() { f.silent = true })
+		p.locked(func() { equal(t, "it failed", p.Main().UpdateContext(t.Context(), propose("9/h")) != nil, true) })
+	})
+}
+
+func TestARefusalOfAKeyEndsWhenAnotherProcessHandsCreditBack(t *testing.T) {
+	bubble(t, "", func(t *testing.T) {
+		f := newStore()
+		holder, other := sharingKeys(t, f, "100/h"), sharingKeys(t, f, "100/h")
+		holder.locked(func() {
+			holder.Key("a", nil).Expect(limit.InAll(1))
+			holder.Key("a", nil).Expect(limit.InAll(99))
+			holder.FetchExpected(clock())
+		})
+		equal(t, "while it is lent", other.allow(other.key("a", nil), 1), false)
+		time.Sleep(time.Second)
+		equal(t, "afterwards", other.allow(other.key("a", nil), 1), true)
+	})
+}
