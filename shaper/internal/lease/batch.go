@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/throttle/throttle/shaper/internal/algorithm"
+	"github.com/throttle/throttle/shaper/internal/limit"
 	"github.com/throttle/throttle/shaper/store"
 )
 
@@ -32,15 +33,20 @@ func (c storeClock) now() instant { return c.reading + time.Since(c.arrived) }
 // process has written since, one round trip is all that it takes.
 type batch struct {
 	config *Config
-	main   *task // there always is one, as keys depend on it
+	main   *task // there is one by the time it runs, as keys depend on it
 	keys   []*task
+	done   chan struct{} // closed when the results are in
+
+	patience time.Duration // onLate is called if a round trip takes longer
+	onLate   func(trip context.Context)
 
 	clock        storeClock
 	outdated     bool // the clock and the main ledger are too old to go by
-	afterFailure bool // the store was away, and may have lost writes
-	probe        bool // write the main ledger anyway: a store that only reads is still away
-	skipsMain    bool // the main ledger was seen just now
-	readOnly     bool
+	afterFailure bool // the store may have lost writes
+	probes       bool // write every ledger: a store that only reads is still away
+	peeks        bool // do not write the main ledger to join it
+	readsMain    bool // even if it was seen just now
+	skipsMain    bool
 
 	busyFor   time.Duration // how long the keys that were written matter
 	refusal   error         // to be returned when the writes are done
@@ -48,120 +54,94 @@ type batch struct {
 	buffers
 }
 
-// buffers hold one round's requests, and pass from batch to batch.
+// buffers hold one round trip's requests, and pass from batch to batch.
 type buffers struct {
 	sent     []*task
 	requests []store.Request
 	text     []byte // of the requests' states
 }
 
-func (b *batch) run(ctx context.Context) error {
-	err := b.exchange(ctx)
-	if err != nil && !errors.Is(err, store.ErrUnusable) && !b.afterFailure && ctx.Err() == nil {
-		// A broken connection, or our own SIGSTOP, is no outage. The first try
-		// may have gone through, and a lease must not be handed back twice.
-		b.afterFailure = true
-		b.outdated = true
-		b.main.returned = nil
-		for _, t := range b.keys {
-			t.returned = nil
+// unfinished yields the tasks that are not done, the main one first.
+func (b *batch) unfinished(yield func(*task) bool) {
+	if !b.main.done && !yield(b.main) {
+		return
+	}
+	for _, t := range b.keys {
+		if !t.done && !yield(t) {
+			return
 		}
-		err = b.exchange(ctx)
+	}
+}
+
+func (b *batch) run() error {
+	err := b.exchange()
+	if err != nil && !errors.Is(err, store.ErrUnusable) && !b.afterFailure {
+		// A broken connection, or our own SIGSTOP, is no outage.
+		b.afterFailure, b.outdated = true, true
+		for t := range b.unfinished {
+			t.doubt()
+		}
+		err = b.exchange()
 	}
 	if err = cmp.Or(err, b.refusal); err != nil {
 		return err
 	}
-	return b.coverKeys(ctx)
+	return b.outlastKeys()
 }
 
-// coverKeys has the main ledger outlast the keys that were written.
-func (b *batch) coverKeys(ctx context.Context) error {
-	main := b.main
-	if b.readOnly || b.busyFor <= 0 || main.result.coversKeys(b.busyFor, b.clock.now()+main.result.skew) {
+// outlastKeys has the main ledger kept as long as the keys that were written.
+func (b *batch) outlastKeys() error {
+	main := &b.main.result
+	if b.busyFor <= 0 || main.outlastsKeys(b.busyFor, b.clock.now()+main.skew) {
 		return nil
 	}
-	busyFor, firstRules := b.busyFor, b.keys[0].result.rules
-	cover := newTask(main.set, &main.result)
-	cover.edit = func(l *ledger, now instant) error {
-		l.coverKeys(busyFor, firstRules, now)
+	t := &task{set: b.main.set, known: main, base: main, edit: func(l *ledger, now instant) error {
+		l.outlastKeys(b.busyFor, b.keys[0].result.rules, now)
 		return nil
-	}
-	next := batch{config: b.config, main: cover, clock: b.clock, roundTrip: b.roundTrip}
-	if err := next.run(ctx); err != nil {
-		return err
-	}
-	main.result = cover.result
-	main.lost = main.lost || cover.lost
-	return nil
+	}}
+	next := batch{config: b.config, main: t, clock: b.clock, patience: b.patience, onLate: b.onLate}
+	err := next.run()
+	*main = t.result
+	b.main.lost = b.main.lost || t.lost
+	return err
 }
 
-func (b *batch) exchange(ctx context.Context) error {
-	for round := 0; ; round++ {
-		b.sent = b.sent[:0]
-		b.requests = b.requests[:0]
-		b.text = b.text[:0]
-		if b.outdated {
-			b.readAll()
-		} else if err := b.decide(); err != nil {
+func (b *batch) exchange() error {
+	for try := 0; ; try++ {
+		b.buffers = buffers{b.sent[:0], b.requests[:0], b.text[:0]}
+		if err := b.decide(); err != nil || len(b.requests) == 0 {
 			return err
 		}
-		if len(b.requests) == 0 {
-			return nil
-		}
-		if err := b.send(ctx); err != nil {
+		if err := b.send(); err != nil {
 			return err
 		}
 		// After a pause the ledgers are stale again, so pause only before every
 		// second try. It lets a crowd thin out.
-		if round >= 2 && round%2 == 0 && slices.ContainsFunc(b.sent, func(t *task) bool { return !t.done }) {
+		if try >= 2 && try%2 == 0 && slices.ContainsFunc(b.sent, func(t *task) bool { return !t.done }) {
 			const mostDoublings = 6
-			time.Sleep(rand.N(b.roundTrip<<min(round/2, mostDoublings) + 1))
+			time.Sleep(rand.N(b.roundTrip<<min(try/2, mostDoublings) + 1))
 		}
 	}
-}
-
-func (b *batch) readAll() {
-	if !b.main.done {
-		b.read(b.main)
-	}
-	for _, t := range b.keys {
-		if !t.done {
-			b.read(t)
-		}
-	}
-}
-
-func (b *batch) read(t *task) {
-	b.sent = append(b.sent, t)
-	b.requests = append(b.requests, store.Request{Name: t.set.name, Revision: t.base.revision})
 }
 
 // decide runs the tasks that are not done, and lists what the store must be asked.
-func (b *batch) decide() error {
-	reading := b.clock.now()
-	main := b.main
-	if !main.done {
-		main.begin(reading)
-		if err := main.runMain(b.config); err != nil {
-			return b.refuse(main, err)
-		}
-		main.result.dirty = main.result.dirty || b.probe
-		if err := b.submit(main); err != nil {
-			return err
-		}
-	}
-	mainNow := max(main.now, reading+main.result.skew)
-	for _, t := range b.keys {
-		if t.done {
+func (b *batch) decide() (err error) {
+	reading, main := b.clock.now(), b.main
+	for t := range b.unfinished {
+		if b.outdated {
+			b.read(t)
 			continue
 		}
 		t.begin(reading)
-		if err := t.runKey(b.config, &main.result.ledger, mainNow); err != nil {
+		if t == main {
+			err = t.runMain(b.config)
+		} else {
+			err = t.runKey(b.config, &main.result.ledger, max(main.now, reading+main.result.skew))
+		}
+		if err != nil {
 			return b.refuse(t, err)
 		}
-		if t.result.dirty {
-			b.busyFor = max(b.busyFor, t.result.mattersUntil()-t.now)
-		}
+		t.result.dirty = t.result.dirty || b.probes
 		if err := b.submit(t); err != nil {
 			return err
 		}
@@ -174,18 +154,18 @@ func (b *batch) decide() error {
 func (b *batch) submit(t *task) error {
 	l := &t.result.ledger
 	switch {
-	case l.dirty && !b.readOnly && (t.confirmed || !t.readsFirst):
+	case l.dirty && !t.peeks && (t.confirmed || !t.readsFirst):
 		start := len(b.text)
-		text, err := l.encode(b.text)
-		if err != nil {
-			return store.Unusable(fmt.Errorf("%v: %w", b.config.Store, err))
+		if b.text = l.appendJSON(b.text); len(b.text)-start > store.MaxState {
+			return b.unusable(errors.New("the state is too large: use fewer slots"))
 		}
-		b.text = text
+		if t != b.main {
+			b.busyFor = max(b.busyFor, l.mattersUntil()-t.now)
+		}
 		b.sent = append(b.sent, t)
-		b.requests = append(b.requests, store.Request{Name: t.set.name, Revision: t.base.revision, State: text[start:], Keep: l.keep(t.now)})
+		b.requests = append(b.requests, store.Request{Name: t.set.name, Revision: t.base.revision, State: b.text[start:], Keep: l.keep(t.now)})
 	case t.confirmed:
-		l.written = t.base.written
-		l.created = t.base.created
+		l.written, l.created = t.base.written, t.base.created
 		t.done = true
 	default:
 		b.read(t)
@@ -193,14 +173,19 @@ func (b *batch) submit(t *task) error {
 	return nil
 }
 
+func (b *batch) read(t *task) {
+	b.sent = append(b.sent, t)
+	b.requests = append(b.requests, store.Request{Name: t.set.name, Revision: t.base.revision})
+}
+
 // refuse ends the batch with err, once the store has confirmed the cause.
 func (b *batch) refuse(t *task, err error) error {
-	if !t.confirmed {
+	switch {
+	case !t.confirmed:
 		b.read(t)
 		return nil
-	}
-	// A step of the clock is written all the same, or the refusal would never end.
-	if t.result.skew > t.base.skew && !b.readOnly {
+	case t.result.skew > t.base.skew && !t.peeks:
+		// A step of the clock is written all the same, or the refusal would never end.
 		b.refusal = err
 		t.begin(b.clock.now())
 		return b.submit(t)
@@ -208,27 +193,51 @@ func (b *batch) refuse(t *task, err error) error {
 	return err
 }
 
-func (b *batch) send(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, storeTimeout)
+func (b *batch) send() error {
+	ctx, cancel := context.WithTimeout(context.Background(), storeTimeout)
 	defer cancel()
 	start := time.Now()
+	defer time.AfterFunc(b.patience, func() {
+		// If this process was stopped, the reply may be there, but not yet read.
+		time.Sleep(min(time.Since(start)-b.patience, b.patience))
+		b.onLate(ctx)
+	}).Stop()
 	replies, reading, err := b.config.Store.Swap(ctx, b.requests)
 	if err != nil {
 		return err
 	}
 	b.clock = storeClock{algorithm.InstantOf(reading), time.Now()}
 	b.outdated = false
-	if took := b.clock.arrived.Sub(start); b.roundTrip == 0 || took < b.roundTrip {
-		b.roundTrip = took
-	}
+	took := b.clock.arrived.Sub(start)
+	b.roundTrip = min(took, cmp.Or(b.roundTrip, took))
 	for i, t := range b.sent {
-		if replies[i].Written {
-			t.result.revision = replies[i].Revision
-			t.result.dirty = false
-			t.done = true
-		} else if err := t.receive(replies[i], b.afterFailure); err != nil {
-			return store.Unusable(fmt.Errorf("%v: %w", b.config.Store, err))
+		if err := t.receive(replies[i], b.afterFailure); err != nil {
+			return b.unusable(err)
 		}
 	}
 	return nil
+}
+
+func (b *batch) unusable(err error) error {
+	return store.Unusable(fmt.Errorf("%v: %w", b.config.Store, err))
+}
+
+// adopted returns the limits that b has found another process to have chosen for us.
+func (b *batch) adopted() (lists []limit.List) {
+	main := b.main
+	if main.proposal != nil && main.adopts() {
+		lists = append(lists, main.result.rules.Limits)
+	}
+	if before, after := main.known.keys, main.result.keys; b.config.KeyLimits != nil && after != nil {
+		differs := before == nil || !before.rules.equal(after.rules)
+		if main.keysOverruled || differs && main.joinsKeys == nil && main.edit == nil {
+			lists = append(lists, after.rules.Limits)
+		}
+	}
+	for _, t := range b.keys {
+		if t.set.only && t.adopts() {
+			lists = append(lists, t.result.rules.Limits)
+		}
+	}
+	return lists
 }

@@ -10,15 +10,17 @@ import (
 )
 
 func TestALeftoverGoesBackOnceThoughItsReplyIsLost(t *testing.T) {
-	bubble(t, "", func(t *testing.T) {
-		f := newStore()
-		p := sharing(t, f, "10000/year,fixed")
-		equal(t, "passed", p.spend(p.Main(), 30), 30)
-		p.locked(func() { equal(t, "there is a leftover", p.Main().lease.hasLeftover(), true) })
-		f.with(func() { f.lose = 1 })
-		time.Sleep(time.Second)
-		equal(t, "remaining", remaining(t, f), 9970)
-	})
+	for name, resends := range map[string]bool{"with an error": false, "and sent again": true} {
+		bubble(t, name, func(t *testing.T) {
+			f := newStore()
+			p := sharing(t, f, "10000/year,fixed")
+			equal(t, "passed", p.spend(p.Main(), 30), 30)
+			p.locked(func() { equal(t, "there is a leftover", p.Main().lease.hasLeftover(), true) })
+			f.with(func() { f.lose, f.resends = 1, resends })
+			time.Sleep(time.Second)
+			equal(t, "remaining", remaining(t, f), 9970)
+		})
+	}
 }
 
 func TestOneBrokenConnectionIsNoOutage(t *testing.T) {
@@ -46,7 +48,7 @@ func TestWritesThatAReplicaMissedArePutBack(t *testing.T) {
 	})
 }
 
-func TestAWriteThatOutlastsItsTimeoutFailsAnEdit(t *testing.T) {
+func TestASilentStoreFailsAnEdit(t *testing.T) {
 	bubble(t, "", func(t *testing.T) {
 		f := newStore()
 		p := sharing(t, f, "5/h")
@@ -67,5 +69,54 @@ func TestARefusalOfAKeyEndsWhenAnotherProcessHandsCreditBack(t *testing.T) {
 		equal(t, "while it is lent", other.allow(other.key("a", nil), 1), false)
 		time.Sleep(time.Second)
 		equal(t, "afterwards", other.allow(other.key("a", nil), 1), true)
+	})
+}
+
+func TestALostReplyChargesOnce(t *testing.T) {
+	for _, text := range []string{"1/day,fixed", "1/day,rolling", "1/day,sliding", "1/day,token", "1/day,leaky"} {
+		bubble(t, text, func(t *testing.T) {
+			f := newStore()
+			f.lose = 1
+			take := newProcess(t, Config{Store: f, Limits: propose(text)})
+			equal(t, "passed", take.spend(take.Main(), 2), 1)
+
+			keyed := sharingKeys(t, f, text)
+			f.with(func() { f.lose = 1 })
+			equal(t, "passed of a key", keyed.spend(keyed.key("a", nil), 2), 1)
+		})
+	}
+}
+
+func TestALostReplyChargesOnceThoughOthersWriteMeanwhile(t *testing.T) {
+	for name, resends := range map[string]bool{"with an error": false, "and sent again": true} {
+		bubble(t, name, func(t *testing.T) {
+			f := newStore()
+			p, other := sharing(t, f, "9/h"), sharing(t, f, "9/h")
+			f.with(func() { f.lose, f.resends, f.afterLoss = 1, resends, func() { other.spend(other.Main(), 3) } })
+			equal(t, "passed", p.allow(p.Main(), 1), true)
+			equal(t, "remaining", remaining(t, f), 5)
+		})
+	}
+}
+
+func TestAWriteThatFailedIsNotRefunded(t *testing.T) {
+	bubble(t, "", func(t *testing.T) {
+		f := newStore()
+		p := sharing(t, f, "9/h")
+		p.allow(p.Main(), 4)
+		f.with(func() { f.reject = 1 })
+		equal(t, "passed", p.allow(p.Main(), 2), true)
+		equal(t, "remaining", remaining(t, f), 3)
+	})
+}
+
+func TestWhatAnOutageLeftChargedGoesBack(t *testing.T) {
+	bubble(t, "", func(t *testing.T) {
+		f := newStore()
+		p := sharing(t, f, "9/h")
+		f.with(func() { f.lose = 4 })
+		equal(t, "passed", p.allow(p.Main(), 2), false)
+		time.Sleep(time.Second)
+		equal(t, "remaining", remaining(t, f), 9)
 	})
 }

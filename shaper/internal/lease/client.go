@@ -1,12 +1,14 @@
 package lease
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
 	"sync"
 	"time"
 
+	"github.com/throttle/throttle/shaper/internal/algorithm"
 	"github.com/throttle/throttle/shaper/internal/limit"
 	"github.com/throttle/throttle/shaper/store"
 )
@@ -49,7 +51,8 @@ type Config struct {
 }
 
 // An Owner is the limiter that a Client works for. Its lock guards the Client
-// and its sets, and is held in every call to them and from them.
+// and its sets, and is held in every call to them and from them. A call that
+// waits for the store lets go of it meanwhile.
 type Owner struct {
 	Lock sync.Locker
 	Now  func() instant
@@ -62,45 +65,40 @@ type Owner struct {
 // A Client is a process's link to a store. It has one batch under way at a
 // time, and the work that comes up meanwhile forms the next.
 type Client struct {
-	config Config
-	owner  Owner
-	main   *Set
-	keys   keyCache
+	config  Config
+	owner   Owner
+	main    *Set
+	keys    keyCache
+	started instant
+	closed  bool
 
-	queue   []*waitingBatch
-	current chan struct{} // closed when the batch under way is over; nil if there is none
-	refresh bool          // the next batch reads the main ledger
+	queue   []*batch
+	current *batch // under way, or about to be
 	buffers buffers
 	spare   []*task // finished tasks for reuse, which saves a third of the garbage
+	scratch view    // spares a question an allocation
 
 	clock     storeClock
 	offset    time.Duration // the store's clock, less the owner's
 	roundTrip time.Duration
-	mainSeen  instant // when the main ledger was last read or written
-	err       error   // of the last batch
-	started   instant
-	closed    bool
-	closeDone chan struct{} // closed when Close has handed back what it can; nil before Close
+	mainSeen  instant // when the main ledger was last read or written; 0 for never
 
+	health
 	upkeep
-	scratch ledger // a copy for [Set.view], as asking a limit moves its time on
-}
-
-// A waitingBatch is tasks that will go to the store together.
-type waitingBatch struct {
-	tasks []*task
-	done  chan struct{} // closed when their results are in
 }
 
 // NewClient returns a client that has not yet been to the store.
 func NewClient(config Config, owner Owner) *Client {
-	c := &Client{config: config, owner: owner}
+	c := &Client{config: config, owner: owner, started: owner.Now()}
 	c.main = c.newSet(store.Main, config.Limits)
-	c.main.takesTicket = true
-	c.main.charged = config.Limits != nil
-	c.started = owner.Now()
-	c.keys.joins = config.KeyLimits
-	c.keys.sets = map[string]*Set{}
+	c.keys = keyCache{sets: map[string]*Set{}, joins: config.KeyLimits}
+	c.late = make(chan struct{})
+	if config.Fallback != nil {
+		c.fallback = algorithm.NewRules(config.Fallback, false)
+	}
+	if config.KeyFallback != nil {
+		c.keyFallback = algorithm.NewRules(config.KeyFallback, false)
+	}
 	return c
 }
 
@@ -108,22 +106,18 @@ func NewClient(config Config, owner Owner) *Client {
 // error: it is joined when it comes back.
 func (s *Set) Join() error {
 	c := s.client
-	s.enqueue()
-	b, done := c.takeQueue()
-	err := c.exchange(b)
-	if errors.Is(err, store.ErrUnusable) {
-		c.closed = true
-		return err
+	c.joining = true
+	err := c.await(context.Background(), s.enqueue().batch)
+	c.joining = false
+	if !errors.Is(err, store.ErrUnusable) {
+		return nil
 	}
-	c.finish(b, err, done)
-	return nil
+	c.Close()
+	return err
 }
 
 // Main returns the limits on all units.
 func (c *Client) Main() *Set { return c.main }
-
-// Err returns the reason why the store is not working, or nil.
-func (c *Client) Err() error { return c.err }
 
 // Term is the time that a lease is sized for. It is long enough that the
 // round trips take a small part of it.
@@ -132,99 +126,119 @@ func (c *Client) Term() time.Duration { return min(max(10*c.roundTrip, shortestT
 // stale reports whether the main ledger may have news that we have missed.
 func (c *Client) stale(now instant) bool { return c.mainSeen == 0 || now >= c.mainSeen+poll }
 
-// RefreshIfStale reads the main ledger if it is stale, and returns the time then. That
-// tells which keys are still known to be spent, in one round trip for them all.
-func (c *Client) RefreshIfStale(now instant) instant {
-	if !c.stale(now) || c.err != nil || c.closed {
-		return now
-	}
-	return c.await(c.refreshMain())
-}
-
-// start sends the queue to the store in the background, after any batch under way.
-func (c *Client) start() {
-	if c.current != nil {
-		return
-	}
-	c.current = c.queue[0].done
-	go func() {
-		c.owner.Lock.Lock()
-		defer c.owner.Lock.Unlock()
-		for len(c.queue) > 0 {
-			b, done := c.takeQueue()
-			c.finish(b, c.exchange(b), done)
-		}
-		c.current = nil
-	}()
-}
-
-func (c *Client) spareTask() *task {
-	n := len(c.spare)
-	if n == 0 {
-		return new(task)
-	}
-	t := c.spare[n-1]
-	c.spare = c.spare[:n-1]
-	return t
-}
-
-// refreshMain has the main ledger read, and returns what to wait on for that.
-func (c *Client) refreshMain() <-chan struct{} {
-	c.refresh = true
-	done := c.batchFor(c.main).done
-	c.start()
-	return done
-}
-
-// batchFor returns the batch that a task of s joins. The main set does not wait behind keys.
-func (c *Client) batchFor(s *Set) *waitingBatch {
-	switch n := len(c.queue); {
-	case n > 0 && s == c.main:
-		return c.queue[0]
-	case n > 0 && len(c.queue[n-1].tasks) < maxBatch:
-		return c.queue[n-1]
-	}
-	b := &waitingBatch{done: make(chan struct{})}
-	c.queue = append(c.queue, b)
+// readMain has the main ledger read, by the batch that it returns.
+func (c *Client) readMain() *batch {
+	b := c.batchFor(c.main)
+	b.readsMain = true
 	return b
 }
 
-func (c *Client) takeQueue() (b *batch, done chan struct{}) {
-	now := c.owner.Now()
-	failed := c.err != nil
-	b = &batch{config: &c.config, clock: c.clock, outdated: failed || c.stale(now), afterFailure: failed, probe: failed}
-	next := c.queue[0]
-	c.queue = slices.Delete(c.queue, 0, 1)
-	b.keys = next.tasks[:0]
-	b.buffers = c.buffers
-	for _, t := range next.tasks {
-		t.set.prepare(t)
-		if t.set == c.main {
-			b.main = t
-		} else {
-			b.keys = append(b.keys, t)
-		}
+// batchFor returns the batch that a task of s joins, and sees that it will be
+// sent. Neither the main set nor a retry after a failure waits behind keys.
+func (c *Client) batchFor(s *Set) *batch {
+	switch n := len(c.queue); {
+	case n > 0 && (s == c.main || c.err != nil):
+		return c.queue[0]
+	case n > 0 && len(c.queue[n-1].keys) < maxBatch:
+		return c.queue[n-1]
 	}
-	if b.main == nil {
-		b.main = &task{set: c.main}
-		c.main.prepare(b.main)
-		// It is read when halfway to stale, so that busy keys never wait for it.
-		if b.skipsMain = !b.outdated && !c.refresh && now < c.mainSeen+poll/2; b.skipsMain {
-			b.main.result = *b.main.known
-			b.main.done = true
-		}
+	b := &batch{config: &c.config, onLate: c.noteLate, done: make(chan struct{})}
+	c.queue = append(c.queue, b)
+	if c.current == nil {
+		c.current = b
+		go c.sendQueue()
 	}
-	b.main.joinKeys = c.keys.joins
-	c.refresh = false
-	if c.current != nil {
-		c.current = next.done
-	}
-	return b, next.done
+	return b
 }
 
-func (c *Client) exchange(b *batch) (err error) {
-	c.unlocked(func() { err = b.run(context.Background()) })
-	return err
+func (c *Client) sendQueue() {
+	c.owner.Lock.Lock()
+	defer c.owner.Lock.Unlock()
+	for len(c.queue) > 0 {
+		c.retryFailed()
+		b := c.queue[0]
+		c.current, c.queue = b, slices.Delete(c.queue, 0, 1)
+		c.prepare(b)
+		var err error
+		c.unlocked(func() { err = b.run() })
+		c.finish(b, err)
+	}
+	c.current = nil
+}
+
+// prepare gives b the latest that the client knows.
+func (c *Client) prepare(b *batch) {
+	now := c.owner.Now()
+	b.clock, b.buffers, b.patience = c.clock, c.buffers, c.patience()
+	b.probes = c.err != nil
+	b.afterFailure = b.probes
+	b.outdated = b.probes || c.stale(now)
+	if b.main == nil {
+		b.main = &task{set: c.main, peeks: b.peeks}
+		// It is read when halfway to stale, so that busy keys never wait for it.
+		b.skipsMain = !b.outdated && !b.readsMain && now < c.mainSeen+poll/2
+	}
+	b.main.prepare()
+	b.main.joinsKeys = c.keys.joins
+	if b.skipsMain {
+		b.main.result, b.main.done = *b.main.known, true
+	}
+	for _, t := range b.keys {
+		t.prepare()
+	}
+}
+
+// finish gives the sets their results, and tells the owner and the user what is new.
+func (c *Client) finish(b *batch, err error) {
+	now, was := c.owner.Now(), c.err
+	c.buffers = b.buffers
+	c.noteHealth(b, err)
+	var adopted []limit.List
+	changed := (err == nil) != (was == nil)
+	if err == nil {
+		c.noteClock(b, now)
+		adopted = b.adopted()
+		changed = c.noteNews(b, now) || changed
+	}
+	c.main.receive(b.main, err, now)
+	for _, t := range b.keys {
+		t.set.receive(t, err, now)
+		if t.edit == nil && len(c.spare) < maxBatch { // whoever edits still reads the task
+			c.spare = append(c.spare, t)
+		}
+	}
+	if err == nil && (b.main.lost || b.probes) {
+		c.restoreKeys(now)
+	}
+	if changed {
+		c.owner.Changed()
+	}
+	c.tellUser(was, adopted)
+	c.planUpkeep(now)
+	close(b.done) // only now, as whoever waits for the batch may go on to exit
+}
+
+func (c *Client) noteClock(b *batch, now instant) {
+	c.clock = b.clock
+	c.offset = b.clock.now() - now
+	// One slow round trip says more about our scheduler than about the store,
+	// so the estimate rises by an eighth at most.
+	c.roundTrip = min(b.roundTrip, cmp.Or(c.roundTrip*9/8, b.roundTrip)+time.Microsecond)
+}
+
+// noteNews reports whether b has found a change that every set must heed.
+func (c *Client) noteNews(b *batch, now instant) (news bool) {
+	if !b.skipsMain {
+		c.mainSeen = now
+	}
+	c.keys.joins = nil
+	before, after := b.main.known, &b.main.result
+	keysChanged := after.keys != nil && (before.keys == nil || before.keys.agreed != after.keys.agreed)
+	if keysChanged || b.main.lost || before.agreed != after.agreed || !before.rules.equal(after.rules) {
+		c.keys.epoch++
+		return true
+	}
+	return slices.ContainsFunc(b.keys, func(t *task) bool { return t.set.only && !t.known.rules.equal(t.result.rules) })
 }
 
 func (c *Client) unlocked(do func()) {
@@ -233,54 +247,22 @@ func (c *Client) unlocked(do func()) {
 	do()
 }
 
-// await waits for a batch, and returns the time then.
-func (c *Client) await(done <-chan struct{}) instant {
-	c.owner.Lock.Unlock()
-	<-done
-	c.owner.Lock.Lock()
-	return c.owner.Now()
-}
-
-// awaitContext waits for a batch, or for ctx to end.
-func (c *Client) awaitContext(ctx context.Context, done <-chan struct{}) (err error) {
-	c.unlocked(func() {
-		select {
-		case <-done:
-		case <-ctx.Done():
-			err = ctx.Err()
-		}
-	})
-	return err
-}
-
-// CloseContext hands back leases and places in the line, unless the store is slow to take them.
-// A second call waits for the first, as its caller may go on to close the store, or to exit.
+// CloseContext hands back leases and tickets, unless the store is slow to take them.
+// A second call waits too, as its caller may go on to close the store, or to exit.
 func (c *Client) CloseContext(ctx context.Context) {
-	if c.closeDone != nil {
-		c.await(c.closeDone)
+	grace := closeGrace
+	if ctx.Err() != nil && c.current == nil {
+		// A wait that was cancelled must spend nothing, though its process exits.
+		ctx, grace = context.WithoutCancel(ctx), c.Term()
 	}
-	if c.closed {
-		return
-	}
+	ctx, cancel := context.WithTimeout(ctx, grace)
+	defer cancel()
 	c.closed = true
-	c.closeDone = make(chan struct{})
-	defer close(c.closeDone)
 	c.stopUpkeep()
-	giveUp := time.NewTimer(closeGrace)
-	defer giveUp.Stop()
-	for expired := false; !expired; {
-		if c.current == nil && (c.err != nil || !c.handBackAll()) {
-			return
-		}
-		done := c.current
-		c.unlocked(func() {
-			select {
-			case <-done:
-			case <-ctx.Done():
-				expired = true
-			case <-giveUp.C:
-				expired = true
-			}
-		})
+	for _, s := range append(c.lessees, c.main, cmp.Or(c.keys.only, c.main)) {
+		s.settle()
+	}
+	for err := c.err; err == nil && c.current != nil; {
+		err = c.await(ctx, c.current)
 	}
 }

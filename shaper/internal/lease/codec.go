@@ -11,11 +11,10 @@ import (
 
 	"github.com/throttle/throttle/shaper/internal/algorithm"
 	"github.com/throttle/throttle/shaper/internal/limit"
-	"github.com/throttle/throttle/shaper/store"
 )
 
 // These types are the state of docs/state-format.md. A change that an older
-// release would misread needs a new [store.Format].
+// release would misread needs a new store.Format.
 type (
 	ledgerJSON struct {
 		Limits   []limitJSON   `json:"limits"`
@@ -27,6 +26,8 @@ type (
 		Booked   instant       `json:"booked"`
 		Line     [2]int64      `json:"line"`  // served, issued
 		Claim    [2]instant    `json:"claim"` // since, due
+		Receipts receipts      `json:"receipts"`
+		Former   *ledgerJSON   `json:"former"`
 		Created  instant       `json:"created"`
 		Written  instant       `json:"written"`
 		Skew     time.Duration `json:"skew"`
@@ -45,22 +46,10 @@ type (
 	}
 )
 
-var (
-	errImpossible = errors.New("a value is out of range")
-	errTooLarge   = errors.New("the state is too large: use fewer slots")
-)
+var errImpossible = errors.New("a value is out of range")
 
-// encode appends l to text. It does without encoding/json, which would take as
-// long as all the rest of a key's decision.
-func (l *ledger) encode(text []byte) ([]byte, error) {
-	start := len(text)
-	text = l.appendJSON(text)
-	if len(text)-start > store.MaxState {
-		return nil, errTooLarge
-	}
-	return text, nil
-}
-
+// appendJSON does without encoding/json, which would take as long as all the
+// rest of a key's decision.
 func (l *ledger) appendJSON(text []byte) []byte {
 	text = append(text, `{"limits":[`...)
 	next := 0 // an unlimited limit has no state
@@ -82,17 +71,29 @@ func (l *ledger) appendJSON(text []byte) []byte {
 	if l.pinned {
 		text = append(text, `,"pinned":true`...)
 	}
-	if l.open {
+	if l.provisional {
 		text = append(text, `,"open":true`...)
 	}
 	text = appendNumber(text, `,"refilled":`, l.refilled)
-	text = appendNumber(text, `,"held":`, l.held)
+	text = appendNumber(text, `,"held":`, l.holdEnds)
 	text = appendNumber(text, `,"booked":`, l.booked)
-	if l.line.issued > 0 {
-		text = appendPair(append(text, `,"line":`...), l.line.served, l.line.issued)
+	if l.tickets.issued > 0 {
+		text = appendPair(append(text, `,"line":`...), l.tickets.served, l.tickets.issued)
 	}
-	if c := l.line.claim; c != (claim{}) {
+	if c := l.claim; c != (claim{}) {
 		text = appendPair(append(text, `,"claim":`...), c.since, c.due)
+	}
+	if l.receipts != (receipts{}) {
+		text = append(text, `,"receipts":[`...)
+		for _, receipt := range l.receipts {
+			if receipt != 0 {
+				text = append(strconv.AppendUint(text, uint64(receipt), 10), ',')
+			}
+		}
+		text[len(text)-1] = ']'
+	}
+	if l.former != nil {
+		text = l.former.appendJSON(append(text, `,"former":`...))
 	}
 	text = appendNumber(text, `,"created":`, l.created)
 	text = appendNumber(text, `,"written":`, l.written)
@@ -148,24 +149,31 @@ func decode(data []byte, likely *rules) (ledger, error) {
 	if doc.Limits == nil {
 		return ledger{}, errImpossible
 	}
-	return doc.ledger(likely)
+	l, err := doc.ledger(likely)
+	if err != nil {
+		return ledger{}, err
+	}
+	return *l, nil
 }
 
-func (doc *ledgerJSON) ledger(likely *rules) (l ledger, err error) {
-	l = ledger{
-		agreed: doc.Agreed, pinned: doc.Pinned, open: doc.Open, refilled: doc.Refilled, held: doc.Held, booked: doc.Booked,
-		line:    line{served: doc.Line[0], issued: doc.Line[1], claim: claim{since: doc.Claim[0], due: doc.Claim[1]}},
+func (doc *ledgerJSON) ledger(likely *rules) (l *ledger, err error) {
+	if doc == nil {
+		return nil, nil
+	}
+	l = &ledger{
+		agreed: doc.Agreed, pinned: doc.Pinned, provisional: doc.Open, refilled: doc.Refilled, holdEnds: doc.Held, booked: doc.Booked,
+		tickets: tickets{served: doc.Line[0], issued: doc.Line[1]}, claim: claim{since: doc.Claim[0], due: doc.Claim[1]}, receipts: doc.Receipts,
 		created: cmp.Or(doc.Created, doc.Agreed), written: doc.Written, skew: doc.Skew, kept: doc.Kept, busy: doc.Busy,
 	}
-	times := []instant{l.agreed, l.refilled, l.held, l.booked, doc.Claim[0], doc.Claim[1], l.created, l.written, l.skew, l.kept, l.busy}
-	switch q := l.line; {
+	times := []instant{l.agreed, l.refilled, l.holdEnds, l.booked, doc.Claim[0], doc.Claim[1], l.created, l.written, l.skew, l.kept, l.busy}
+	switch q := l.tickets; {
 	case slices.Min(times) < 0, slices.Max(times) > algorithm.Latest,
 		q.served < 0, q.served > q.issued, q.issued > math.MaxInt64/2,
-		len(doc.Limits) == 0 && (l.pinned || l.open):
-		return ledger{}, errImpossible
+		len(doc.Limits) == 0 && (l.pinned || l.provisional):
+		return nil, errImpossible
 	}
 	if l.rules, err = decodeRules(doc.Limits, likely); err != nil {
-		return ledger{}, err
+		return nil, err
 	}
 	l.set = algorithm.NewSet(l.rules.Rules)
 	next := 0
@@ -174,18 +182,15 @@ func (doc *ledgerJSON) ledger(likely *rules) (l ledger, err error) {
 			continue
 		}
 		if err := entry.restore(l.set.State(next)); err != nil {
-			return ledger{}, err
+			return nil, err
 		}
 		next++
 	}
-	if doc.Keys != nil {
-		keys, err := doc.Keys.ledger(likely)
-		if err != nil {
-			return ledger{}, err
-		}
-		l.keys = &keys
+	if l.keys, err = doc.Keys.ledger(likely); err != nil {
+		return nil, err
 	}
-	return l, nil
+	l.former, err = doc.Former.ledger(likely)
+	return l, err
 }
 
 func decodeRules(entries []limitJSON, likely *rules) (*rules, error) {

@@ -1,23 +1,20 @@
 // Package lease shares limits between processes, through a [store.Store].
 //
-// The store holds a ledger for each set of limits: one for the limits on all
-// units, and one for each key. A process runs the ordinary algorithms on its
-// copy of a ledger, and writes the result back if nobody else has meanwhile.
-// It charges a few milliseconds of credit at once, as a lease, and spends that
-// without the store.
-//
-// A process joins a ledger by bringing its limits to it, as a [Proposal]. The
-// main ledger is the one for the limits on all units.
+// The store holds a ledger for each set of limits: the main one, for the limits
+// on all units, and one for each key. A process joins a ledger by bringing its
+// limits to it, as a [Proposal]. It runs the ordinary algorithms on its copy,
+// and writes the result back if nobody else has meanwhile. It charges a few
+// milliseconds of credit at once, as a lease, and spends that without the store.
 //
 // From the top down:
 //
-//	client.go, results.go   the Client, which sends the work of all its sets in batches
+//	client.go, health.go    the Client, which sends the work of all its sets in batches
 //	keys.go, upkeep.go      its sets of keys, and the visits that no unit asks for
 //	set.go, demand.go       a Set, which spends its lease and asks for the next
 //	edit.go, view.go        a user's changes to a Set, and questions about it
 //	batch.go, task.go       the exchange with the store, and the work on one ledger
 //	ledger.go, join.go      a ledger, and whose limits it holds
-//	lease.go, line.go       how much is lent, when, and to whom first
+//	lease.go, tickets.go    how much is lent, when, and to whom first
 //	codec.go                a ledger as JSON
 //
 // The last three rows are plain state that is handed the time.

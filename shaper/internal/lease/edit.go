@@ -1,6 +1,7 @@
 package lease
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -8,27 +9,30 @@ import (
 )
 
 // This file has the changes that a user makes to a ledger, for every process.
-// Each waits for the store, and fails while that is away.
+// Each waits for the store, and fails if that is away or ctx ends. A change that
+// had been sent by then may still take effect.
 
 func (s *Set) edit(ctx context.Context, imposes bool, change func(l *ledger, now instant) error) error {
 	c := s.client
-	for c.err == nil && s.task != nil {
-		if err := c.awaitContext(ctx, s.done); err != nil {
-			return err
-		}
+	err := cmp.Or(c.err, ctx.Err())
+	for err == nil && s.task != nil {
+		err = c.await(ctx, s.task.batch)
 	}
-	if c.err != nil {
-		return c.err
-	}
-	t := s.enqueue()
-	t.edit = change
-	t.byUser = true
-	t.imposes = imposes
-	c.start()
-	if err := c.awaitContext(ctx, s.done); err != nil {
+	if err != nil {
 		return err
 	}
-	if t.err == nil && s.alone {
+	t := s.enqueue()
+	t.edit, t.imposes = change, imposes
+	for err == nil && s.task == t {
+		err = c.await(ctx, t.batch)
+	}
+	switch {
+	case s.task == t:
+		if t.batch != c.current {
+			t.edit, t.imposes = nil, false // it has not been sent
+		}
+		return err
+	case t.err == nil && s.only:
 		return c.main.edit(ctx, true, announceKey)
 	}
 	return t.err
@@ -49,16 +53,16 @@ func (s *Set) UpdateContext(ctx context.Context, p *Proposal) error {
 		l.keepLong(now)
 		return nil
 	})
-	s.charged = s.charged || err == nil
+	if err == nil && s.proposal == nil {
+		s.proposal = p
+	}
 	return err
 }
 
 // UpdateKeysContext is Update for the limits that each key gets.
 func (c *Client) UpdateKeysContext(ctx context.Context, p *Proposal) error {
 	return c.main.edit(ctx, false, func(l *ledger, now instant) error {
-		keys := l.ensureKeys(now)
-		keys.pin(p.inPlaceOf(keys.rules), now)
-		l.keepLong(now)
+		l.pinKeys(p, now)
 		return nil
 	})
 }
@@ -66,23 +70,24 @@ func (c *Client) UpdateKeysContext(ctx context.Context, p *Proposal) error {
 // ResetContext returns the limits to their starting state, and lifts a hold. On the
 // main set it also refills every key.
 func (s *Set) ResetContext(ctx context.Context) error {
-	empty := s.client.config.StartEmpty
 	return s.edit(ctx, false, func(l *ledger, now instant) error {
-		l.refill(empty, now)
+		l.refill(s.client.config.StartEmpty, now)
 		return nil
 	})
 }
 
 // RefillContext is Reset for a process that does not join. The limits that it has
-// proposed, if any, replace the store's.
+// proposed, if any, replace the store's: those for keys, if it has no others.
 func (s *Set) RefillContext(ctx context.Context) error {
-	empty := s.client.config.StartEmpty
+	p, empty := s.proposal, s.client.config.StartEmpty
 	return s.edit(ctx, true, func(l *ledger, now instant) error {
 		switch {
-		case !s.proposal.rules.empty():
-			l.impose(s.proposal, now)
+		case !p.rules.empty() && l.rules.empty() && l.keys != nil && !l.keys.rules.empty():
+			l.pinKeys(p, now)
+		case !p.rules.empty():
+			l.impose(p, now)
 			l.keepLong(now)
-		case l.rules.empty() && l.keys == nil && l.held <= now && !s.alone:
+		case l.rules.empty() && l.keys == nil && l.holdEnds <= now && !s.only:
 			return ErrNoLimit
 		case empty:
 			l.keepLong(now)

@@ -30,6 +30,7 @@ type fakeStore struct {
 	dead      []string // the records whose shard is down
 	lose      int      // how many writes are to succeed with no reply
 	reject    int      // how many writes are to fail
+	resends   bool     // a write whose reply is lost is sent again, with no error
 	afterLoss func()   // runs between a write and the error for its lost reply
 }
 
@@ -56,6 +57,9 @@ func (f *fakeStore) Swap(ctx context.Context, requests []store.Request) ([]store
 	replies, lost, err := f.swap(requests)
 	if lost && f.afterLoss != nil {
 		f.afterLoss()
+	}
+	if lost && f.resends {
+		replies, _, err = f.swap(requests)
 	}
 	return replies, time.Now(), err
 }

@@ -15,6 +15,10 @@ import (
 // newcomer's may replace them. It spans the pauses of a job that is still running.
 const pinTime = time.Minute
 
+// formerTime is how long processes may disagree about a key's limits, as in a
+// deploy, with nothing that the key has spent being forgotten.
+const formerTime = time.Minute
+
 // ErrNoLimit matches the error of a process that brings no limit to a store that has none.
 var ErrNoLimit = errors.New("holds no limit, and none was given")
 
@@ -66,12 +70,12 @@ func rateOf(l limit.Limit) limit.Limit {
 	return limit.Limit{Count: l.Count, Period: l.Period, Measure: l.Measure}
 }
 
-// matches reports whether held are the limits of p, in any order.
-func (p *Proposal) matches(held *rules) bool {
-	if held == p.rules {
+// matches reports whether stored has the limits of p, in any order.
+func (p *Proposal) matches(stored *rules) bool {
+	if stored == p.rules {
 		return true
 	}
-	unmatched := slices.Clone(held.Limits)
+	unmatched := slices.Clone(stored.Limits)
 	// Those that name an algorithm choose first, as the others take any.
 	for _, named := range []bool{true, false} {
 		for i, l := range p.rules.Limits {
@@ -93,12 +97,12 @@ func (p *Proposal) matches(held *rules) bool {
 
 // inPlaceOf returns the rules of p for a ledger that is in use. One limit that
 // names no algorithm keeps the one that the running processes have.
-func (p *Proposal) inPlaceOf(held *rules) *rules {
-	if len(held.Limits) != 1 || len(p.given) != 1 || p.namesAlgorithm() {
+func (p *Proposal) inPlaceOf(stored *rules) *rules {
+	if len(stored.Limits) != 1 || len(p.given) != 1 || p.namesAlgorithm() {
 		return p.rules
 	}
 	l := p.given[0]
-	l.Algorithm = held.Limits[0].Algorithm
+	l.Algorithm = stored.Limits[0].Algorithm
 	resolved, err := p.resolve(limit.List{l})
 	if err != nil {
 		return p.rules // unlimited has no algorithm
@@ -110,50 +114,90 @@ func (l *ledger) pinnedUntil() instant {
 	if !l.pinned {
 		return 0
 	}
-	return arith.Add(max(l.restsAt(), l.agreed, l.held), pinTime)
+	return arith.Add(max(l.restsAt(), l.agreed, l.holdEnds), pinTime)
 }
+
+// A role says what becomes of a process whose limits differ from those in use.
+type role bool
+
+const (
+	asNewcomer role = true  // it is refused
+	asMember   role = false // it has joined the main ledger, so its limits for a key apply
+)
 
 // join settles which limits hold when a process brings p, and reports whether
 // p was overruled. The error is ErrNoLimit, or a *ConflictError without its place.
-func (l *ledger) join(p *Proposal, startEmpty bool, now instant) (overruled bool, err error) {
+func (l *ledger) join(p *Proposal, r role, s start, now instant) (overruled bool, err error) {
 	if l.pinned && l.pinnedUntil() <= now {
-		l.pinned = false
-		l.dirty = true
+		l.pinned, l.dirty = false, true
 	}
-	switch {
-	case l.rules.empty() && p.rules.empty():
+	if now > l.agreed+formerTime {
+		l.former = nil
+	}
+	switch isNew := l.rules.empty(); {
+	case isNew && p.rules.empty():
 		return false, ErrNoLimit
-	case !l.rules.empty() && p.matches(l.rules):
+	case !isNew && p.matches(l.rules):
 		l.chooseAlgorithm(p, now)
 	case l.pinned:
 		l.chooseAlgorithm(p, now)
-		overruled = true
-	case !l.rules.empty() && l.restsAt() > now:
+		return true, nil
+	case isNew || l.restsAt() <= now:
+		l.revise(p.rules, now)
+		l.restart(s, now)
+		l.provisional = false
+	case r == asNewcomer:
 		return false, &ConflictError{Held: l.rules.Limits, Brought: p.given}
 	default:
-		l.revise(p.rules, now)
-		l.restart(startEmpty, now)
-		l.open = false
+		l.switchTo(p, now)
 	}
-	return overruled, nil
+	return false, nil
 }
 
-// chooseAlgorithm gives limits that are still open the defaults of p. Whoever
+// switchTo replaces the limits of a key that is in use, and goes on counting
+// under the former ones. A process that has yet to hear of the change switches
+// back, and converting the state to and fro would forget what the smaller
+// limits cannot hold.
+func (l *ledger) switchTo(p *Proposal, now instant) {
+	former := l.former
+	l.former = &ledger{rules: l.rules, set: *l.set.Clone()}
+	if former != nil && p.matches(former.rules) {
+		l.rules, l.set = former.rules, former.set
+		l.announce(now)
+	} else {
+		l.revise(p.rules, now)
+	}
+}
+
+// chargeFormer counts c under the former limits. It leaves no debt in a bucket,
+// as c passed under other limits.
+func (l *ledger) chargeFormer(c cost, now instant) {
+	for i := 0; l.former != nil && i < len(l.former.set.List); i++ {
+		rule, state := &l.former.set.List[i], l.former.set.State(i)
+		n := c.In(rule.Measure)
+		if limit.IsBucket(rule.Algorithm) {
+			n = min(n, rule.Capacity-rule.Advance(state, now))
+		}
+		addLoad(rule, state, n, now)
+	}
+}
+
+// chooseAlgorithm gives limits that are provisional the defaults of p. Whoever
 // set them could not know whether their users would wait or drop.
 func (l *ledger) chooseAlgorithm(p *Proposal, now instant) {
-	if !l.open || p.namesAlgorithm() {
+	if !l.provisional || p.namesAlgorithm() {
 		return
 	}
 	var rates limit.List
-	for _, held := range l.rules.Limits {
-		rate := rateOf(held)
-		rate.Bits = held.Bits
+	for _, stored := range l.rules.Limits {
+		rate := rateOf(stored)
+		rate.Bits = stored.Bits
 		rates = append(rates, rate)
 	}
 	if resolved, err := p.resolve(rates); err == nil {
 		l.revise(newRules(resolved), now)
 	}
-	l.open = false
+	l.provisional = false
 }
 
 // restoreLimits puts back the limits that a running process knows, if the store has
@@ -172,7 +216,15 @@ func (l *ledger) pin(r *rules, now instant) {
 	l.outlastOldState()
 	l.revise(r, now)
 	l.pinned = true
-	l.open = false
+	l.provisional = false
+}
+
+// pinKeys is pin for the limits that each key gets.
+func (l *ledger) pinKeys(p *Proposal, now instant) {
+	keys := l.ensureKeys(now)
+	keys.pin(p.inPlaceOf(keys.rules), now)
+	keys.set.Refill() // each key has a state of its own
+	l.keepLong(now)
 }
 
 // impose is pin for a process that will not use the limits itself.
@@ -184,16 +236,15 @@ func (l *ledger) impose(p *Proposal, now instant) {
 		l.pin(p.inPlaceOf(l.rules), now)
 	default:
 		l.pin(p.rules, now)
-		l.open = !p.namesAlgorithm()
+		l.provisional = !p.namesAlgorithm()
 	}
 }
 
 // ensureKeys returns the main ledger's part for keys.
 func (l *ledger) ensureKeys(now instant) *ledger {
 	if l.keys == nil {
-		keys := emptyLedger()
-		keys.created = now
-		l.keys = &keys
+		l.keys = new(emptyLedger())
+		l.keys.created = now
 	}
 	return l.keys
 }
@@ -201,30 +252,10 @@ func (l *ledger) ensureKeys(now instant) *ledger {
 // applyRefill tells a key's ledger of a refill of all keys since it was last used.
 func (l *ledger) applyRefill(keys *ledger) {
 	if l.refilled < keys.refilled {
-		fresh := emptyLedger()
-		fresh.created = l.created
-		fresh.written = l.written
-		fresh.skew = l.skew
-		fresh.agreed = l.agreed
-		fresh.refilled = keys.refilled
-		*l = fresh
-	}
-}
-
-// follow gives a key's ledger the limits that a running process has for that
-// key, with what the key has spent, unless others were set on purpose.
-func (l *ledger) follow(p *Proposal, keys *ledger, startEmpty bool, now instant) {
-	switch {
-	case l.rules.empty() || l.restsAt() <= now && l.pinnedUntil() <= now && !p.matches(l.rules):
-		l.revise(p.rules, now)
-		// As with local keys, an empty start is counted from the start of them all.
-		l.set.Reset(startEmpty, min(now, max(keys.created, keys.refilled)))
-		l.pinned = false
-	case l.pinnedUntil() > now:
-		l.chooseAlgorithm(p, now)
-	case !p.matches(l.rules):
-		l.revise(p.rules, now)
-		l.pinned = false
+		*l = ledger{
+			rules: noRules, set: noKeys.set, refilled: keys.refilled,
+			created: l.created, written: l.written, skew: l.skew, agreed: l.agreed,
+		}
 	}
 }
 

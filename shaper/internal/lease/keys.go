@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
-	"time"
 	"unsafe"
 
 	"github.com/throttle/throttle/shaper/internal/algorithm"
@@ -28,18 +27,14 @@ const (
 // A keyCache holds the sets of recent keys. A set that has left it goes on
 // working, and then shares its ledger with its successor as two processes do.
 type keyCache struct {
-	sets     map[string]*Set // by their records' names
-	sweepAt  int             // the size at which it is next swept
-	swept    instant         // when it last was
-	sweepGap time.Duration   // between the last two sweeps
-	name     []byte          // a buffer, so that finding a set allocates nothing
+	sets    map[string]*Set // by their records' names
+	sweepAt int             // the size at which it is next swept
+	name    []byte          // a buffer, so that finding a set allocates nothing
 
 	joins     *Proposal // the limits for keys, until they have been joined
 	epoch     int       // grows when a change in the main ledger may affect every key
 	expecting []*Set
-	alone     *Set
-
-	fallback *algorithm.Rules
+	only      *Set
 }
 
 // appendName appends the name of a key's record.
@@ -52,10 +47,15 @@ func appendName(name []byte, key string) []byte {
 }
 
 // Key returns the set of a key. own is nil, or the key's limits in place of
-// Config.KeyLimits. It keeps no reference to the bytes of key.
+// Config.KeyLimits. If it differs from the last call's, the key moves to the new
+// limits with what it has spent. Key keeps no reference to the bytes of key.
 func (c *Client) Key(key string, own *Proposal) *Set {
 	c.keys.name = appendName(c.keys.name[:0], key)
-	if s := c.keys.sets[string(c.keys.name)]; s != nil && s.proposal == own {
+	if s := c.keys.sets[string(c.keys.name)]; s != nil {
+		if s.proposal != own {
+			s.proposal, s.joined = own, false
+			s.settle()
+		}
 		return s
 	}
 	if len(c.keys.sets) >= c.keys.sweepAt {
@@ -71,10 +71,7 @@ func (c *Client) Key(key string, own *Proposal) *Set {
 // that are in use.
 func (c *Client) OnlyKey(key string, p *Proposal) *Set {
 	s := c.Key(key, p)
-	s.key = key
-	c.keys.alone = s
-	s.alone = true
-	s.takesTicket = true
+	s.key, s.only, c.keys.only = key, true, s
 	return s
 }
 
@@ -82,8 +79,6 @@ func (c *Client) OnlyKey(key string, p *Proposal) *Set {
 // that are idle. It runs when the cache has doubled, so a key costs a constant time.
 func (c *Client) sweepKeys() {
 	now := c.owner.Now()
-	c.keys.sweepGap = now - c.keys.swept
-	c.keys.swept = now
 	most := min(cmp.Or(c.config.MaxKeys, mostCached), mostCached)
 	for _, evenIfSpent := range []bool{false, true} {
 		for name, s := range c.keys.sets {
@@ -119,7 +114,6 @@ func (c *Client) restoreKeys(now instant) {
 	for _, s := range c.keys.sets {
 		if s.isIdle() && s.seen.mattersUntil() > s.ledgerTime(now) {
 			s.enqueue()
-			c.start()
 		}
 	}
 }
@@ -140,17 +134,10 @@ func (c *Client) keyRules() *rules {
 // fallbackRules returns what stands in for s while the store is away, or nil.
 func (c *Client) fallbackRules(s *Set) *algorithm.Rules {
 	switch {
-	case s == c.main || s.alone:
-		if c.config.Fallback == nil {
-			return nil
-		}
-		return algorithm.NewRules(c.config.Fallback, false)
-	case c.config.KeyFallback == nil:
-		return nil
-	case len(c.config.KeyFallback) == 0:
+	case s.isPrimary():
+		return c.fallback
+	case c.keyFallback != nil && len(c.keyFallback.Limits) == 0:
 		return s.Rules()
-	case c.keys.fallback == nil:
-		c.keys.fallback = algorithm.NewRules(c.config.KeyFallback, false)
 	}
-	return c.keys.fallback
+	return c.keyFallback
 }

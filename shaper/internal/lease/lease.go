@@ -2,6 +2,8 @@ package lease
 
 import (
 	"math"
+	"math/rand/v2"
+	"slices"
 	"time"
 
 	"github.com/throttle/throttle/shaper/internal/algorithm"
@@ -19,12 +21,12 @@ type lease struct {
 	term          time.Duration
 	ahead         time.Duration // the ledger's time, less the holder's
 
-	agreed instant    // of the ledger
-	ends   []instant  // of the windows that were charged
-	oneEnd [1]instant // backs ends in the usual case
-	full   bool       // it is as large as a lease can be
-	scarce bool       // the limits had less than was asked for
-	behind bool       // its holder has not yet had to wait, so is still making up for its delay
+	receipt   uint32
+	agreed    instant    // of the ledger
+	ends      []instant  // of the windows that were charged
+	oneEnd    [1]instant // backs ends in the usual case
+	full      bool       // it is as large as a lease can be
+	catchesUp bool       // its holder has not yet had to wait, so is still making up for its delay
 }
 
 // covers reports whether the lease is good for c. now is by the holder's clock.
@@ -44,6 +46,37 @@ func (l *lease) hasLeftover() bool {
 	return false
 }
 
+// due is [algorithm.Limits.Due] for a cost that the lease covers.
+func (l *lease) due(c cost, m algorithm.Mode, from, now instant) instant {
+	due := l.set.Due(c, m, l.from(m, from, now), now+l.ahead)
+	if due == algorithm.Never {
+		return due
+	}
+	l.catchesUp = l.catchesUp && due-l.ahead <= now
+	return due - l.ahead
+}
+
+// from lets a waiter make up for the time that its lease took to arrive.
+func (l *lease) from(m algorithm.Mode, from, now instant) instant {
+	if l.catchesUp && m != algorithm.NoWait {
+		from = now - slack(l.term)
+	}
+	return max(from+l.ahead, l.opens)
+}
+
+// receipts are random numbers for the latest writes that lent or took back a
+// lease, newest first. They tell a process whose reply was lost what has happened.
+// A lease's receipt is struck out when it goes back.
+type receipts [8]uint32
+
+func (r *receipts) has(receipt uint32) bool { return receipt != 0 && slices.Contains(r[:], receipt) }
+
+func (r *receipts) issue() uint32 {
+	copy(r[1:], r[:])
+	r[0] = max(1, rand.Uint32())
+	return r[0]
+}
+
 // A request asks for a lease.
 type request struct {
 	need    cost // the least that is of use
@@ -55,8 +88,8 @@ type request struct {
 	from        instant       // when the need could have been met
 	books       bool          // a lease that opens a little later will do
 	waited      time.Duration
-	takesTicket bool  // if refused, it takes a place in the line
-	ticket      int64 // the place that it has
+	takesTicket bool  // if refused, it takes a ticket
+	ticket      int64 // the one that it has
 }
 
 // bookAhead is how long before it opens a lease can be had. Booking ahead
@@ -86,38 +119,42 @@ func slack(term time.Duration) time.Duration { return max(algorithm.CatchUp, ter
 type answer struct {
 	lease  *lease
 	retry  time.Duration
-	ticket int64 // the place in the line, for the next request
+	ticket int64 // for the next request
 	claim  claim // that this request has made
 }
 
 // lend charges a lease to l, or says how long to wait before asking again.
-// Nothing opens before held.
-func (l *ledger) lend(r *request, held, now instant) answer {
+// Nothing opens before holdEnds.
+func (l *ledger) lend(r *request, holdEnds, now instant) answer {
 	if r.mode == algorithm.NoWait && l.rules.Oversize(r.need) {
 		return answer{}
 	}
-	if l.restsAt()+poll < now {
-		l.line.clear() // anyone still in it would have had a turn by now
+	rested := now - l.restsAt()
+	if rested > 0 {
+		l.receipts = receipts{} // their leases no longer count
 	}
-	if l.line.claim.excludes(now-r.waited, now) {
-		return l.refuse(r, max(l.line.claim.due-now, bookAhead))
+	if rested > poll {
+		l.tickets.served = l.tickets.issued // anyone who still waits would have had a turn by now
+	}
+	if l.claim.excludes(now-r.waited, now) {
+		return l.refuse(r, max(l.claim.due-now, bookAhead))
 	}
 	mode := max(r.mode, algorithm.Wait) // only then does Due say when
-	earliest := max(l.booked, held)
+	earliest := max(l.booked, holdEnds)
 	start := max(now, earliest)
 	from := max(min(r.from, now), now-slack(r.term), earliest)
-	lent := &lease{term: r.term, agreed: l.agreed, behind: true}
+	lent := &lease{term: r.term, agreed: l.agreed, catchesUp: true}
 	lent.set.CopyFrom(&l.set)
 	lent.opens = lent.set.Due(r.need, mode, from, start)
 
 	wait := lent.opens - now
-	if horizon := max(0, r.horizon(wait)-l.line.handicap(r.ticket)); wait > horizon {
+	if horizon := r.horizon(wait); wait > horizon {
 		refusal := l.refuse(r, wait-horizon)
 		if r.waited > 0 && lent.set.Due(limit.InAll(1), mode, from, start) < lent.opens {
 			// A smaller cost would fit sooner, and push this one back again.
-			l.line.claim = claim{since: now - r.waited, due: min(lent.opens, now+poll)}
+			l.claim = claim{since: now - r.waited, due: min(lent.opens, now+poll)}
 			l.dirty = true
-			refusal.claim = l.line.claim
+			refusal.claim = l.claim
 			refusal.retry = min(refusal.retry, poll)
 		}
 		return refusal
@@ -125,13 +162,15 @@ func (l *ledger) lend(r *request, held, now instant) answer {
 	lent.size(r, mode, max(start, lent.opens), now)
 	l.set.CopyFrom(&lent.set)
 	l.set.Charge(lent.left)
+	l.chargeFormer(lent.left, start)
+	lent.receipt = l.receipts.issue()
 	lent.ends = lent.oneEnd[:0]
 	for i := range l.set.List {
 		lent.ends = append(lent.ends, l.set.State(i).End)
 	}
 	l.booked = lent.opens
-	l.line.serve(r.ticket)
-	l.open = false
+	l.tickets.serve(r.ticket)
+	l.provisional = false
 	l.dirty = true
 	return answer{lease: lent}
 }
@@ -145,18 +184,23 @@ func (l *lease) size(r *request, mode algorithm.Mode, start, now instant) {
 		m := rule.Measure
 		earned := perTerm(rule, r.term)
 		spare := max(0, rule.Holds(mode)-rule.Advance(state, rule.JudgedAt(l.opens, start)))
+		// A lease may include what its limit is about to earn. Otherwise a flood
+		// would make a round trip for each scrap of credit.
 		switch rule.Algorithm {
 		case limit.TokenBucket, limit.LeakyBucket:
-			spare = arith.Add(spare, earned) // a bucket can owe what it is about to earn
-		case limit.FixedWindow, limit.SlidingWindow:
+			spare = arith.Add(spare, earned)
+		case limit.SlidingWindow:
+			later := *state
+			spare = max(spare, rule.Holds(mode)-rule.Advance(&later, min(start+r.term, state.End-1)))
+			fallthrough
+		case limit.FixedWindow:
 			l.closes = min(l.closes, state.End)
 		}
-		// Credit that is held on a guess is missing for the others, so it is at
+		// Credit that is lent on a guess is missing for the others, so it is at
 		// most a term of the rate or a hundredth of a burst.
 		most := max(earned, rule.Capacity/100)
 		asked := max(min(r.want.In(m), most), r.certain.In(m))
 		granted := min(asked, spare)
-		l.scarce = l.scarce || granted < asked
 		l.full = l.full || granted == most
 		l.left = l.left.With(m, min(l.left.In(m), max(granted, r.need.In(m))))
 	}
@@ -172,6 +216,9 @@ func perTerm(rule *algorithm.Rule, term time.Duration) int64 {
 func (l *ledger) takeBack(lent *lease) {
 	if !lent.hasLeftover() || lent.agreed != l.agreed || len(lent.ends) != len(l.set.List) {
 		return
+	}
+	if i := slices.Index(l.receipts[:], lent.receipt); i >= 0 {
+		l.receipts[i] = 0
 	}
 	for i := range l.set.List {
 		rule, state := &l.set.List[i], l.set.State(i)
@@ -192,6 +239,3 @@ func (l *ledger) takeBack(lent *lease) {
 		l.dirty = true
 	}
 }
-
-// hasRoom reports whether the lease is open for more in every measure.
-func (l *lease) hasRoom(now instant) bool { return l.covers(limit.InAll(1), now) }

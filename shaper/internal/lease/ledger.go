@@ -1,6 +1,7 @@
 package lease
 
 import (
+	"slices"
 	"time"
 
 	"github.com/throttle/throttle/shaper/internal/algorithm"
@@ -36,19 +37,23 @@ var noRules = newRules(nil)
 
 func (r *rules) empty() bool { return len(r.Limits) == 0 }
 
+func (r *rules) equal(other *rules) bool { return r == other || slices.Equal(r.Limits, other.Limits) }
+
 // A ledger is a set of limits as a store holds it. Its instants are by the
 // store's clock plus skew. docs/state-format.md describes the fields.
 type ledger struct {
 	rules *rules
 	set   algorithm.Set
 
-	agreed   instant // when the limits were last replaced or reset
-	pinned   bool    // they were set on purpose, and win over what a newcomer brings
-	open     bool    // the first process to use them chooses their algorithm
-	refilled instant // when they were last reset on purpose
-	held     instant // nothing passes before
-	booked   instant // when the latest lease opens; none opens before
-	line     line
+	agreed      instant // when the limits were last replaced or reset
+	pinned      bool    // they were set on purpose, and win over what a newcomer brings
+	provisional bool    // the first process to use them chooses their algorithm
+	refilled    instant // when they were last reset on purpose
+	holdEnds    instant // nothing passes before
+	booked      instant // when the latest lease opens; none opens before
+	tickets     tickets
+	claim       claim
+	receipts    receipts
 
 	created instant       // tells a ledger from one that replaced it after a loss
 	written instant       // the time of the latest write
@@ -60,6 +65,9 @@ type ledger struct {
 	keys *ledger
 	busy instant
 
+	// former is in a key whose limits were just replaced. See [ledger.switchTo].
+	former *ledger
+
 	dirty bool // it differs from the store's
 }
 
@@ -70,18 +78,26 @@ func (l *ledger) clone() ledger {
 	copied.set = algorithm.Set{}
 	copied.set.CopyFrom(&l.set)
 	if l.keys != nil {
-		keys := l.keys.clone()
-		copied.keys = &keys
+		copied.keys = new(l.keys.clone())
+	}
+	if l.former != nil {
+		copied.former = new(l.former.clone())
 	}
 	return copied
 }
 
 // restsAt says when the limits will be as good as new.
-func (l *ledger) restsAt() instant { return max(l.set.RestsAt(), l.booked, l.busy) }
+func (l *ledger) restsAt() instant {
+	at := max(l.set.RestsAt(), l.booked, l.busy)
+	if l.former != nil {
+		at = max(at, min(l.former.restsAt(), l.agreed+formerTime))
+	}
+	return at
+}
 
 // mattersUntil says until when losing the ledger would change a decision.
 func (l *ledger) mattersUntil() instant {
-	until := max(l.restsAt(), l.held, l.pinnedUntil())
+	until := max(l.restsAt(), l.holdEnds, l.pinnedUntil())
 	if l.keys != nil {
 		until = max(until, l.keys.mattersUntil())
 	}
@@ -118,12 +134,8 @@ func (l *ledger) timeAt(reading instant) instant {
 // align with Unix time again.
 func (l *ledger) dropSkew() {
 	l.set.Refill()
-	l.booked = 0
-	l.held = 0
-	l.busy = 0
-	l.pinned = false
-	l.line = line{}
-	l.skew = 0
+	l.booked, l.holdEnds, l.busy, l.skew = 0, 0, 0, 0
+	l.tickets, l.claim, l.former, l.pinned = tickets{}, claim{}, nil, false
 	l.dirty = true
 	if l.keys != nil {
 		l.keys.dropSkew()
@@ -143,19 +155,24 @@ func (l *ledger) announce(now instant) {
 	l.dirty = true
 }
 
+// A start is how limits begin: with all their credit, or with none at a time.
+type start struct {
+	empty bool
+	at    instant
+}
+
 // restart returns the limits to their starting state.
-func (l *ledger) restart(empty bool, now instant) {
-	l.set.Reset(empty, now)
-	l.booked = 0
-	l.line.claim = claim{}
+func (l *ledger) restart(s start, now instant) {
+	l.set.Reset(s.empty, s.at)
+	l.booked, l.claim, l.former = 0, claim{}, nil
 	l.announce(now)
 }
 
 // refill is a restart that a user asks for. It lifts a hold, and reaches every key.
 func (l *ledger) refill(empty bool, now instant) {
 	l.outlastOldState()
-	l.restart(empty, now)
-	l.held = 0
+	l.restart(start{empty, now}, now)
+	l.holdEnds = 0
 	l.refilled = max(now, l.refilled+1)
 	if keys := l.keys; keys != nil {
 		// Each key learns of the refill when it is next used.
@@ -169,8 +186,16 @@ func (l *ledger) refill(empty bool, now instant) {
 func (l *ledger) outlastOldState() { l.kept = min(max(l.kept, l.mattersUntil()), algorithm.Latest) }
 
 func (l *ledger) hold(until instant) {
-	l.held = max(l.held, min(until, algorithm.Latest))
+	l.holdEnds = max(l.holdEnds, min(until, algorithm.Latest))
 	l.dirty = true
+}
+
+// onHoldUntil says when the later of the ledger's own hold and the whole store's ends.
+func (l *ledger) onHoldUntil(storeHold time.Duration, now instant) instant {
+	if storeHold <= 0 {
+		return l.holdEnds
+	}
+	return max(l.holdEnds, arith.Add(now, storeHold))
 }
 
 // keepLong has the store keep the ledger for processes that are idle, or yet to start.
@@ -179,14 +204,14 @@ func (l *ledger) keepLong(now instant) {
 	l.dirty = true
 }
 
-func (l *ledger) coversKeys(span time.Duration, now instant) bool {
+func (l *ledger) outlastsKeys(span time.Duration, now instant) bool {
 	return l.keys != nil && arith.Add(now, span) <= l.keys.busy
 }
 
-// coverKeys notes in the main ledger that a key matters for span more. If keys
+// outlastKeys notes in the main ledger that a key matters for span more. If keys
 // have no limits yet, that key's become the default.
-func (l *ledger) coverKeys(span time.Duration, r *rules, now instant) {
-	if l.coversKeys(span, now) {
+func (l *ledger) outlastKeys(span time.Duration, r *rules, now instant) {
+	if l.outlastsKeys(span, now) {
 		return
 	}
 	keys := l.ensureKeys(now)
@@ -206,6 +231,13 @@ func (l *ledger) replaces(known *ledger) bool {
 	return l.created > known.written && l.created < known.mattersUntil() && l.refilled < l.created
 }
 
+// addLoad counts n more against a limit, whether or not it fits.
+func addLoad(rule *algorithm.Rule, state *algorithm.State, n int64, now instant) {
+	if rule.Advance(state, now); n > 0 {
+		state.Used, state.Charged = arith.Add(state.Used, n), state.At
+	}
+}
+
 // absorb adds what was spent under a ledger that the store has lost.
 func (l *ledger) absorb(lost *ledger, now instant) {
 	if l.rules.empty() {
@@ -215,15 +247,11 @@ func (l *ledger) absorb(lost *ledger, now instant) {
 	sum := lost.set.Clone()
 	sum.Update(l.rules.Rules, now)
 	for i := range sum.List {
-		rule, state := &sum.List[i], sum.State(i)
-		rule.Advance(state, now)
-		if since := rule.Advance(l.set.State(i), now); since > 0 {
-			state.Used = arith.Add(state.Used, since)
-			state.Charged = state.At
-		}
+		rule := &sum.List[i]
+		addLoad(rule, sum.State(i), rule.Advance(l.set.State(i), now), now)
 	}
 	l.set = *sum
-	l.held = max(l.held, lost.held)
+	l.holdEnds = max(l.holdEnds, lost.holdEnds)
 	l.created = lost.created // so that no other survivor adds the same again
 	l.dirty = true
 }

@@ -14,3 +14,11 @@ func (s *Set) Refill() error                     { return s.RefillContext(contex
 func (s *Set) Hold(d time.Duration) error        { return s.HoldContext(context.Background(), d) }
 func (c *Client) UpdateKeys(p *Proposal) error   { return c.UpdateKeysContext(context.Background(), p) }
 func (c *Client) Close()                         { c.CloseContext(context.Background()) }
+func (s *Set) HasOwnLimits() bool                { return s.proposal != nil }
+func (s *Set) Err() error                        { return s.client.err }
+func (s *Set) Covers(c cost, now instant) bool   { return s.lease.covers(c, now) || s.client.err != nil }
+func (s *Set) RestsAt() instant                  { return s.synced + time.Second }
+func (c *Client) RefreshIfStale(now instant) instant {
+	return c.readMainIfStale(context.Background(), now)
+}
+func (s *Set) IsAtHand(c cost, now instant) bool { return s.Lacks(c, now) }

@@ -1,7 +1,7 @@
 package lease
 
 import (
-	"time"
+	"cmp"
 
 	"github.com/throttle/throttle/shaper/internal/algorithm"
 	"github.com/throttle/throttle/shaper/internal/limit"
@@ -13,40 +13,51 @@ const yieldLeases = 16
 
 // A Set is one ledger's limits, as [algorithm.Limits]. It answers from its
 // lease, and gets the next one from the store: in the background for a cost
-// that waits, and through [Set.Fetch] for one that cannot.
+// that waits, and through Fetch for one that cannot.
 //
-// Its instants are the owner's, except in seen and in the lease.
+// Its instants are the owner's, except in seen, stall and the lease.
 type Set struct {
 	// Wake, if set, is called when a batch has brought an answer to a cost that waits.
 	Wake func()
 
 	// These never change once the set is in use.
-	client      *Client
-	name        string    // of the record
-	key         string    // for messages
-	proposal    *Proposal // nil for a key that has the store's limits for keys
-	alone       bool      // it is the one key that its process uses
-	takesTicket bool      // it takes a place in the line when it waits
+	client *Client
+	name   string // of the record
+	only   bool   // it is the one key that its process uses
+	key    string // if so, for messages
 
-	seen      *record // changes only between batches, as a task may be reading it
-	joined    bool
-	charged   bool    // the main set only: this process goes by its limits
-	synced    instant // when seen was current
-	epoch     int     // the key cache's epoch then
-	contested bool    // another process may have held a lease then
+	// proposal is nil for a key that has the store's limits for keys, and for the
+	// main set of a process that shares no total.
+	proposal *Proposal
+	joined   bool    // seen has the limits that the proposal led to
+	seen     *record // changes only between batches, as a task may be reading it
+	synced   instant // when seen was current
+	epoch    int     // the key cache's epoch then
 
 	lease    *lease
 	granted  int // how many leases it has had
+	doubtful []*lease
 	claim    claim
 	ticket   int64
 	stall    stall
 	yields   int // how many more full leases to space out
 	fallback *algorithm.Set
 
-	task   *task           // queued or under way
-	done   <-chan struct{} // closed when task is over
-	listed bool            // in the client's list of sets with something to hand back
+	task   *task // queued or under way
+	listed bool  // among the client's lessees
 	demand
+}
+
+// A stall is output that left long after it was charged; see [Set.Redate].
+type stall struct {
+	cost  cost
+	since instant
+}
+
+// merge keeps the larger cost: both are the latest charges, so it includes the smaller.
+func (s *stall) merge(other stall) {
+	s.cost = s.cost.Plus(other.cost.Minus(limit.Min(s.cost, other.cost)))
+	s.since = min(cmp.Or(s.since, other.since), cmp.Or(other.since, s.since))
 }
 
 var unknown = &record{ledger: emptyLedger()}
@@ -55,42 +66,21 @@ func (c *Client) newSet(name string, p *Proposal) *Set {
 	return &Set{client: c, name: name, proposal: p, seen: unknown}
 }
 
-// Rules returns the limits in force.
-func (s *Set) Rules() *algorithm.Rules { return s.rules().Rules }
+// isPrimary reports whether s is the main set or the only key, and not one key
+// of many. A primary set joins as a newcomer, and takes a ticket when it waits.
+func (s *Set) isPrimary() bool { return s.only || s == s.client.main }
 
-func (s *Set) rules() *rules {
-	c := s.client
+// Rules returns the limits in force.
+func (s *Set) Rules() *algorithm.Rules {
 	switch {
 	case s.joined:
-		return s.seen.rules
+		return s.seen.rules.Rules
 	case s.proposal != nil:
-		return s.proposal.rules
-	case s == c.main:
-		return noRules
+		return s.proposal.rules.Rules
+	case s == s.client.main:
+		return noRules.Rules
 	}
-	return c.keyRules()
-}
-
-// HasOwnLimits reports whether s is a key that does not go by the limits for all keys.
-func (s *Set) HasOwnLimits() bool { return s.proposal != nil }
-
-// Err is [Client.Err].
-func (s *Set) Err() error { return s.client.err }
-
-// Covers reports whether s can answer for c without the store.
-func (s *Set) Covers(c cost, now instant) bool { return s.lease.covers(c, now) || s.client.err != nil }
-
-// likelyRules are those that the store will have, unless another process has changed them.
-func (s *Set) likelyRules(known *record) *rules {
-	switch keys := s.client.config.KeyLimits; {
-	case !known.rules.empty():
-		return known.rules
-	case s.proposal != nil:
-		return s.proposal.rules
-	case keys != nil:
-		return keys.rules
-	}
-	return noRules
+	return s.client.keyRules().Rules
 }
 
 // activeFallback returns the set that decides while the store is away, if there is one.
@@ -99,14 +89,13 @@ func (s *Set) activeFallback(now instant) *algorithm.Set {
 	if c.err == nil {
 		return nil
 	}
-	if s.fallback == nil {
-		rules := c.fallbackRules(s)
-		if rules == nil {
-			return nil
-		}
-		set := algorithm.NewSet(rules)
-		set.Reset(c.config.StartEmpty, min(now, c.started))
-		s.fallback = &set
+	switch rules := c.fallbackRules(s); {
+	case rules == nil:
+	case s.fallback == nil:
+		s.fallback = new(algorithm.NewSet(rules))
+		s.fallback.Reset(c.config.StartEmpty, min(now, c.started))
+	case s.fallback.Rules != rules:
+		s.fallback.Update(rules, now)
 	}
 	return s.fallback
 }
@@ -116,39 +105,19 @@ func (s *Set) Due(c cost, m algorithm.Mode, from, now instant) instant {
 	if fallback := s.activeFallback(now); fallback != nil {
 		return fallback.Due(c, m, from, now)
 	}
+	due := now + 1
 	switch {
 	case s.lease.covers(c, now):
-		return s.dueUnderLease(c, m, from, now)
+		due = s.lease.due(c, m, from, now)
 	case m != algorithm.NoWait:
 		return s.requestLease(c, m, from, now)
-	case s.rules().Oversize(c):
+	case s.Rules().Oversize(c):
 		return algorithm.Never
 	}
-	s.refused = s.refused.Plus(c)
-	return now + 1
-}
-
-func (s *Set) dueUnderLease(c cost, m algorithm.Mode, from, now instant) instant {
-	l := s.lease
-	due := l.set.Due(c, m, s.leaseFrom(m, from, now), now+l.ahead)
-	if due == algorithm.Never {
-		return due
-	}
-	if due -= l.ahead; due > now {
-		l.behind = false
-		if m == algorithm.NoWait {
-			s.refused = s.refused.Plus(c)
-		}
+	if due > now && m == algorithm.NoWait {
+		s.offered = s.offered.Plus(c)
 	}
 	return due
-}
-
-// leaseFrom lets a waiter make up for the time that its lease took to arrive.
-func (s *Set) leaseFrom(m algorithm.Mode, from, now instant) instant {
-	if s.lease.behind && m != algorithm.NoWait {
-		from = now - slack(s.client.Term())
-	}
-	return max(from+s.lease.ahead, s.lease.opens)
 }
 
 // Charge implements [algorithm.Limits].
@@ -159,7 +128,7 @@ func (s *Set) Charge(c cost) {
 	}
 	s.lease.set.Charge(c)
 	s.lease.left = s.lease.left.Minus(c)
-	s.spent = s.spent.Plus(c)
+	s.offered = s.offered.Plus(c)
 	s.waitingSince = 0
 }
 
@@ -168,12 +137,12 @@ func (s *Set) Room(m algorithm.Mode, from, now instant) cost {
 	if fallback := s.activeFallback(now); fallback != nil {
 		return fallback.Room(m, from, now)
 	}
-	if l := s.lease; l != nil && l.hasRoom(now) {
-		return limit.Min(l.set.Room(m, s.leaseFrom(m, from, now), now+l.ahead), l.left)
+	if l := s.lease; l.covers(limit.InAll(1), now) {
+		return limit.Min(l.set.Room(m, l.from(m, from, now), now+l.ahead), l.left)
 	}
 	// With no credit in hand, a stream that waits asks for one step.
 	room := limit.Unbounded
-	for _, rule := range s.rules().List {
+	for _, rule := range s.Rules().List {
 		if m != algorithm.WaitInSteps {
 			rule.Step = 0
 		}
@@ -182,125 +151,110 @@ func (s *Set) Room(m algorithm.Mode, from, now instant) cost {
 	return room
 }
 
-// Redate implements [algorithm.Limits]. The store hears of it in the background.
+// Redate implements [algorithm.Limits]. The lease goes back with the news, so
+// nothing more is spent before the ledger has it.
 func (s *Set) Redate(c cost, since, now instant) {
 	if fallback := s.activeFallback(now); fallback != nil {
 		fallback.Redate(c, since, now)
+	} else if now-since > algorithm.CatchUp && c != (cost{}) {
+		s.stall.merge(stall{c, s.ledgerTime(since)})
+		s.settle()
+	}
+}
+
+func (s *Set) ledgerTime(t instant) instant { return max(0, t+s.client.offset+s.seen.skew) }
+
+// settle sends the store what must not wait for the next request: a stall, a lease
+// under limits that have been replaced or, after Close, all that s holds.
+func (s *Set) settle() {
+	c := s.client
+	if s.task != nil || c.err != nil && s.lease == nil {
 		return
 	}
-	if now-since > algorithm.CatchUp {
-		s.stall = stall{c, s.ledgerTime(since), s.ledgerTime(now)}
-		s.client.planHandBack(s, now)
+	leftover := s.lease.hasLeftover()
+	waits := s.claim != claim{} || s.ticket != 0
+	if s.stall != (stall{}) || leftover && !s.joined || c.closed && (leftover || waits) {
+		s.enqueue()
 	}
 }
-
-// RestsAt implements [algorithm.Limits]. The store has the state, so a user of
-// the set may let go of it early: once its last lease is over, and a stall of
-// the units charged to that has had time to show.
-//
-// In a flood of new keys that wait is cut to the time between the cache's
-// sweeps, or the user would hold far more sets than the cache does.
-func (s *Set) RestsAt() instant {
-	const stallShows = time.Second
-	c := s.client
-	if s.synced < c.keys.swept+stallShows {
-		return s.synced + min(stallShows, max(c.keys.sweepGap, 2*c.Term()))
-	}
-	return s.synced + stallShows
-}
-
-func (s *Set) ledgerTime(t instant) instant { return max(0, t+s.ahead()) }
-
-// ahead is the ledger's time, less the owner's.
-func (s *Set) ahead() time.Duration { return s.client.offset + s.seen.skew }
 
 // enqueue puts a task for s in the next batch. s must have none.
-func (s *Set) enqueue() *task {
+func (s *Set) enqueue() (t *task) {
 	c := s.client
-	s.task = c.spareTask()
-	*s.task = task{set: s, returned: s.lease, claim: s.claim, stall: s.stall}
-	s.lease = nil
-	s.claim = claim{}
-	s.stall = stall{}
-
+	if n := len(c.spare); n > 0 {
+		t, c.spare = c.spare[n-1], c.spare[:n-1]
+	} else {
+		t = new(task)
+	}
 	b := c.batchFor(s)
-	b.tasks = append(b.tasks, s.task)
-	s.done = b.done
-	return s.task
-}
-
-// prepare gives t the latest that s knows, as its batch leaves.
-func (s *Set) prepare(t *task) {
-	t.known = s.seen
-	t.base = s.seen
-	t.charges = s.charged || s != s.client.main
-	if !s.joined && !t.imposes && (s.alone || s == s.client.main) {
-		t.joins = s.proposal
+	*t = task{set: s, batch: b, returned: s.lease, doubtful: s.doubtful, stall: s.stall}
+	s.task, s.lease, s.doubtful, s.stall = t, nil, nil, stall{}
+	if c.closed {
+		t.claim, t.ticket = s.claim, s.ticket
+		s.claim, s.ticket = claim{}, 0
 	}
+	if s == c.main {
+		b.main = t
+	} else {
+		b.keys = append(b.keys, t)
+	}
+	return t
 }
 
-// receive takes the result of t.
+// receive takes the result of t, which for the main set may be a mere reading.
 func (s *Set) receive(t *task, err error, now instant) {
-	t.err = err
-	own := t == s.task // and not a mere look at the main ledger
-	if own {
-		s.task = nil
-		s.quietUntil = 0
-	}
-	if err == nil {
-		if t.changed && t.result.booked != t.known.booked && !t.known.rules.empty() {
+	if t.err = err; err == nil {
+		if t.base.booked != t.known.booked && !t.known.rules.empty() {
 			s.yields = yieldLeases
 		}
-		// No lease lasts longer than this, with its booking.
-		s.contested = t.changed && t.now < t.base.written+poll+2*s.client.Term()
 		if s.seen == unknown {
 			s.seen = new(record)
 		}
 		*s.seen = t.result
-		s.joined = true
+		s.joined = t.proposal == s.proposal
 	}
-	if err == nil && own {
-		s.synced = now
-		s.epoch = s.client.keys.epoch
-		s.keepAnswer(t, now)
+	if t != s.task {
+		return
 	}
-	if own && s.Wake != nil && s.waitingSince != 0 {
+	s.task, s.quietUntil = nil, 0
+	if err == nil {
+		s.synced, s.epoch = now, s.client.keys.epoch
+		if t.asks {
+			s.keepAnswer(t, now)
+		}
+		s.settle()
+	} else {
+		t.doubt()
+		s.doubtful = t.doubtful
+		s.stall.merge(t.stall)
+	}
+	if s.Wake != nil && s.waitingSince != 0 {
 		s.Wake()
 	}
 }
 
-// keepAnswer keeps the answer to a request.
 func (s *Set) keepAnswer(t *task, now instant) {
 	c, l := s.client, t.answer.lease
-	if s.stall != (stall{}) {
-		c.planHandBack(s, now)
-	}
-	if !t.asks {
-		return
-	}
 	s.claim = t.answer.claim
 	if l != nil || t.request.takesTicket {
 		s.ticket = t.answer.ticket
 	}
-	if l == nil {
-		if t.request.takesTicket {
-			s.quietUntil = now + t.answer.retry
-			c.nextAsked = s.quietUntil
-		} else if t.request.mode != algorithm.NoWait {
-			s.quietUntil = now + min(t.answer.retry, poll) // after that, requestLease goes by the ledger
+	switch {
+	case l != nil:
+		l.ahead = t.now - now // the lease begins now for us, however long its reply took
+		s.lease, s.want = l, cost{}
+		s.granted++
+		s.measured = max(now, l.opens-l.ahead)
+		c.planHandBack(s)
+		if l.full && s.yields > 0 {
+			// Without a pause, one process would take all of a burst or a new window.
+			s.quietUntil = s.measured + c.Term()/2
+			s.yields--
 		}
-		return
-	}
-	// The lease begins now for us, however long its reply took.
-	l.ahead = t.now - now
-	s.lease = l
-	s.granted++
-	s.want = cost{}
-	s.measured = max(now, l.opens-l.ahead)
-	c.planHandBack(s, l.closes-l.ahead)
-	if l.full && s.yields > 0 {
-		// Without a pause, one process would take all of a burst or a new window.
-		s.quietUntil = s.measured + c.Term()/2
-		s.yields--
+	case t.request.takesTicket:
+		s.quietUntil = now + t.answer.retry
+		c.nextAsked = s.quietUntil
+	case t.request.mode != algorithm.NoWait:
+		s.quietUntil = now + min(t.answer.retry, poll) // after that, requestLease goes by the ledger
 	}
 }

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/throttle/throttle/shaper/internal/arith"
 	"github.com/throttle/throttle/shaper/store"
 )
 
@@ -16,37 +15,34 @@ type record struct {
 	revision uint64
 }
 
-// A stall is output that left long after it was charged; see [Set.Redate].
-type stall struct {
-	cost        cost
-	since, left instant
-}
-
 // A task is the work on one ledger. It is run again whenever another process
-// turns out to have written first. Every task hands back its set's lease and
-// withdraws its claim.
+// turns out to have written first. Every task hands back its set's lease.
 type task struct {
-	set *Set // only its constant fields may be read
+	set   *Set // the batch may read only its constant fields
+	batch *batch
 
-	known      *record   // what the set has seen last
-	joins      *Proposal // if the set has yet to join
-	joinKeys   *Proposal // likewise for the limits of keys, in the main task
-	charges    bool      // the process goes by these limits
-	returned   *lease
-	claim      claim
-	leaves     int64 // a ticket to give up
-	stall      stall
+	known     *record   // what the set has seen last
+	proposal  *Proposal // the set's
+	joins     bool      // the process is a newcomer to the ledger
+	joinsKeys *Proposal // if it is one to the limits of keys, in the main task
+
+	returned *lease
+	doubtful []*lease // those that a write with no reply may have left charged
+	claim    claim    // to withdraw
+	ticket   int64    // to give up
+	stall    stall
+
 	request    request // if asks
 	asks       bool
 	readsFirst bool // it reads the ledger before it tries to write
+	peeks      bool // it writes nothing
 	edit       func(l *ledger, now instant) error
 	imposes    bool // the edit takes the place of joining
-	byUser     bool // this process's user asked for the edit
 
 	base      *record // what the store is thought to hold
 	confirmed bool    // the store has just said so
 	lost      bool    // the store had lost what the set knew
-	changed   bool    // another process had written since
+	receipt   uint32  // of the latest write, if that lent or took back a lease
 	done      bool
 
 	err    error // of the batch
@@ -57,18 +53,37 @@ type task struct {
 	overruled, keysOverruled bool
 }
 
-// adopts reports whether the result has limits that another process chose for us.
-func (t *task) adopts() bool {
-	if t.joins != nil {
-		return t.overruled
-	}
-	return !t.byUser && !t.known.open && !sameLimits(t.known.rules, t.result.rules)
+// prepare gives t the latest that its set knows, as its batch leaves.
+func (t *task) prepare() {
+	s := t.set
+	t.known, t.base, t.proposal = s.seen, s.seen, s.proposal
+	t.joins = s.isPrimary() && s.proposal != nil && !s.joined && !t.imposes
 }
 
-func newTask(s *Set, known *record) *task { return &task{set: s, known: known, base: known} }
+// adopts reports whether the result has limits that another process chose for us.
+func (t *task) adopts() bool {
+	if t.joins {
+		return t.overruled
+	}
+	return t.edit == nil && !t.known.provisional && !t.known.rules.equal(t.result.rules)
+}
 
-// receive takes in a reply that was not the task's own write.
+// doubt follows a write that may have happened, though no reply has said so.
+// The ledger's receipts will tell which leases are still charged.
+func (t *task) doubt() {
+	for _, l := range []*lease{t.returned, t.answer.lease} {
+		if l.hasLeftover() {
+			t.doubtful = append(t.doubtful, l)
+		}
+	}
+	t.returned, t.answer = nil, answer{}
+}
+
 func (t *task) receive(reply store.Reply, afterFailure bool) error {
+	if reply.Written {
+		t.result.revision, t.result.dirty, t.done = reply.Revision, false, true
+		return nil
+	}
 	t.confirmed = true
 	if reply.Revision == t.base.revision {
 		return nil
@@ -79,10 +94,12 @@ func (t *task) receive(reply store.Reply, afterFailure bool) error {
 		t.lost = true
 		return nil
 	}
-	t.changed = true
-	loaded, err := decode(reply.State, t.set.likelyRules(t.known))
+	loaded, err := decode(reply.State, t.likelyRules())
 	if err != nil {
 		return fmt.Errorf("the state is damaged (%w); remove it to start afresh", err)
+	}
+	if loaded.receipts.has(t.receipt) {
+		t.doubt() // the store's client lost a reply, and sent the write again
 	}
 	// A replica that has taken over may have missed the last writes.
 	if t.lost = afterFailure && loaded.written < t.known.written; !t.lost {
@@ -91,7 +108,16 @@ func (t *task) receive(reply store.Reply, afterFailure bool) error {
 	return nil
 }
 
-// begin starts the result afresh from the base, with what the store has lost put back.
+// likelyRules are those that the store will have, unless another process has changed them.
+func (t *task) likelyRules() *rules {
+	if p := cmp.Or(t.proposal, t.set.client.config.KeyLimits); p != nil && t.known.rules.empty() {
+		return p.rules
+	}
+	return t.known.rules
+}
+
+// begin starts the result afresh from the base. It puts back what the store has
+// lost, and hands back what the set has not used.
 func (t *task) begin(reading instant) {
 	t.result = record{t.base.clone(), t.base.revision}
 	t.answer = answer{}
@@ -105,96 +131,91 @@ func (t *task) begin(reading instant) {
 	if t.lost && l.mattersUntil() > t.now {
 		l.dirty = true
 	}
+	l.takeBack(t.returned)
+	for _, lent := range t.doubtful {
+		if l.receipts.has(lent.receipt) {
+			l.takeBack(lent)
+		}
+	}
+	l.withdraw(t.claim)
+	l.giveUp(t.ticket)
 }
 
 // runMain works on the main ledger.
-func (t *task) runMain(config *Config) error {
+func (t *task) runMain(config *Config) (err error) {
 	l := &t.result.ledger
 	l.restoreLimits(&t.known.ledger, t.now)
 	if t.known.keys != nil {
 		l.ensureKeys(t.now).restoreLimits(t.known.keys, t.now)
 	}
-	if config.StartEmpty && (t.joins != nil || t.joinKeys != nil) {
+	if config.StartEmpty && (t.joins || t.joinsKeys != nil) {
 		l.keepLong(t.now)
 	}
-	var err error
-	if t.joins != nil {
-		if t.overruled, err = l.join(t.joins, config.StartEmpty, t.now); err != nil {
+	if t.joins {
+		if t.overruled, err = l.join(t.proposal, asNewcomer, start{config.StartEmpty, t.now}, t.now); err != nil {
 			return locate(err, config.Store, "", false)
 		}
 	}
-	if t.joinKeys != nil {
-		if t.keysOverruled, err = l.ensureKeys(t.now).join(t.joinKeys, false, t.now); err != nil {
+	if t.joinsKeys != nil {
+		if t.keysOverruled, err = l.ensureKeys(t.now).join(t.joinsKeys, asNewcomer, start{at: t.now}, t.now); err != nil {
 			return locate(err, config.Store, "", true)
 		}
 	}
-	if err := t.transact(config, 0); err != nil {
-		return err
-	}
+	err = t.transact(config, 0)
 	if l.keys != nil && l.keys.dirty {
-		l.keys.dirty = false
-		l.dirty = true
+		l.keys.dirty, l.dirty = false, true
 	}
-	return nil
-}
-
-// runKey works on a key's ledger. main is the main ledger, as of mainNow.
-func (t *task) runKey(config *Config, main *ledger, mainNow instant) error {
-	l := &t.result.ledger
-	keys := cmp.Or(main.keys, &noKeys)
-	l.applyRefill(keys)
-	switch own := t.set.proposal; {
-	case t.set.alone:
-		if err := t.joinAlone(config, main, mainNow); err != nil {
-			return locate(err, config.Store, t.set.key, false)
-		}
-	case own != nil:
-		l.follow(own, keys, config.StartEmpty, t.now)
-	default:
-		l.follow(exactly(keys.rules), keys, config.StartEmpty, t.now)
-	}
-	return t.transact(config, main.held-mainNow)
+	return err
 }
 
 var noKeys = emptyLedger()
 
-// joinAlone joins a key's ledger for a process that uses no other. As with the
-// main ledger, other limits that are in use are a conflict.
-func (t *task) joinAlone(config *Config, main *ledger, mainNow instant) (err error) {
-	l, p := &t.result.ledger, t.joins
-	keys := cmp.Or(main.keys, &noKeys)
+// runKey works on a key's ledger. main is the main ledger, as of mainNow.
+func (t *task) runKey(config *Config, main *ledger, mainNow instant) (err error) {
+	l, keys := &t.result.ledger, cmp.Or(main.keys, &noKeys)
+	l.applyRefill(keys)
+	// As with local keys, an empty start is counted from the start of them all.
+	first := start{config.StartEmpty, min(t.now, max(keys.created, keys.refilled))}
 	switch {
-	case t.byUser && p == nil:
-		return nil
-	case p == nil && !l.rules.empty() && keys.pinnedUntil() <= mainNow:
-		l.restoreLimits(&t.known.ledger, t.now)
-		return nil
+	case !t.set.only:
+		_, err = l.join(cmp.Or(t.proposal, exactly(keys.rules)), asMember, first, t.now)
+	case t.edit != nil && !t.joins:
+		// The edit applies to whatever limits the key has.
 	case keys.pinnedUntil() > mainNow:
-		l.follow(exactly(keys.rules), keys, config.StartEmpty, t.now)
-		t.overruled = p != nil && !p.matches(l.rules)
-		return nil
-	case p == nil:
-		p = exactly(t.known.rules) // the key was refilled with all others
-	case p.rules.empty() && l.rules.empty() && !keys.rules.empty():
-		p = exactly(keys.rules)
-	case p.rules.empty() && l.rules.empty():
-		p = exactly(main.rules)
+		_, err = l.join(exactly(keys.rules), asMember, first, t.now)
+		t.overruled = t.joins && !t.proposal.matches(l.rules)
+	case t.joins || l.rules.empty():
+		if config.StartEmpty {
+			l.keepLong(t.now)
+		}
+		t.overruled, err = l.join(t.proposalForOnlyKey(main, keys), asNewcomer, start{config.StartEmpty, t.now}, t.now)
+	default:
+		l.restoreLimits(&t.known.ledger, t.now)
 	}
-	if config.StartEmpty {
-		l.keepLong(t.now)
+	if err != nil {
+		return locate(err, config.Store, t.set.key, false)
 	}
-	t.overruled, err = l.join(p, config.StartEmpty, t.now)
-	return err
+	return t.transact(config, main.holdEnds-mainNow)
 }
 
-// transact hands back, edits and lends, as the task asks. heldFor is how long the whole store is on hold.
-func (t *task) transact(config *Config, heldFor time.Duration) error {
+// proposalForOnlyKey finds limits for a key that has none, if the process brings none either.
+func (t *task) proposalForOnlyKey(main, keys *ledger) *Proposal {
+	switch {
+	case !t.joins:
+		return exactly(t.known.rules) // the key was refilled with all the others
+	case !t.proposal.rules.empty() || !t.result.rules.empty():
+		return t.proposal
+	case !keys.rules.empty():
+		return exactly(keys.rules)
+	}
+	return exactly(main.rules)
+}
+
+// transact redates, edits and lends, as the task asks. storeHold is how long the whole store is on hold.
+func (t *task) transact(config *Config, storeHold time.Duration) error {
 	l := &t.result.ledger
-	l.takeBack(t.returned)
-	l.withdraw(t.claim)
-	l.leave(t.leaves)
-	if t.stall.cost != (cost{}) {
-		l.set.Redate(t.stall.cost, t.stall.since, min(t.stall.left, t.now))
+	if t.stall != (stall{}) {
+		l.set.Redate(t.stall.cost, t.stall.since, max(t.now, l.booked))
 		l.dirty = true
 	}
 	if t.edit != nil {
@@ -203,31 +224,27 @@ func (t *task) transact(config *Config, heldFor time.Duration) error {
 		}
 	}
 	// Limits that have been accepted once need not be again.
-	if isNew := l.rules != t.known.rules || t.joins != nil; config.Accept != nil && isNew && t.charges {
+	isNew, isUsed := l.rules != t.known.rules || t.joins, t.proposal != nil || t.set.name != store.Main
+	if config.Accept != nil && isNew && isUsed {
 		if err := config.Accept(l.rules.Limits); err != nil {
 			return store.Unusable(fmt.Errorf("%v holds the limit %v: %w", config.Store, l.rules.Limits, err))
 		}
 	}
 	if t.asks {
-		t.answer = l.lend(&t.request, l.heldUntil(heldFor, t.now), t.now)
+		t.answer = l.lend(&t.request, l.onHoldUntil(storeHold, t.now), t.now)
+	}
+	if t.answer.lease != nil {
+		t.receipt = t.answer.lease.receipt
+	} else if t.returned.hasLeftover() {
+		t.receipt = l.receipts.issue()
 	}
 	return nil
-}
-
-// heldUntil says when the later of the ledger's own hold and the whole store's ends.
-func (l *ledger) heldUntil(storeHeldFor time.Duration, now instant) instant {
-	if storeHeldFor <= 0 {
-		return l.held
-	}
-	return max(l.held, arith.Add(now, storeHeldFor))
 }
 
 // locate says where an error of [ledger.join] happened.
 func locate(err error, s store.Store, key string, everyKey bool) error {
 	if conflict, ok := errors.AsType[*ConflictError](err); ok {
-		conflict.Store = s.String()
-		conflict.Key = key
-		conflict.EveryKey = everyKey
+		conflict.Store, conflict.Key, conflict.EveryKey = s.String(), key, everyKey
 		return conflict
 	}
 	return store.Unusable(fmt.Errorf("%v %w", s, err))

@@ -16,23 +16,23 @@ type upkeep struct {
 	timer   *time.Timer
 	timerAt instant // 0 if the timer is not set
 
-	holding   []*Set  // the sets with a lease or a stall
+	lessees   []*Set  // the sets with a lease
 	keysWait  instant // a key that is known to be spent waits until then
 	nextAsked instant // a waiter will visit the store by then anyway
 }
 
-// planHandBack has s hand back what is left of its lease, or report its stall, at by.
-func (c *Client) planHandBack(s *Set, by instant) {
+// planHandBack has s hand back what is left of its lease when that closes.
+func (c *Client) planHandBack(s *Set) {
 	if !s.listed {
 		s.listed = true
-		c.holding = append(c.holding, s)
+		c.lessees = append(c.lessees, s)
 	}
-	c.upkeepBy(by)
+	c.upkeepBy(s.lease.closes - s.lease.ahead)
 }
 
 // noteWaiter is told that s will not ask again before its quietUntil.
 func (c *Client) noteWaiter(s *Set, now instant) {
-	if !s.takesTicket && s.quietUntil > c.keysWait {
+	if !s.isPrimary() && s.quietUntil > c.keysWait {
 		c.keysWait = s.quietUntil
 		c.upkeepBy(c.nextRead(now))
 	}
@@ -54,7 +54,7 @@ func (c *Client) planUpkeep(now instant) {
 		c.upkeepBy(now + poll)
 		return
 	}
-	if len(c.holding) == 0 {
+	if len(c.lessees) == 0 {
 		c.timerAt = 0 // so the timer may move later, which spares a wake-up
 	}
 	c.upkeepBy(c.nextRead(now))
@@ -90,7 +90,7 @@ func (c *Client) runUpkeep() {
 	switch {
 	case c.current != nil: // the end of the batch plans anew
 	case c.err != nil || c.nextRead(now) <= now:
-		c.refreshMain()
+		c.readMain()
 	default:
 		c.planUpkeep(now)
 	}
@@ -98,15 +98,14 @@ func (c *Client) runUpkeep() {
 
 func (c *Client) handBackExpired(now instant) {
 	next := algorithm.Never
-	c.holding = slices.DeleteFunc(c.holding, func(s *Set) bool {
-		stalled, leftover := s.stall != (stall{}), s.lease.hasLeftover()
-		if !stalled && leftover && s.lease.covers(cost{}, now) {
+	c.lessees = slices.DeleteFunc(c.lessees, func(s *Set) bool {
+		leftover := s.lease.hasLeftover()
+		if leftover && s.lease.covers(cost{}, now) {
 			next = min(next, s.lease.closes-s.lease.ahead)
 			return false
 		}
-		if s.task == nil && (stalled || leftover) {
+		if leftover {
 			s.enqueue()
-			c.start()
 		}
 		s.listed = false
 		return true
@@ -115,22 +114,4 @@ func (c *Client) handBackExpired(now instant) {
 		// The leases of many keys go back together.
 		c.upkeepBy(max(next, now+algorithm.StepTime))
 	}
-}
-
-// handBackAll starts to hand back all that the sets hold, and reports whether there is any.
-func (c *Client) handBackAll() bool {
-	sets := append(c.holding, c.main)
-	if c.keys.alone != nil {
-		sets = append(sets, c.keys.alone)
-	}
-	c.holding = nil
-	for _, s := range sets {
-		s.listed = false
-		if s.task == nil && (s.lease.hasLeftover() || s.stall != (stall{}) || s.claim != (claim{}) || s.ticket != 0) {
-			s.enqueue().leaves = s.ticket
-			s.ticket = 0
-			c.start()
-		}
-	}
-	return c.current != nil
 }

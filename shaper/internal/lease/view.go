@@ -5,8 +5,105 @@ import (
 	"time"
 
 	"github.com/throttle/throttle/shaper/internal/algorithm"
+	"github.com/throttle/throttle/shaper/internal/arith"
 	"github.com/throttle/throttle/shaper/internal/limit"
 )
+
+// A view is a copy of the limits by which a set would decide, to ask questions of.
+type view struct {
+	algorithm.Set
+	now   instant // when it was taken, by the owner's clock
+	at    instant // the same by its own
+	opens instant // nothing passes before
+}
+
+// view returns the fallback, the lease or else the ledger as last seen. It is
+// good until the next call.
+func (s *Set) view(now instant) *view {
+	v := &s.client.scratch
+	v.now, v.at, v.opens = now, now, 0
+	switch fallback, l := s.activeFallback(now), s.lease; {
+	case fallback != nil:
+		v.CopyFrom(fallback)
+	case l.hasLeftover() && l.covers(cost{}, now):
+		v.CopyFrom(&l.set)
+		v.at, v.opens = now+l.ahead, l.opens
+	case s.client.err != nil || !s.joined:
+		v.Set = algorithm.NewSet(s.Rules())
+		v.Reset(s.client.err != nil, now)
+	default:
+		v.CopyFrom(&s.seen.set)
+		// The writer's reading of the clock may have been a little fresher than ours.
+		v.at = max(s.ledgerTime(now), s.seen.written)
+		v.opens = max(s.seen.booked, s.onHoldUntil(now))
+		since := v.at
+		if s.waitingSince != 0 {
+			since = s.ledgerTime(s.waitingSince)
+		}
+		if other := s.seen.claim; other != s.claim && other.excludes(since, v.at) {
+			v.opens = max(v.opens, other.due)
+		}
+	}
+	return v
+}
+
+// onHoldUntil is the end of any hold on s, by its ledger's time.
+func (s *Set) onHoldUntil(now instant) instant {
+	main := s.client.main
+	return s.seen.onHoldUntil(main.seen.holdEnds-main.ledgerTime(now), s.ledgerTime(now))
+}
+
+func (v *view) timeAt(now instant) instant { return arith.Add(v.at, max(0, now-v.now)) }
+
+// Due implements [algorithm.Limits].
+func (v *view) Due(c cost, m algorithm.Mode, _, now instant) instant {
+	at := v.timeAt(now)
+	due := v.Set.Due(c, m, max(at, v.opens), max(at, v.opens))
+	if due == algorithm.Never {
+		return due
+	}
+	return arith.Add(now, due-at)
+}
+
+// Room implements [algorithm.Limits].
+func (v *view) Room(m algorithm.Mode, _, now instant) cost {
+	if at := v.timeAt(now); at >= v.opens {
+		return v.Set.Room(m, at, at)
+	}
+	return cost{}
+}
+
+// wait says how long c must wait at least.
+func (v *view) wait(c cost, m algorithm.Mode) time.Duration { return v.Due(c, m, v.now, v.now) - v.now }
+
+// Estimate returns a copy of the limits, as last seen. While the store is away,
+// that is the fallback, or else limits with no credit.
+func (s *Set) Estimate(now instant) algorithm.Limits {
+	v := *s.view(now)
+	v.Set = *v.Clone()
+	return &v
+}
+
+// Balance is what a decision on c reports, without allocating: how much fits
+// now and, if c was refused, how long until it would not be.
+func (s *Set) Balance(c cost, refused bool, now instant) (room cost, wait time.Duration) {
+	v := s.view(now)
+	room = v.Room(algorithm.NoWait, now, now)
+	if !refused {
+		return room, 0
+	}
+	// Credit may have come in since the store gave its refusal.
+	if c.Within(room) && c != (cost{}) {
+		room = limit.Min(room, c.Minus(limit.InAll(1)))
+	}
+	return room, v.wait(c, algorithm.Wait)
+}
+
+// WholeIn says how long it is until the limits have all their credit again.
+func (s *Set) WholeIn(now instant) time.Duration {
+	v := s.view(now)
+	return max(v.RestsAt(), v.opens, v.at) - v.at
+}
 
 // A Quota is how shared limits stand for a cost.
 type Quota struct {
@@ -18,143 +115,32 @@ type Quota struct {
 	Held      bool          // a hold is in force
 }
 
-// view copies the ledger as last seen, with our own lease back in it, and
-// returns it with the time from which it lends. It is good until the next call.
-func (s *Set) view(now instant) (l *ledger, opens instant) {
-	c := s.client
-	l = &c.scratch
-	l.agreed = s.seen.agreed
-	l.set.CopyFrom(&s.seen.set)
-	l.takeBack(s.lease)
-	at := s.ledgerTime(now)
-	opens = max(at, s.seen.booked, s.heldUntil(now))
-	since := at
-	if s.waitingSince != 0 {
-		since = s.ledgerTime(s.waitingSince)
-	}
-	if other := s.seen.line.claim; other != s.claim && other.excludes(since, at) {
-		opens = max(opens, other.due)
-	}
-	return l, opens
-}
-
-// heldUntil is the end of any hold on s, by its ledger's time.
-func (s *Set) heldUntil(now instant) instant {
-	main := s.client.main
-	return s.seen.heldUntil(main.seen.held-main.ledgerTime(now), s.ledgerTime(now))
-}
-
-// waitFor says how long c must wait at least, by the ledger as last seen.
-func (s *Set) waitFor(c cost, m algorithm.Mode, now instant) time.Duration {
-	l, opens := s.view(now)
-	// The writer's reading of the clock may have been a little fresher than ours.
-	return max(0, l.set.Due(c, m, opens, opens)-max(s.ledgerTime(now), s.seen.written))
-}
-
-// Quota says how the limits stand for c, by the ledger as last seen.
+// Quota says how the limits stand for c, as last seen.
 func (s *Set) Quota(c cost) Quota {
 	now := s.client.owner.Now()
-	limits := s.Estimate(now)
-	q := Quota{Limits: s.rules().Limits, Capacity: s.rules().Capacity()}
-	q.Remaining = limits.Room(algorithm.NoWait, now, now)
-	q.Next = algorithm.Forecast(limits, c, now) - now
-	q.Line = s.seen.timeFor(s.seen.line.ahead(s.ticket))
-	q.Held = s.heldUntil(now) > s.ledgerTime(now)
-	return q
+	v := s.view(now)
+	return Quota{
+		Limits:    s.Rules().Limits,
+		Capacity:  s.Rules().Capacity(),
+		Remaining: v.Room(algorithm.NoWait, now, now),
+		Next:      algorithm.Forecast(v, c, now) - now,
+		Line:      s.seen.timeFor(s.seen.tickets.ahead(s.ticket)),
+		Held:      s.onHoldUntil(now) > s.ledgerTime(now),
+	}
 }
 
-// Balance is the part of Quota that a decision reports, without allocating:
-// how much fits now and, if c was refused, how long until it would not be.
-func (s *Set) Balance(c cost, refused bool, now instant) (room cost, wait time.Duration) {
-	if s.client.err != nil || !s.joined {
-		limits := s.Estimate(now)
-		room = limits.Room(algorithm.NoWait, now, now)
-		return room, algorithm.Forecast(limits, c, now) - now
-	}
-	if at := max(s.ledgerTime(now), s.seen.written); s.heldUntil(now) <= at {
-		l, _ := s.view(now)
-		room = l.set.Room(algorithm.NoWait, at, at)
-	}
-	if refused {
-		wait = s.waitFor(c, algorithm.Wait, now)
-	}
-	return room, wait
-}
-
-// Estimate returns a copy of the limits, by the ledger as last seen. While the
-// store is away, that is the fallback, or else limits with no credit.
-func (s *Set) Estimate(now instant) algorithm.Limits {
-	if fallback := s.activeFallback(now); fallback != nil {
-		return fallback.Clone()
-	}
-	if s.client.err != nil || !s.joined {
-		set := algorithm.NewSet(s.Rules())
-		set.Reset(s.client.err != nil, now)
-		return &set
-	}
-	l, opens := s.view(now)
-	ahead := max(s.ledgerTime(now), s.seen.written) - now
-	return &algorithm.Shifted{Limits: &opening{*l.set.Clone(), opens, s.heldUntil(now)}, Ahead: ahead}
-}
-
-// An opening is a set that lets nothing pass before a time.
-type opening struct {
-	algorithm.Set
-	opens, held instant
-}
-
-func (o *opening) Due(c cost, m algorithm.Mode, from, now instant) instant {
-	return o.Set.Due(c, m, max(from, o.opens), max(now, o.opens))
-}
-
-func (o *opening) Room(m algorithm.Mode, from, now instant) cost {
-	if now < o.held {
-		return cost{}
-	}
-	return o.Set.Room(m, from, now)
-}
-
-// Reread returns a copy of s that has just seen its ledger, to ask questions
-// of. It changes nothing in the store, and lets go of the lock meanwhile. With
-// an error it returns s itself.
+// Reread brings s up to date, and returns it. It spends nothing, and writes
+// nothing to a ledger that s has not seen before.
 func (s *Set) Reread(ctx context.Context) (*Set, error) {
-	client := s.client
-	if client.err != nil {
-		return s, client.err
+	c := s.client
+	// A lease that is in use is recent enough, and a task would hand it back.
+	inUse := s.lease.hasLeftover() && s.lease.covers(cost{}, c.owner.Now())
+	if inUse || c.err != nil || c.closed {
+		return s, c.err
 	}
-	// A client of its own keeps what it reads apart from the batches under way.
-	reader := NewClient(client.config, client.owner)
-	b := &batch{config: &reader.config, outdated: true, readOnly: true}
-	b.main = client.main.copyInto(reader.main)
-	b.main.joinKeys = client.keys.joins
-	copied := reader.main
-	if s != client.main {
-		copied = reader.newSet(s.name, s.proposal)
-		b.keys = []*task{s.copyInto(copied)}
+	if s.task == nil {
+		t := s.enqueue()
+		t.peeks, t.batch.peeks, t.batch.readsMain = s.seen == unknown, c.main.seen == unknown, true
 	}
-	var err error
-	client.unlocked(func() { err = b.run(ctx) })
-	if err != nil {
-		return s, err
-	}
-	reader.noteClock(b, client.owner.Now())
-	for _, t := range append(b.keys, b.main) {
-		t.set.seen = &t.result
-		t.set.joined = true
-	}
-	copied.lease = s.lease
-	return copied, nil
-}
-
-// copyInto gives another client's set what s knows, and returns a task that reads its ledger.
-func (s *Set) copyInto(copied *Set) *task {
-	copied.key = s.key
-	copied.alone = s.alone
-	copied.charged = s.charged
-	copied.seen = &record{s.seen.clone(), s.seen.revision}
-	copied.joined = s.joined
-	copied.ticket = s.ticket
-	t := &task{set: copied}
-	copied.prepare(t)
-	return t
+	return s, c.await(ctx, s.task.batch)
 }

@@ -6,42 +6,32 @@ import (
 	"github.com/throttle/throttle/shaper/internal/arith"
 )
 
-// longestPoll is how long a process far back in the line goes without asking,
+// longestPoll is how long a process with many ahead of it goes without asking,
 // and so how late it may hear of a reset.
 const longestPoll = 4 * time.Second
 
-// A line is the processes that wait for a ledger. Each holds a numbered ticket.
-// A ticket reserves nothing, so a process may die with one: it only tells its
-// holder how long it can sleep. Without it, all would wake for every turn.
-type line struct {
-	issued int64 // the latest ticket
+// tickets number the processes that wait for a ledger. A ticket reserves nothing,
+// so a process may die with one: it only tells its holder how long it can sleep.
+// Without it, all would wake for every turn.
+type tickets struct {
+	issued int64 // the latest
 	served int64 // the highest that has had its turn
-	claim  claim
 }
 
 // ahead is how many wait in front of a ticket, or of a newcomer.
-func (q *line) ahead(ticket int64) int64 {
+func (q *tickets) ahead(ticket int64) int64 {
 	if ticket == 0 {
 		return q.issued - q.served
 	}
 	return max(0, ticket-q.served-1)
 }
 
-// handicap shortens how far ahead a ticket may book, so that an earlier one gets
-// the turn. Waits of nearly the same length would not decide that.
-func (q *line) handicap(ticket int64) time.Duration {
-	const steps = 4 // later tickets are asleep anyway
-	return time.Duration(min(q.ahead(ticket), steps)) * bookAhead / (2 * steps)
-}
+func (q *tickets) serve(ticket int64) { q.served = max(q.served, min(ticket, q.issued)) }
 
-func (q *line) serve(ticket int64) { q.served = max(q.served, min(ticket, q.issued)) }
-
-func (q *line) clear() { q.served = q.issued }
-
-// leave gives up a ticket. One from the middle of the line leaves a gap, which
+// giveUp returns a ticket. One from the middle leaves a gap, which
 // closes when a later one is served.
-func (l *ledger) leave(ticket int64) {
-	switch q := &l.line; {
+func (l *ledger) giveUp(ticket int64) {
+	switch q := &l.tickets; {
 	case ticket <= q.served:
 		return
 	case ticket == q.issued:
@@ -60,12 +50,12 @@ func (l *ledger) refuse(r *request, wait time.Duration) answer {
 		return answer{retry: wait}
 	}
 	ticket := r.ticket
-	if ticket == 0 || ticket > l.line.issued {
-		l.line.issued++
-		ticket = l.line.issued
+	if ticket == 0 || ticket > l.tickets.issued {
+		l.tickets.issued++
+		ticket = l.tickets.issued
 		l.dirty = true
 	}
-	ahead := l.line.ahead(ticket)
+	ahead := l.tickets.ahead(ticket)
 	// Sleep for half of the expected wait, in case some of those ahead have gone.
 	wait = max(wait, l.timeFor(ahead)/2)
 	// The first few ask often, so that a reset is seen at once. With one more
@@ -95,8 +85,8 @@ type claim struct {
 func (c claim) excludes(since, now instant) bool { return now < c.due+poll && since > c.since }
 
 func (l *ledger) withdraw(c claim) {
-	if c == l.line.claim && c != (claim{}) {
-		l.line.claim = claim{}
+	if c == l.claim && c != (claim{}) {
+		l.claim = claim{}
 		l.dirty = true
 	}
 }
