@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"math/rand/v2"
 	"slices"
 	"sync"
 	"testing"
@@ -24,8 +25,10 @@ type fakeStore struct {
 	mu        sync.Mutex
 	records   map[string]store.Reply
 	revision  uint64
+	random    *rand.Rand
 	trips     int
 	roundTrip time.Duration
+	jitter    time.Duration // the most that is added to a round trip
 	silent    bool
 	dead      []string // the records whose shard is down
 	lose      int      // how many writes are to succeed with no reply
@@ -34,7 +37,9 @@ type fakeStore struct {
 	afterLoss func()   // runs between a write and the error for its lost reply
 }
 
-func newStore() *fakeStore { return &fakeStore{records: map[string]store.Reply{}, roundTrip: ms / 5} }
+func newStore() *fakeStore {
+	return &fakeStore{records: map[string]store.Reply{}, random: rand.New(rand.NewPCG(1, 2)), roundTrip: ms / 5}
+}
 
 func (f *fakeStore) with(change func()) {
 	f.mu.Lock()
@@ -45,7 +50,7 @@ func (f *fakeStore) with(change func()) {
 func (f *fakeStore) Swap(ctx context.Context, requests []store.Request) ([]store.Reply, time.Time, error) {
 	var delay time.Duration
 	f.with(func() {
-		if delay = f.roundTrip; f.silent {
+		if delay = f.roundTrip + time.Duration(f.random.Int64N(int64(f.jitter)+1)); f.silent {
 			delay = time.Hour
 		}
 	})
@@ -143,6 +148,7 @@ type process struct {
 	sync.Mutex
 	*Client
 	t       *testing.T
+	late    time.Duration // how long it oversleeps
 	notices []error
 	woken   chan struct{}
 }
@@ -228,7 +234,7 @@ func (p *process) wait(ctx context.Context, s *Set, n int64) bool {
 			return true
 		}
 		select {
-		case <-time.After(wait):
+		case <-time.After(wait + p.late):
 		case <-p.woken:
 		case <-ctx.Done():
 		}
