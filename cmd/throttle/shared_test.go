@@ -30,6 +30,13 @@ func TestKeysOnACluster(t *testing.T) {
 	runOnStore(t, "testdata/ops/stores/keys.txtar", storetest.StartCluster(t)[0].URL("api"), nil)
 }
 
+func TestADeadShardIsOneOutage(t *testing.T) {
+	t.Parallel()
+	nodes := storetest.StartCluster(t)
+	// The main key, throttle:api, is on the third shard.
+	runOnStore(t, "testdata/ops/cluster/shard.txtar", nodes[0].URL("api"), nodes[1].Kill)
+}
+
 func TestKeysOnValkey(t *testing.T) {
 	t.Parallel()
 	runOnStore(t, "testdata/ops/stores/keys.txtar", storetest.StartValkey(t).URL("api"), nil)
