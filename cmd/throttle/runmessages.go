@@ -107,8 +107,6 @@ func explainRunError(err error) error {
 		return explainCommandError(err)
 	case errors.Is(err, runner.ErrNUL):
 		return cli.Failed(err).Hint("if lines end in NUL, add -z")
-	case errors.Is(err, runner.ErrUTF16):
-		return cli.Failed(err).Hint("convert it: iconv -f UTF-16 -t UTF-8")
 	case errors.Is(err, runner.ErrJournalInUse):
 		return cli.Failed(err).Hint("wait for it to end, or give each run a file of its own")
 	}

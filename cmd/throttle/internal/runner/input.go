@@ -22,10 +22,8 @@ const (
 
 // The ways in which an input is not lines.
 var (
-	ErrTooLong   = errors.New("it is longer than 64 MiB")
-	ErrNUL       = errors.New("it has a NUL byte, which an argument cannot hold")
-	ErrUTF16     = errors.New("the text is UTF-16")
-	errOpenQuote = errors.New("a quoted cell starts in this row and is never closed")
+	ErrTooLong = errors.New("it is longer than 64 MiB")
+	ErrNUL     = errors.New("it has a NUL byte, which an argument cannot hold")
 )
 
 // A format says how an input, and so its journals, are cut into lines.
@@ -43,7 +41,7 @@ type lineReader struct {
 	searched int  // bytes of the next line that have no ending
 	paused   bool // nothing is at hand after the last line
 	afterCR  bool
-	pending  [][]byte // read in search of the header
+	pending  [][]byte // read ahead, in search of the header or of a closing quote
 	count    int64    // of the lines that scan has returned
 
 	number int64 // of the last line, or of the first line of the last row
@@ -94,8 +92,8 @@ func (r *lineReader) scan() (line []byte, ok bool) {
 		switch {
 		case r.null:
 			return bytes.TrimSuffix(line, []byte{0}), true
-		case r.count == 1 && (bytes.HasPrefix(line, []byte("\xff\xfe")) || bytes.HasPrefix(line, []byte("\xfe\xff"))):
-			r.fail(r.count, ErrUTF16)
+		case r.count == 1 && selector.CheckText(line) != nil:
+			r.err = selector.CheckText(line)
 		case bytes.IndexByte(line, 0) >= 0:
 			r.fail(r.count, ErrNUL)
 		default:
@@ -138,21 +136,33 @@ func (r *lineReader) isBlank(line []byte) bool {
 
 // restOfRow returns the row that starts with line, or nil on an error. Its line breaks are LF.
 func (r *lineReader) restOfRow(line []byte) []byte {
-	row := append([]byte{}, line...)
-	inQuotes, err := r.table.EndsInQuotes(line, false)
-	for inQuotes && err == nil {
-		line, ok := r.scan()
-		if row = append(append(row, '\n'), line...); !ok || len(row) > maxLine {
-			err = errOpenQuote
-			break
+	var text []byte
+	for more := true; ; line, more = r.scan() {
+		if more {
+			text = append(append(text, line...), '\n')
 		}
-		inQuotes, err = r.table.EndsInQuotes(line, true)
+		size, err := r.table.RowSize(text, !more || len(text) > maxLine)
+		if err != nil {
+			r.fail(r.number, err)
+			return nil
+		}
+		if size > 0 {
+			r.unscan(text[size:])
+			return text[:size-1]
+		}
 	}
-	if err != nil {
-		r.fail(r.number, err)
-		return nil
+}
+
+// unscan has scan return the lines of text again.
+func (r *lineReader) unscan(text []byte) {
+	var lines [][]byte
+	for line := range bytes.Lines(text) {
+		lines = append(lines, line[:len(line)-1])
 	}
-	return row
+	if lines != nil {
+		r.pending = append(lines, r.pending...)
+		r.count -= int64(len(lines))
+	}
 }
 
 // readHeader has the table find its header, and returns that with the lines
@@ -171,10 +181,7 @@ func (r *lineReader) readHeader() ([]byte, error) {
 		end, err := r.table.ReadHeader(text)
 		switch {
 		case end > 0:
-			for line := range bytes.Lines(text[end:]) {
-				r.pending = append(r.pending, line[:len(line)-1])
-				r.count--
-			}
+			r.unscan(text[end:])
 			return text[:end], nil
 		case lastChance && (r.err != nil || err != nil || !more):
 			return nil, errors.Join(r.err, err)

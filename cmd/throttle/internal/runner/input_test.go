@@ -1,7 +1,6 @@
 package runner
 
 import (
-	"errors"
 	"fmt"
 	"io"
 	"slices"
@@ -32,10 +31,10 @@ func TestLinesKeepTheirNumbersWhateverTheirEnding(t *testing.T) {
 
 func TestWhatIsNotLinesIsRefused(t *testing.T) {
 	tooLong := strings.Repeat("x", maxLine+1)
-	for text, want := range map[string]error{
-		tooLong: ErrTooLong, "\xff\xfea\x00\n\x00": ErrUTF16, "a\x00b": ErrNUL,
+	for text, want := range map[string]string{
+		tooLong: "64 MiB", "\xff\xfea\x00\n\x00": "iconv", "\x1f\x8b\x08\x00": "zcat", "a\x00b": "NUL",
 	} {
-		if _, err := readLines(strings.NewReader(text)); !errors.Is(err, want) {
+		if _, err := readLines(strings.NewReader(text)); !strings.Contains(fmt.Sprint(err), want) {
 			t.Errorf("%.10q gives %v, want %v", text, err, want)
 		}
 	}
@@ -68,6 +67,13 @@ func TestRowsAreTheSameHoweverTheTableWasSaved(t *testing.T) {
 				t.Errorf("%q gives %q, %q, %v; want the rows %q", text, header, rows, err, want)
 			}
 		}
+	}
+}
+
+func TestALoneQuoteBetweenTabsIsText(t *testing.T) {
+	_, rows, err := readRows(t, strings.NewReader("id\tname\n1\t\"a\n2\tb\n3\tc\n"))
+	if want := []string{"2:1", "3:2", "4:3"}; !slices.Equal(rows, want) || err != nil {
+		t.Errorf("got %q, %v; want %q", rows, err, want)
 	}
 }
 
