@@ -212,3 +212,10 @@ func TestKeyedIsExactUnderConcurrency(t *testing.T) {
 	equal(t, "passed", passed.Load(), 5*5000)
 	equal(t, "allocations", testing.AllocsPerRun(100, func() { k.Allow("1") }), 0)
 }
+
+func TestAClosedKeyedRefusesAKeyThatItKnows(t *testing.T) {
+	k := keyed("5/h")
+	k.Allow("a")
+	_ = k.Close()
+	equal(t, "allowed", k.Allow("a").OK, false)
+}

@@ -88,3 +88,35 @@ func TestABusyRollingKeyIsSmall(t *testing.T) {
 		t.Errorf("a key takes %d bytes", grown/keys)
 	}
 }
+
+func TestANewKeyDoesNotInheritAClock(t *testing.T) {
+	r := newRig(shaper.Config{Limits: limits("1/min,token"), MaxKeys: 1, CallerClock: true}, byKey)
+	r.advance(time.Hour)
+	r.HandleAt(epoch, packet{key: "behind"})
+	r.advance(2 * time.Hour)
+	r.send(1, packet{key: "new"})
+	r.HandleAt(epoch.Add(2*time.Hour+time.Second), packet{key: "new"})
+	equal(t, "forwarded", len(ofKey(r.forwarded, "new")), 1)
+}
+
+func TestAnUpdateGoesByEachKeysClock(t *testing.T) {
+	r := newRig(shaper.Config{Limits: limits("1/min,token"), CallerClock: true}, byKey)
+	r.advance(time.Hour)
+	r.HandleAt(epoch, packet{})
+	equal(t, "error", r.Update(limits("2/min")...), nil)
+	r.HandleAt(epoch.Add(time.Second), packet{})
+	equal(t, "forwarded", len(r.forwarded), 1)
+}
+
+func TestAfterAResetEveryKeyMakesWay(t *testing.T) {
+	r := newRig(shaper.Config{Limits: limits("1/h"), MaxKeys: 3, CallerClock: true}, byKey)
+	for _, key := range strings.Split("abcd", "") {
+		r.send(1, packet{key: key})
+	}
+	r.Reset()
+	r.advance(0)
+	for _, key := range strings.Split("abe", "") {
+		r.send(1, packet{key: key})
+	}
+	equal(t, "overflowed", r.Stats().Overflowed, 1)
+}

@@ -240,3 +240,16 @@ func TestUpdateToTheSameLimitsChangesNothing(t *testing.T) {
 		equal(t, "a debt of 100, at 20 a window", l.Next(1), 5*time.Second)
 	})
 }
+
+func TestACancelledWaitLeavesTheForecast(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l := limiter("1/s", shaper.StartEmpty())
+		for _, patience := range []time.Duration{time.Hour, 10 * ms} {
+			go func() { _ = l.Wait(cancelAfter(t, patience), 1) }()
+			synctest.Wait()
+		}
+		equal(t, "behind two", l.Next(1), 3*time.Second)
+		time.Sleep(20 * ms)
+		equal(t, "behind one", l.Next(1), 1980*ms)
+	})
+}

@@ -218,3 +218,36 @@ func TestADrainedQueueGivesItsMemoryBack(t *testing.T) {
 	}
 	equal(t, "error", s.Close(), nil)
 }
+
+func TestAKeyOwesNothingForWhatItSentAlone(t *testing.T) {
+	r := newRig(shaper.Config{Limits: limits("unlimited"), Total: limits("10/s"), MaxDelay: time.Hour, CallerClock: true}, byKey)
+	r.send(100, packet{key: "early"})
+	r.advance(5 * time.Second)
+	r.send(100, packet{key: "late"})
+	r.advance(7 * time.Second)
+	between(t, "the late key's share of 20", len(ofKey(r.forwarded, "late")), 9, 11)
+}
+
+func TestAUnitThatAStallMadeLateIsDropped(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(shaper.Config{Limits: limits("10/s"), MaxDelay: 250 * ms}, func(h *shaper.Hooks[packet]) {
+			forward := h.Forward
+			h.Forward = func(p packet) {
+				if forward(p); p.id == 1 {
+					time.Sleep(300 * ms)
+				}
+			}
+			h.Flush = nil
+		})
+		r.send(3, packet{})
+		equal(t, "error", r.Drain(t.Context()), nil)
+		shows(t, "reasons", r.Stats().DroppedBy, "map[delay:1]")
+	})
+}
+
+func TestCoDelNeverDropsTheLastUnit(t *testing.T) {
+	r := newRig(shaper.Config{Limits: limits("1/s"), Queue: shaper.Cost{Units: 9}, Policy: shaper.CoDel, CallerClock: true})
+	r.send(3, packet{})
+	equal(t, "error", r.Drain(t.Context()), nil)
+	shows(t, "forwarded", ids(r.forwarded), "[0 1 2]")
+}

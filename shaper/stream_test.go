@@ -123,3 +123,14 @@ func TestNextIsNotZeroWhileAStreamWaits(t *testing.T) {
 		equal(t, "told to wait", l.Next(1) > 0, true)
 	})
 }
+
+func TestAResetReachesStreams(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l, start := limiter("1B/h"), time.Now()
+		for range 2 {
+			must(shaper.NewWriter(t.Context(), io.Discard, l).Write([]byte{0}))
+			l.Reset()
+		}
+		equal(t, "time taken", time.Since(start), 0)
+	})
+}
