@@ -31,8 +31,8 @@ func (s *Shaper[T]) Advance(t time.Time) error {
 // Now is the Shaper's time. On the caller's clock, inside a callback, that is
 // when the unit left or was dropped.
 func (s *Shaper[T]) Now() time.Time {
-	s.gate.Lock()
-	defer s.gate.Unlock()
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	return time.Unix(0, int64(s.now()))
 }
 
@@ -40,13 +40,13 @@ func (s *Shaper[T]) now() instant {
 	if s.config.CallerClock {
 		return s.time.now
 	}
-	return s.gate.clock.now()
+	return s.clock.now()
 }
 
 // takesTimes reports whether a unit can be judged at a time that its caller gives.
 // Waiting and a store go by the real clock.
 func (s *Shaper[T]) takesTimes() bool {
-	return s.config.CallerClock || s.overflow == policing && s.config.Sharing.Store == nil
+	return s.config.CallerClock || s.excess == dropped && s.config.Sharing.Store == nil
 }
 
 // advance returns the time at which to judge a unit that came at at.
@@ -58,7 +58,7 @@ func (s *Shaper[T]) advance(at instant) instant {
 	case !t.started:
 		t.now, t.started = at, true
 		s.restart()
-	case at >= t.now && s.overflow == queueing:
+	case at >= t.now && s.excess == queued:
 		s.deliver() // earlier units of this batch leave at their own time
 		s.runUntil(at)
 	}

@@ -12,7 +12,7 @@ func TestWindowsKeepToUnixTimeAfterASuspend(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		c, suspended := l.gate.clock, time.Duration(0)
+		c, suspended := l.clock, time.Duration(0)
 		c.atStart, c.suspended = 0, func() time.Duration { return suspended }
 		l.Allow()
 		suspended = 50 * time.Minute // the monotonic clock misses this

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/throttle/throttle/shaper"
+	"github.com/throttle/throttle/shaper/driver"
 )
 
 func TestCloseWaitKeepsDropsBehindASlowWrite(t *testing.T) {
@@ -19,8 +20,8 @@ func TestCloseWaitKeepsDropsBehindASlowWrite(t *testing.T) {
 			},
 			Drop: func(n int, _ shaper.Reason) { order = append(order, n) },
 		}
-		options := shaper.DriverOptions[int]{Async: true, CloseWait: time.Minute}
-		d := must(shaper.NewDriver(shaper.Config{Limits: limits("1/s"), Block: true}, hooks, options))
+		options := driver.Options[int]{Async: true, CloseWait: time.Minute}
+		d := must(driver.New(shaper.Config{Limits: limits("1/s"), Block: true}, hooks, options))
 		d.HandleBatch([]int{1, 2, 3})
 		equal(t, "error", d.Close(), nil)
 		shows(t, "order", order, "[1 2 3]")

@@ -8,7 +8,9 @@ type Config struct {
 	// [Hooks.Key] they apply to each key.
 	Limits []Limit
 	// LimitsFor gives some keys limits of their own, in place of Limits. An empty
-	// list is no limit. See also [Hooks.Class].
+	// list is no limit. A name may also be a CIDR block, which matches keys that are
+	// addresses, or have a * at its start or end. An exact key wins, then the
+	// narrowest block, then the longest match with a *. See also [Hooks.Class].
 	LimitsFor map[string][]Limit
 	// Total caps all keys together. Keys that wait share it fairly; where units
 	// cannot wait, it goes to those that come first.
@@ -31,7 +33,7 @@ type Config struct {
 	// Queue is how much may wait for each key; a zero field does not restrict.
 	// A leaky bucket, [Oldest] and [CoDel] imply one period's count.
 	//
-	// All queues together hold 64 MiB, counting about 110 bytes of bookkeeping
+	// All queues together hold 64 MiB, counting about 120 bytes of bookkeeping
 	// for each unit and 350 for each key. More bytes in Queue raise that, and each
 	// unit in Queue adds its bookkeeping. Beyond that the longest queue loses.
 	Queue Cost

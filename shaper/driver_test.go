@@ -7,57 +7,18 @@ import (
 	"time"
 
 	"github.com/throttle/throttle/shaper"
+	"github.com/throttle/throttle/shaper/driver"
 )
 
-func TestAWindowHoldsUnitsUntilOthersAreSent(t *testing.T) {
+func TestUnitsAreHeldUntilMoreMayPass(t *testing.T) {
 	for _, keys := range []hookChange{func(*shaper.Hooks[packet]) {}, byKey} {
 		synctest.Test(t, func(t *testing.T) {
-			r := newDrivenRig(shaper.Config{Limits: limits("100/s"), Block: true}, shaper.DriverOptions[packet]{Window: 2}, keys)
-			time.AfterFunc(time.Second, func() { r.driver.Sent(shaper.Cost{Units: 2}) })
+			r := newDrivenRig(shaper.Config{Limits: limits("100/s"), Block: true}, driver.Options[packet]{}, keys)
+			r.driver.PassUpTo(2)
+			time.AfterFunc(time.Second, func() { r.driver.PassUpTo(4) })
 			r.send(4, packet{})
 			equal(t, "error", r.Drain(t.Context()), nil)
 			shows(t, "times", times(r.forwarded), "[0s 10ms 1s 1.01s]")
-		})
-	}
-}
-
-// The server allows hidden calls in any period, and answers after a fiftieth of one.
-func TestThePaceFindsAHiddenLimit(t *testing.T) {
-	for _, c := range []struct{ ours, hidden string }{
-		{"200/s", "20/s,rolling"}, {"200/s", "20/s,fixed"}, {"unlimited", "20/s,rolling"},
-		{"10/s", "30/min,rolling"}, {"1000/s", "300/s,burst=10"},
-	} {
-		synctest.Test(t, func(t *testing.T) {
-			const calls = 2000
-			server, hidden, start := limiter(c.hidden), limits(c.hidden)[0], time.Now()
-			answers := make(chan bool, 2*calls)
-			var d *shaper.Driver[int]
-			d = must(shaper.NewDriver(shaper.Config{Limits: limits(c.ours), Block: true}, shaper.Hooks[int]{Forward: func(int) {
-				started, ok := time.Now(), server.Allow()
-				time.AfterFunc(hidden.Period/50, func() {
-					if ok {
-						d.SpeedUp(0)
-					} else {
-						d.SlowDown(0, started)
-					}
-					d.Sent(shaper.Cost{Units: 1})
-					answers <- ok
-				})
-			}}, shaper.DriverOptions[int]{Window: 8}))
-			served := 0
-			for range calls {
-				d.Handle(0)
-			}
-			for range calls {
-				if <-answers {
-					served++
-				}
-			}
-			share := float64(served) / float64(hidden.Count) / (float64(time.Since(start)) / float64(hidden.Period))
-			t.Logf("%v: reached %.2f of the limit, and %d of %d were refused", c, share, calls-served, calls)
-			if share < 0.7 || served < calls*9/10 {
-				t.Error("want 70% of the limit, and at most 10% refused")
-			}
 		})
 	}
 }
@@ -84,17 +45,17 @@ func TestRunsAreJudgedAsTheirUnitsWouldBe(t *testing.T) {
 		var logs [2]map[int64]string
 		for i, whole := range []bool{true, false} {
 			log, random := map[int64]string{}, seeded(seed)
-			var d *shaper.Driver[span]
+			var d *driver.Driver[span]
 			note := func(run span, why shaper.Reason) {
 				for n := run.first; n < run.end; n++ {
 					log[n] = fmt.Sprint(d.Now().Sub(epoch), why)
 				}
 			}
-			options := shaper.DriverOptions[span]{InSteps: true}
+			options := driver.Options[span]{InSteps: true}
 			if whole {
 				options.Split = splitSpan
 			}
-			d = must(shaper.NewDriver(config, shaper.Hooks[span]{Forward: func(run span) { note(run, "") }, Drop: note, Cost: spanCost}, options))
+			d = must(driver.New(config, shaper.Hooks[span]{Forward: func(run span) { note(run, "") }, Drop: note, Cost: spanCost}, options))
 			at := epoch
 			for run := (span{}); run.end < 1000; at = at.Add(time.Duration(random.IntN(500)) * ms) {
 				run = span{run.end, run.end + 1 + random.Int64N(80)}
@@ -121,7 +82,7 @@ func TestABatchOfTimesIsLikeSingleCalls(t *testing.T) {
 	for seed := range 40 {
 		random := seeded(seed)
 		config := shaper.Config{Limits: randomLimits(random), CallerClock: true, Queue: shaper.Cost{Units: 5}}
-		single, batched := newRig(config, byKey), newDrivenRig(config, shaper.DriverOptions[packet]{}, byKey)
+		single, batched := newRig(config, byKey), newDrivenRig(config, driver.Options[packet]{}, byKey)
 		var stamps []int64
 		var units []packet
 		for at, id := epoch, 0; id < 300; id++ {

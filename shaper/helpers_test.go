@@ -3,12 +3,15 @@ package shaper_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"math/rand/v2"
+	"strings"
 	"sync"
 	"testing"
 	"time"
 
 	"github.com/throttle/throttle/shaper"
+	"github.com/throttle/throttle/shaper/driver"
 )
 
 const ms = time.Millisecond
@@ -67,7 +70,7 @@ type outcome struct {
 // rig is a Shaper of packets that records its callbacks.
 type rig struct {
 	*shaper.Shaper[packet]
-	driver *shaper.Driver[packet] // if it is driven
+	driver *driver.Driver[packet] // if it is driven
 	start  time.Time
 
 	mu                 sync.Mutex
@@ -82,11 +85,11 @@ func passUrgent(h *shaper.Hooks[packet]) { h.Pass = func(p packet) bool { return
 
 func newRig(config shaper.Config, changes ...hookChange) *rig { return buildRig(config, nil, changes) }
 
-func newDrivenRig(config shaper.Config, options shaper.DriverOptions[packet], changes ...hookChange) *rig {
+func newDrivenRig(config shaper.Config, options driver.Options[packet], changes ...hookChange) *rig {
 	return buildRig(config, &options, changes)
 }
 
-func buildRig(config shaper.Config, options *shaper.DriverOptions[packet], changes []hookChange) *rig {
+func buildRig(config shaper.Config, options *driver.Options[packet], changes []hookChange) *rig {
 	r := &rig{start: time.Now()}
 	record := func(to *[]outcome, p packet, why shaper.Reason) {
 		r.mu.Lock()
@@ -104,7 +107,7 @@ func buildRig(config shaper.Config, options *shaper.DriverOptions[packet], chang
 	if options == nil {
 		r.Shaper = must(shaper.New(config, hooks))
 	} else {
-		r.driver = must(shaper.NewDriver(config, hooks, *options))
+		r.driver = must(driver.New(config, hooks, *options))
 		r.Shaper = r.driver.Shaper
 	}
 	if config.CallerClock {
@@ -171,9 +174,13 @@ func waitTold(t *testing.T, l *shaper.Limiter, n int) time.Duration {
 	t.Helper()
 	ctx, cancel := context.WithTimeout(t.Context(), 1)
 	defer cancel()
-	missed, ok := errors.AsType[*shaper.DeadlineError](l.Wait(ctx, n))
-	if !ok {
-		t.Fatalf("Wait(%d) did not fail at once", n)
+	err := l.Wait(ctx, n)
+	var wait string
+	if _, scanErr := fmt.Sscanf(fmt.Sprint(err), "the turn would come in %s", &wait); scanErr != nil || !errors.Is(err, context.DeadlineExceeded) {
+		t.Fatalf("Wait(%d) did not fail at once: %v", n, err)
 	}
-	return missed.Wait
+	return must(time.ParseDuration(strings.TrimSuffix(wait, ":")))
 }
+
+func (r *rig) Pause()  { shaper.SetPaused(r.Shaper, true) }
+func (r *rig) Resume() { shaper.SetPaused(r.Shaper, false) }

@@ -6,9 +6,6 @@ import (
 	"fmt"
 	"reflect"
 	"unsafe"
-
-	"github.com/throttle/throttle/shaper/driver/bytepool"
-	"github.com/throttle/throttle/shaper/internal/fairqueue"
 )
 
 // Hooks connect a [Shaper] to its units. Only Forward is required.
@@ -34,13 +31,13 @@ type Hooks[T any] struct {
 
 	// Cost says what a unit is charged. The default is one unit, so a limit on
 	// bytes or tokens needs this hook. A cost that gives only Bytes or Tokens is
-	// one unit as well, except under a [Driver]. The zero Cost is free.
+	// one unit as well. The zero Cost is free.
 	Cost func(unit T) Cost
 	// Key names the stream that a unit belongs to. Only a 64-bit hash is kept,
 	// so the slice may be reused, and a long key costs no memory.
 	Key func(unit T) []byte
-	// Class names the entry of [Config.LimitsFor] for a unit whose key is new,
-	// such as the subnet of its address. The default is the key itself.
+	// Class gives the text that the names of [Config.LimitsFor] are matched against,
+	// such as a customer's plan. It is asked when a key is new. The default is the key itself.
 	Class func(unit T) string
 	// Pass exempts a unit: it overtakes those that wait, and is not charged.
 	Pass func(unit T) bool
@@ -101,35 +98,8 @@ func (h *Hooks[T]) setDefaults() {
 			return unit
 		}
 		if h.Size == nil {
-			h.Size = func(unit T) int64 { return bytepool.Size(len(*asBytes(&unit))) }
+			// An allocation is rounded up, by an eighth or to a multiple of 16.
+			h.Size = func(unit T) int64 { return int64(len(*asBytes(&unit))*9/8+15) &^ 15 }
 		}
-	}
-}
-
-// call is the one loop that hands judged units to their callbacks. flush says
-// that a Flush is owed for earlier units.
-func (h *Hooks[T]) call(items []item[T], charged func(Charge), flush bool) {
-	next, done := 0, false
-	defer func() {
-		if !done { // a callback has panicked, and the other units are still owed theirs
-			h.call(items[next:], charged, flush)
-		}
-	}()
-	for next < len(items) {
-		it := &items[next]
-		next++
-		if it.Verdict == fairqueue.Pass {
-			flush = true
-			if charged != nil && it.Key != nil && !it.Exempt {
-				charged(Charge{it.Key.Hash(), it.Cost})
-			}
-			h.Forward(it.Unit)
-		} else {
-			h.Drop(it.Unit, reasons[it.Verdict])
-		}
-	}
-	done = true
-	if flush && h.Flush != nil {
-		h.Flush()
 	}
 }

@@ -27,7 +27,13 @@ type Limit = limit.Limit
 type Limits = limit.List
 
 // Cost is an amount in each measure: what a unit is charged, what a queue holds,
-// what has been counted. Its fields are Units, Bytes and Tokens, all int64.
+// what has been counted.
+//
+//	Units  int64 // lines, datagrams or calls
+//	Bytes  int64
+//	Tokens int64 // a weight of your own, such as the tokens of a prompt
+//
+// Its methods are Plus, Minus and Within, and In and With for one [Measure].
 type Cost = limit.Cost
 
 // Measure says which field of a [Cost] a limit counts.
@@ -44,7 +50,9 @@ const (
 //
 // The zero value leaves the choice open. Where units can wait, it becomes
 // [LeakyBucket] for the shortest period and [RollingWindow] for longer ones.
-// Where they cannot, it becomes [TokenBucket] for a period under a minute, and
+// Only one measure is spaced so, the first of units, bytes and tokens: beside it,
+// bytes may run 50 ms ahead, and tokens have a RollingWindow.
+// Where units cannot wait, it becomes [TokenBucket] for a period under a minute, and
 // otherwise [RollingWindow].
 type Algorithm = limit.Algorithm
 
@@ -78,14 +86,3 @@ func Unlimited() Limit { return limit.Unlimited() }
 // Spaces and letter case do not matter, except b against B. What could mean
 // two things, such as 1M or 1mb/s, is refused with the spellings to choose from.
 func ParseLimit(text string) (Limit, error) { return limit.Parse(text) }
-
-// ParseAlgorithm reads a full name, such as "token-bucket", or a short one,
-// such as "token".
-func ParseAlgorithm(name string) (Algorithm, error) { return limit.ParseAlgorithm(name) }
-
-// ParseSize reads a count, such as "100" or "10k lines", a number of bytes, such
-// as "64KiB", or "2k tokens". The other fields of the result are zero.
-func ParseSize(text string) (Cost, error) { return limit.ParseSize(text) }
-
-// ParsePeriod reads a span of up to 366 days: "s", "15s", "1.5 hours" or "1h30m".
-func ParsePeriod(text string) (time.Duration, error) { return limit.ParsePeriod(text) }

@@ -36,7 +36,6 @@ func TestWhatWouldBeIgnoredIsRefused(t *testing.T) {
 			errorOf(shaper.NewKeyed(one[0], shaper.Block())),
 		},
 		"keys": {
-			errorOf(shaper.NewLimiterFrom(shaper.Config{Limits: one, MaxKeys: 5})),
 			errorOf(shaper.New(shaper.Config{Limits: one, MaxKeys: 5}, plain)),
 			errorOf(shaper.New(shaper.Config{Limits: one, LimitsFor: map[string][]shaper.Limit{"a": one}}, plain)),
 		},
@@ -106,7 +105,7 @@ func TestASecondCloseWaitsForSlowDrops(t *testing.T) {
 }
 
 func TestDrainAndCloseWaitForForward(t *testing.T) {
-	for _, options := range [][]shaper.Option{nil, {shaper.Block()}, {shaper.Queue(5, shaper.Newest)}} {
+	for _, options := range [][]shaper.Option{nil, {shaper.Block()}, {shaper.Queue(5)}} {
 		for _, takes := range []time.Duration{100 * ms, time.Minute} {
 			synctest.Test(t, func(t *testing.T) {
 				s := must(shaper.NewTokenBucket(9, time.Second, time.Sleep, nil, options...))

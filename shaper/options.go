@@ -4,10 +4,11 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 )
 
-// An Option adjusts [NewLimiter], [NewKeyed] or one of the short constructors of
+// An Option adjusts the constructor of a [Limiter], a [Keyed] or
 // a [Shaper]. A [Limit] is an Option too: it adds itself to the limits. So is a
 // [Sharing].
 type Option interface {
@@ -32,23 +33,12 @@ func StartEmpty() Option { return setting(func(c *Config) { c.StartEmpty = true 
 // Textbook sets [Config.Textbook].
 func Textbook() Option { return setting(func(c *Config) { c.Textbook = true }) }
 
-// Block makes a Shaper's Handle wait instead of dropping.
-func Block() Option { return setting(func(c *Config) { c.Block = true }) }
-
-// Queue lets n units wait in a Shaper, and says who goes when more come. An n of
-// 0 leaves the size to the default of [Config.Queue].
-func Queue(n int64, p Policy) Option {
-	return setting(func(c *Config) { c.Queue, c.Policy = Cost{Units: n}, p })
-}
-
-// MaxDelay lets units wait in a Shaper for at most d.
-func MaxDelay(d time.Duration) Option { return setting(func(c *Config) { c.MaxDelay = d }) }
-
 // CallerClock sets [Config.CallerClock].
 func CallerClock() Option { return setting(func(c *Config) { c.CallerClock = true }) }
 
-func configure(first Limit, options []Option) (Config, error) {
-	c := Config{Limits: []Limit{first}}
+// with returns c with the options applied.
+func (c Config) with(options []Option) (Config, error) {
+	c.Limits = slices.Clone(c.Limits)
 	for _, o := range options {
 		switch o := o.(type) {
 		case Limit:
@@ -62,8 +52,8 @@ func configure(first Limit, options []Option) (Config, error) {
 		case setting:
 			o(&c)
 		case burst:
-			if o <= 0 {
-				return c, errors.New("the burst must be above zero")
+			if o <= 0 || len(c.Limits) == 0 {
+				return c, errors.New("the burst must be above zero, and needs a limit")
 			}
 			if own := cmp.Or(c.Limits[0].Burst, int64(o)); own != int64(o) {
 				return c, fmt.Errorf("the burst is given twice, as %d and %d", own, o)
@@ -107,13 +97,9 @@ func NewRollingWindow[T any](count int64, period time.Duration, forward, drop fu
 }
 
 func newWith[T any](a Algorithm, count int64, period time.Duration, forward, drop func(T), options []Option) (*Shaper[T], error) {
-	config, err := configure(Limit{Count: count, Period: period, Algorithm: a}, options)
-	if err != nil {
-		return nil, err
-	}
 	hooks := Hooks[T]{Forward: forward}
 	if drop != nil {
 		hooks.Drop = func(unit T, _ Reason) { drop(unit) }
 	}
-	return New(config, hooks)
+	return New(Config{Limits: []Limit{{Count: count, Period: period, Algorithm: a}}}, hooks, options...)
 }

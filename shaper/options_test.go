@@ -21,7 +21,7 @@ func TestShortConstructors(t *testing.T) {
 		{shaper.NewTokenBucket[int], nil, "[4/s,token,burst=4]", 4, 250 * ms, 4},
 		{shaper.NewTokenBucket[int], []shaper.Option{shaper.Burst(6)}, "[4/s,token,burst=6]", 6, 250 * ms, 6},
 		{shaper.NewLeakyBucket[int], nil, "[4/s,leaky]", 1, 250 * ms, 1 + 4},
-		{shaper.NewLeakyBucket[int], []shaper.Option{shaper.MaxDelay(500 * ms)}, "[4/s,leaky]", 1, 250 * ms, 1 + 2},
+		{shaper.NewLeakyBucket[int], []shaper.Option{shaper.Queue(2)}, "[4/s,leaky]", 1, 250 * ms, 1 + 2},
 		{shaper.NewFixedWindow[int], nil, "[4/s,fixed]", 4, time.Second, 4},
 		{shaper.NewSlidingWindow[int], nil, "[4/s,sliding]", 4, time.Second + 1, 4},
 		{shaper.NewRollingWindow[int], nil, "[4/s,rolling,slots=20]", 4, time.Second, 4},

@@ -1,10 +1,10 @@
 package shaper
 
 import (
-	"context"
 	"time"
 
 	"github.com/throttle/throttle/shaper/internal/algorithm"
+	"github.com/throttle/throttle/shaper/internal/credit"
 	"github.com/throttle/throttle/shaper/internal/fairqueue"
 )
 
@@ -13,7 +13,7 @@ import (
 // is at it, and otherwise the pump.
 type outbox[T any] struct {
 	counts *counts
-	blame  func(fairqueue.Verdict) fairqueue.Verdict
+	source *credit.Source
 
 	passed, sparePassed   []item[T]
 	dropped, spareDropped []item[T]
@@ -35,17 +35,15 @@ func (o *outbox[T]) Accept(it item[T], due, now instant) {
 	if len(o.passed) == 0 {
 		o.chargedAt, o.firstDue = now, due
 	}
+	it.Verdict = fairqueue.Pass
 	o.passed = append(o.passed, it)
 	o.size += it.Size
-	if !it.Exempt {
-		o.counts.charged += it.Cost.Units
-	}
 	o.counts.count(it.Cost, fairqueue.Pass)
 }
 
 // Reject implements [fairqueue.Output].
 func (o *outbox[T]) Reject(it item[T], why fairqueue.Verdict) {
-	it.Verdict = o.blame(why)
+	it.Verdict = storeOr(why, o.source)
 	o.dropped = append(o.dropped, it)
 	o.counts.count(it.Cost, it.Verdict)
 }
@@ -58,7 +56,7 @@ func (o *outbox[T]) stalled(now instant) bool {
 // callerDelivers reports whether the caller of Handle will itself forward what
 // is in the outbox, before it returns.
 func (s *Shaper[T]) callerDelivers() bool {
-	return !s.outbox.forwarding && (!s.driver.Async || s.config.CallerClock)
+	return !s.outbox.forwarding && (!s.options.Async || s.config.CallerClock)
 }
 
 // handOver does a caller's share of the delivering, and leaves the rest to the pump.
@@ -83,7 +81,7 @@ func (s *Shaper[T]) deliver() {
 	o.passed, o.forwarding = o.sparePassed, true
 	// Each step is deferred, so that a panic in one callback skips none of them.
 	defer func() {
-		s.redate(since, batch, o.passed)
+		s.redateWritten(since, batch, o.passed)
 		clear(batch)
 		o.sparePassed, o.forwarding = batch[:0], false
 		o.size -= size
@@ -120,8 +118,6 @@ func (s *Shaper[T]) yieldToOutput() {
 		return
 	}
 	if late := s.now() - o.oldestDue; late < grace && (late > algorithm.CatchUp/2 || o.size > backlog) {
-		ctx, cancel := context.WithTimeout(context.Background(), grace-late)
-		defer cancel()
-		s.activity.waitUntil(ctx, &s.gate, func() bool { return o.size == 0 })
+		s.awaitFor(grace-late, func() bool { return o.size == 0 })
 	}
 }

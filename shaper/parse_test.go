@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/throttle/throttle/shaper"
+	"github.com/throttle/throttle/shaper/driver"
 )
 
 var spellings = map[string]string{
@@ -71,7 +72,7 @@ func FuzzParseLimit(f *testing.F) {
 		}
 	}
 	f.Fuzz(func(t *testing.T, text string) {
-		_, _ = shaper.ParseSize(text)
+		_, _ = driver.ParseSize(text)
 		l, err := shaper.ParseLimit(text)
 		if err != nil {
 			return

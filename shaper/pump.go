@@ -6,46 +6,33 @@ import (
 	"github.com/throttle/throttle/shaper/internal/algorithm"
 )
 
-// pump is the state of the goroutine that lets queued units out as they fall
-// due. It runs only while some wait.
-type pump struct {
-	running bool
-	wakesAt instant // 0 while it is awake
-}
+// The pump is the goroutine that lets queued units out as they fall due. It runs only while some wait.
 
 func (s *Shaper[T]) pumpHasWork() bool {
-	return len(s.outbox.passed) > 0 || s.queue.Waiting() && !s.gate.closed
+	return len(s.outbox.passed) > 0 || s.queue.Waiting() && !s.closed
 }
 
 // startPump starts the pump if there is work for it, or wakes it if it would sleep too long.
 func (s *Shaper[T]) startPump() {
-	switch p := &s.pump; {
-	case s.config.CallerClock || !p.running && !s.pumpHasWork():
-	case !p.running:
-		p.running = true
-		go s.runPump()
-	case s.pumpDue() < p.wakesAt:
-		p.wakesAt = 0
-		s.line.sleeper.Wake()
+	switch {
+	case s.pumping:
+		s.waiters.wakeBy(s.pumpDue())
+	case s.pumpHasWork() && !s.config.CallerClock:
+		s.pumping = true
+		go s.pump()
 	}
 }
 
-func (s *Shaper[T]) runPump() {
-	p := &s.pump
-	s.gate.Lock()
-	defer s.gate.Unlock()
+func (s *Shaper[T]) pump() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	due := func(_, _ instant) instant { return s.pumpDue() }
 	for s.pumpHasWork() {
-		p.wakesAt = s.pumpDue()
-		if wait := p.wakesAt - s.now(); wait > 0 {
-			s.line.sleep(context.Background(), p.wakesAt, wait)
-			continue
-		}
-		p.wakesAt = 0
+		_ = s.waiters.wait(context.Background(), due) // the list is closed only for blocked callers
 		s.release(s.now())
 		s.deliver()
 	}
-	s.line.sleeper.Stop()
-	p.running = false
+	s.pumping = false
 	s.activity.notify()
 }
 
@@ -57,6 +44,6 @@ func (s *Shaper[T]) pumpDue() instant {
 	case len(s.outbox.passed) > 0 || !s.pumpHasWork():
 		return 0
 	}
-	// Sleep a step at least: what falls due within it leaves together.
+	// What falls due within a step leaves together.
 	return max(s.nextEvent(), s.queue.LastDue()+algorithm.StepTime)
 }

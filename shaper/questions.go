@@ -1,18 +1,23 @@
 package shaper
 
 import (
+	"context"
+	"math"
+	"runtime"
+	"slices"
 	"time"
 
 	"github.com/throttle/throttle/shaper/internal/algorithm"
+	"github.com/throttle/throttle/shaper/internal/credit"
 	"github.com/throttle/throttle/shaper/internal/limit"
 )
 
 // Capacity is the most that fits at once for one key: the least burst or count
 // of the limits. It is in units; if those are not limited, in bytes, or else in tokens.
 func (s *Shaper[T]) Capacity() int64 {
-	s.gate.Lock()
-	defer s.gate.Unlock()
-	return limit.Min(s.limits.Rules().Capacity(), s.keyCapacity()).In(s.measure())
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return algorithm.NewRules(s.defaultLimits(), false).Capacity().In(s.measure())
 }
 
 // Remaining is how much fits now, measured like Capacity. With keys it is what
@@ -35,75 +40,73 @@ func (s *Shaper[T]) NextFor(unit T) time.Duration {
 	return s.next(s.oneKey(unit), func() Cost { return cost })
 }
 
-// snapshots yields copies of the limits that a question is about.
-type snapshots = func(yield func(algorithm.Limits) bool)
+// sets yields the limits that a question is about.
+type sets = func(yield func(*credit.Set) bool)
 
-func (s *Shaper[T]) everyKey(yield func(algorithm.Limits) bool) {
-	if !yield(s.limits.Snapshot()) {
+func (s *Shaper[T]) everyKey(yield func(*credit.Set) bool) {
+	if !yield(s.source.All.Reread(context.Background())) {
 		return
 	}
-	for key := range s.keys.Keys {
-		if !yield(s.snapshotOf(key)) {
+	seen := 0
+	for k := range s.keys.Keys {
+		if !yield(&k.Set) {
 			return
+		}
+		if seen++; seen%1024 == 0 { // a million keys must not hold units up
+			s.mu.Unlock()
+			runtime.Gosched()
+			s.mu.Lock()
 		}
 	}
 }
 
-func (s *Shaper[T]) oneKey(unit T) snapshots {
+func (s *Shaper[T]) oneKey(unit T) sets {
 	it := item[T]{Unit: unit, At: noTime}
 	s.describe(&it)
-	return func(yield func(algorithm.Limits) bool) {
-		if it.Exempt || !yield(s.limits.Snapshot()) {
-			return
-		}
-		if leased := s.leasedByText(&it); leased != nil && !yield(reread(leased).Estimate(s.now())) {
-			return
-		}
-		if key := s.keys.Get(it.Hash); key != nil {
-			yield(key.Snapshot())
-		} else {
-			yield(s.keys.Fresh(s.classOf(&it)))
+	return func(yield func(*credit.Set) bool) {
+		if !it.Exempt && yield(s.source.All.Reread(context.Background())) {
+			yield(s.keys.Peek(it.Hash, s.nameOf(&it)).Reread(context.Background()))
 		}
 	}
 }
 
-func (s *Shaper[T]) remaining(all snapshots) int64 {
-	s.gate.Lock()
-	defer s.gate.Unlock()
-	if s.gate.closed {
+func (s *Shaper[T]) remaining(all sets) int64 {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.closed {
 		return 0
 	}
-	room := limit.Unbounded
-	for limits := range all {
+	least, m := int64(math.MaxInt64), s.measure()
+	for set := range all {
 		now := s.now()
-		room = limit.Min(room, limits.Room(algorithm.NoWait, now, now))
+		least = min(least, set.Estimate(now).Room(algorithm.NoWait, now, now).In(m))
 	}
-	return room.In(s.measure())
+	return least
 }
 
-func (s *Shaper[T]) next(all snapshots, cost func() Cost) (wait time.Duration) {
-	s.gate.Lock()
-	defer s.gate.Unlock()
+func (s *Shaper[T]) next(all sets, cost func() Cost) (wait time.Duration) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	c := cost()
-	if s.gate.closed || limit.Least(c) < 0 {
+	if s.closed || limit.Least(c) < 0 {
 		return Never
 	}
-	for limits := range all {
-		now := s.now()
-		if s.overflow == policing && limits.Due(c, algorithm.NoWait, now, now) == Never {
+	for set := range all {
+		if s.excess == dropped && set.Oversize(c) {
 			return Never
 		}
-		wait = max(wait, until(algorithm.Forecast(limits, c, now), now))
+		now := s.now()
+		wait = max(wait, until(algorithm.Forecast(set.Estimate(now), c, now), now))
 	}
 	return wait
 }
 
+// defaultLimits are those on a key that has none of its own, the total included.
+func (s *Shaper[T]) defaultLimits() Limits {
+	return slices.Concat(s.keys.Default().List(), s.source.All.List())
+}
+
 // measure is the first that the limits count.
 func (s *Shaper[T]) measure() Measure {
-	for _, m := range limit.Measures {
-		if s.limits.Rules().Limits.Counts(m) || s.keys.Rules().Limits.Counts(m) {
-			return m
-		}
-	}
-	return Units
+	return limit.Measures[max(0, slices.IndexFunc(limit.Measures[:], s.defaultLimits().Counts))]
 }

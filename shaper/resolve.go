@@ -4,11 +4,8 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"hash/maphash"
 	"slices"
 
-	"github.com/throttle/throttle/shaper/internal/algorithm"
-	"github.com/throttle/throttle/shaper/internal/fairqueue"
 	"github.com/throttle/throttle/shaper/internal/limit"
 )
 
@@ -64,7 +61,9 @@ func (c *Config) validate() error {
 	case c.Block && c.CallerClock:
 		return errors.New("a shaper on the caller's clock cannot block: give it a queue")
 	case c.Sharing.Store == nil && c.Sharing.Key != "":
-		return errKeyWithoutStore
+		return errors.New("Sharing.Key names a limit in a store, and there is no store")
+	case c.Sharing.Store != nil && (c.Textbook || c.CallerClock):
+		return errSharedClock
 	case len(c.Limits) == 0 && len(c.Total)+len(c.LimitsFor) > 0:
 		return fmt.Errorf("%w for each key: to have none, set Limits to Unlimited()", limit.ErrNone)
 	case len(c.Limits) == 0:
@@ -106,8 +105,6 @@ func checkOneMeasure(list Limits) error {
 	return nil
 }
 
-func (c *Config) defaults(waits bool) defaults { return defaults{waits, c.Textbook, c.StartEmpty} }
-
 // filled is Limits with Algorithm and Burst filled in.
 func (c *Config) filled() Limits {
 	limits := Limits(slices.Clone(c.Limits))
@@ -148,47 +145,20 @@ func (c *Config) allLimits(yield func(Limits) bool) {
 	}
 }
 
-// setKeyLimits gives a new table the rules of Limits, and those of LimitsFor by the hash of their name.
-func setKeyLimits[T any](keys *fairqueue.Table[T], c *Config, d defaults, seed maphash.Seed, now instant) error {
-	rules := d.rules
-	if c.Sharing.Store != nil {
-		rules = d.rulesBesideStore
+// ownLimits returns limitsFor with Algorithm filled in.
+func (c *Config) ownLimits(limitsFor map[string][]Limit) map[string]Limits {
+	settings, filled := c.algorithmOnly(), make(map[string]Limits, len(limitsFor))
+	for name, list := range limitsFor {
+		filled[name] = settings.Fill(list)
 	}
-	standard, err := rules(c.filled())
-	if err != nil {
-		return err
-	}
-	settings := c.algorithmOnly()
-	// Thousands of keys are on a handful of plans. Sharing their rules keeps those in the cache.
-	type plan struct {
-		limits Limits
-		rules  *algorithm.Rules
-	}
-	byFirstLimit := map[Limit]plan{}
-	for name, list := range c.LimitsFor {
-		if len(list) == 0 {
-			list = Limits{Unlimited()}
-		}
-		p := byFirstLimit[list[0]]
-		if !slices.Equal(p.limits, list) {
-			p.limits = list
-			if p.rules, err = rules(settings.Fill(list)); err != nil {
-				return fmt.Errorf("for %q: %w", name, err)
-			}
-			byFirstLimit[list[0]] = p
-		}
-		keys.AddClass(maphash.String(seed, name), p.rules)
-	}
-	keys.Update(standard, now)
-	keys.Reset(c.StartEmpty, now)
-	return nil
+	return filled
 }
 
 // queueSize is how much may wait for a key that has these limits.
 func (c *Config) queueSize(own, total Limits) Cost {
 	size := c.Queue
 	implied := size == Cost{} && !c.Block && (c.MaxDelay == 0 || c.Policy != Newest)
-	if !slices.ContainsFunc(own, func(l Limit) bool { return !l.IsUnlimited() }) {
+	if !slices.ContainsFunc(limit.Measures[:], own.Counts) {
 		own = total
 	}
 	for _, m := range limit.Measures {

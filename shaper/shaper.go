@@ -2,13 +2,19 @@ package shaper
 
 import (
 	"cmp"
+	"errors"
 	"hash/maphash"
+	"math"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/throttle/throttle/shaper/internal/algorithm"
+	"github.com/throttle/throttle/shaper/internal/credit"
 	"github.com/throttle/throttle/shaper/internal/fairqueue"
+	"github.com/throttle/throttle/shaper/internal/frontend"
+	"github.com/throttle/throttle/shaper/internal/lease"
 	"github.com/throttle/throttle/shaper/internal/limit"
 )
 
@@ -18,76 +24,76 @@ import (
 // A unit that does not fit is dropped, or blocks its caller, or waits in a
 // queue, as the [Config] says. Call Drain and then Close when input ends.
 type Shaper[T any] struct {
-	config   Config
-	hooks    Hooks[T]
-	driver   DriverOptions[T]
-	overflow overflow
-	seed     maphash.Seed
-	scratch  atomic.Pointer[[]item[T]] // for batches, between calls
+	config  Config
+	hooks   Hooks[T]
+	options frontend.Options[T]
+	driven  bool // by a front end
+	excess  excess
+	seed    maphash.Seed
+	clock   *clock
+	scratch atomic.Pointer[[]item[T]] // for batches, between calls
+	calling sync.Mutex                // keeps callbacks apart under AsyncStore
 
-	gate     gate // guards the rest
-	settings limit.Settings
-	limits   limitSet // on all units: Total if there are keys, else Limits
-	keys     *fairqueue.Table[T]
+	mu                      sync.Mutex // guards the rest
+	closed, paused          bool
+	settings, totalSettings limit.Settings
+	source                  *credit.Source // its All is Total if there are keys, and else Limits
+	keys                    *credit.Table[backlog[T]]
+	pair                    algorithm.Pair // spares a decision an allocation
+	hashes                  []uint32       // likewise a prefetch
+	charged, passUpTo       int64          // units
+
 	queue    *fairqueue.Queue[T]
-	line     *line // blocked callers; the pump sleeps in it too
+	backlogs []*backlog[T] // for reuse
+	waiters  *waitList     // blocked callers, or else the pump
+	pumping  bool
 	outbox   outbox[T]
-	pump     pump
+	aside    aside[T]
 	activity activity
 	counts   counts
 	time     callerTime
-	passUpTo int64
-
-	shared     *sharedSet  // limits, if there is a store
-	sharedKeys *sharedKeys // if there are a store and keys
 }
 
 type item[T any] = fairqueue.Item[T]
 
-// overflow is what becomes of a unit that does not fit. Each has its file.
-type overflow uint8
+// excess is what becomes of a unit that does not fit.
+type excess uint8
 
 const (
-	policing overflow = iota // it is dropped
-	blocking                 // its caller waits
-	queueing                 // it waits in a queue
+	dropped excess = iota // dropping.go
+	blocked               // blocking.go: its caller waits
+	queued                // queueing.go
 )
 
 // New returns a Shaper. [NewTokenBucket] and its kin are shorter for the simple cases.
-func New[T any](config Config, hooks Hooks[T]) (*Shaper[T], error) {
-	return newShaper(config, hooks, DriverOptions[T]{})
-}
-
-func newShaper[T any](config Config, hooks Hooks[T], driver DriverOptions[T]) (*Shaper[T], error) {
-	if err := cmp.Or(config.validate(), hooks.validate(&config), driver.validate(&config, &hooks)); err != nil {
+func New[T any](config Config, hooks Hooks[T], options ...Option) (*Shaper[T], error) {
+	s := &Shaper[T]{hooks: hooks, seed: maphash.MakeSeed(), clock: newClock(), passUpTo: math.MaxInt64}
+	if len(options) == 1 {
+		if link, ok := options[0].(*frontend.Link[T]); ok {
+			s.options, s.driven, options = link.Options, true, nil
+			link.Controls = controls[T]{s}
+		}
+	}
+	config, err := config.with(options)
+	if err = cmp.Or(err, config.validate(), hooks.validate(&config)); err != nil {
 		return nil, err
 	}
-	hooks.setDefaults()
-	s := &Shaper[T]{config: config, hooks: hooks, driver: driver, seed: maphash.MakeSeed(), settings: config.settings()}
+	if s.options.Split != nil && (hooks.Key != nil || hooks.Pass != nil) {
+		return nil, errors.New("runs cannot be split by key or exempted: hand over single units")
+	}
+	s.config, s.settings = config, config.settings()
+	s.totalSettings.Remember(config.Total)
+	s.hooks.setDefaults()
 	switch {
 	case config.Block && hooks.Key == nil && hooks.Pass == nil:
-		s.overflow = blocking
+		s.excess = blocked
 	case config.Waits():
-		s.overflow = queueing
+		s.excess = queued
 	}
-	s.passUpTo = limit.Unbounded.Units
-	s.gate.clock = newClock()
-	s.line = newLine(&s.gate)
-	s.line.threadSleep = driver.ThreadSleep && s.overflow == blocking
-	s.outbox.counts = &s.counts
-	s.outbox.blame = s.blame
-
-	most := 0
-	if s.keyed() {
-		most = cmp.Or(config.MaxKeys, DefaultMaxKeys)
-	}
-	s.keys = fairqueue.NewTable[T](most, 0)
-	s.queue = fairqueue.NewQueue(fairqueue.Config{
-		Mode:       driver.mode(),
-		MaxDelay:   config.MaxDelay,
-		DropOldest: config.Policy == Oldest,
-		CoDel:      config.Policy == CoDel,
-	}, s.keys, &s.outbox)
+	s.waiters = newWaitList(&s.mu, s.clock)
+	s.waiters.onThread = s.options.ThreadSleep && s.excess == blocked
+	s.waiters.preciseBelow = Never
+	s.queue = fairqueue.NewQueue(fairqueue.Config{MaxDelay: config.MaxDelay, DropOldest: config.Policy == Oldest, CoDel: config.Policy == CoDel}, &s.outbox)
 	if err := s.openLimits(); err != nil {
 		return nil, err
 	}
@@ -96,42 +102,66 @@ func newShaper[T any](config Config, hooks Hooks[T], driver DriverOptions[T]) (*
 
 func (s *Shaper[T]) keyed() bool { return s.hooks.Key != nil }
 
-func (s *Shaper[T]) defaults() defaults { return s.config.defaults(s.overflow != policing) }
-
-func (s *Shaper[T]) openLimits() error {
-	onAll := s.config.filled()
-	if s.keyed() {
-		onAll = s.config.Total
-		if err := setKeyLimits(s.keys, &s.config, s.defaults(), s.seed, s.now()); err != nil {
-			return err
+func (s *Shaper[T]) openLimits() (err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	config := s.config
+	config.Sharing.Accept = func(limits []Limit) error {
+		if accept := s.config.Sharing.Accept; accept != nil {
+			return cmp.Or(accept(limits), s.hooks.canMeasure(limits))
 		}
+		return s.hooks.canMeasure(limits)
 	}
-	if s.config.Sharing.Store != nil {
-		return s.share(onAll)
-	}
-	limits, err := newLocalSet(onAll, s.defaults(), s.now())
+	owner := lease.Owner{Lock: &s.mu, Now: s.now, Changed: s.limitsChanged}
+	s.source, err = config.newSource(s.keyed(), s.excess != dropped, owner, func() {
+		s.queue.WakeRound(s.now())
+		s.waiters.sleeper.Wake()
+	})
 	if err != nil {
 		return err
 	}
-	s.limits = limits
+	s.outbox.counts, s.outbox.source = &s.counts, s.source
+	// Without keys, all units have the hash 0, whose key has no limits.
+	s.keys = credit.NewTable[backlog[T]](s.source, credit.KeepAtRest, cmp.Or(config.MaxKeys, DefaultMaxKeys))
+	if err := s.source.Join(); err != nil {
+		return err
+	}
 	s.limitsChanged()
 	return nil
 }
 
-// limitsChanged derives what depends on the limits in force.
+// limitsChanged derives what depends on the limits in force, and has all that waits judged anew.
 func (s *Shaper[T]) limitsChanged() {
-	total := s.limits.Rules()
-	s.keys.SizeQueues(func(own Limits) Cost { return s.config.queueSize(own, total.Limits) })
-	s.keys.Total = s.limits.Current()
-	if len(total.List) == 0 && s.config.Sharing.Store == nil {
-		s.keys.Total = nil
+	q, all := s.queue, s.source.All.List()
+	q.Total = nil
+	if s.source.All.Restricts() {
+		q.Total = s.source.All.Limits()
 	}
-	s.queue.ShareBy = Units
+	q.ShareBy = Units
 	for _, m := range []Measure{Bytes, Tokens} {
-		if total.Limits.Counts(m) {
-			s.queue.ShareBy = m
+		if all.Counts(m) {
+			q.ShareBy = m
 		}
 	}
+	switch o := &s.options; {
+	case s.excess == dropped:
+		q.Mode = algorithm.NoWait
+	case o.RawBytes && !all.Counts(Units):
+		q.Mode = algorithm.WaitInChunks
+	case o.InSteps || o.Split != nil:
+		q.Mode = algorithm.WaitInSteps
+	default:
+		q.Mode = algorithm.Wait
+	}
+	for flow := range q.Flows {
+		flow.Key.(*backlog[T]).followLimits()
+	}
+	s.wakeAll()
+}
+
+func (s *Shaper[T]) wakeAll() {
+	s.queue.WakeAll(s.now())
+	s.waiters.wake()
 }
 
 // Handle judges one unit. Without a queue, its callback has run when Handle returns.
@@ -145,14 +175,13 @@ func (s *Shaper[T]) HandleAt(t time.Time, unit T) {
 	if s.config.CallerClock {
 		s.handleOne(unit, algorithm.InstantOf(t))
 	} else {
-		s.handleOne(unit, s.gate.clock.instantOf(t))
+		s.handleOne(unit, s.clock.instantOf(t))
 	}
 }
 
 func (s *Shaper[T]) handleOne(unit T, at instant) {
 	batch := [1]item[T]{{Unit: unit, At: at}}
-	s.describe(&batch[0])
-	s.handle(batch[:])
+	s.receive(batch[:])
 }
 
 // HandleBatch judges units in order, on one clock reading and with one Flush
@@ -161,6 +190,9 @@ func (s *Shaper[T]) HandleBatch(units []T) { s.handleBatch(units, nil) }
 
 // handleBatch takes a time for each unit, or nil.
 func (s *Shaper[T]) handleBatch(units []T, times []int64) {
+	if len(units) == 0 {
+		return
+	}
 	scratch := s.borrowScratch(len(units))
 	batch := *scratch
 	for i := range units {
@@ -171,32 +203,38 @@ func (s *Shaper[T]) handleBatch(units []T, times []int64) {
 			it.At = min(max(0, instant(times[i])), algorithm.Latest)
 		}
 	}
-	// A loop of its own: reading a large unit just after writing it stalls the processor.
-	for i := range batch {
-		s.describe(&batch[i])
-	}
-	s.handle(batch)
+	s.receive(batch)
 	s.returnScratch(scratch)
 }
 
-func (s *Shaper[T]) handle(batch []item[T]) {
-	if len(batch) == 0 {
-		return
+// receive is where every unit comes in.
+func (s *Shaper[T]) receive(batch []item[T]) {
+	var total Cost
+	for i := range batch {
+		s.describe(&batch[i])
+		total = total.Plus(batch[i].Cost)
 	}
 	s.enter()
 	defer s.leave()
-	switch {
-	case batch[0].At != noTime && !s.takesTimes():
+	s.counts.received = s.counts.received.Plus(total)
+	if batch[0].At != noTime && !s.takesTimes() {
 		s.dropAll(batch, fairqueue.WrongClock)
-	case s.overflow == queueing:
+		return
+	}
+	s.handle(batch)
+}
+
+func (s *Shaper[T]) handle(batch []item[T]) {
+	switch {
+	case s.excess == queued:
 		s.enqueue(batch)
-	case s.overflow == blocking:
+	case s.excess == blocked:
 		s.block(batch)
-	case s.driver.Split == nil:
-		s.police(batch)
+	case s.options.Split == nil:
+		s.passOrDrop(batch)
 	default:
 		for i := range batch {
-			s.policeRun(batch[i])
+			s.passOrDropRun(batch[i])
 		}
 	}
 }
@@ -219,34 +257,10 @@ func (s *Shaper[T]) costOf(unit *T) Cost {
 	c = Cost{Units: max(c.Units, 0), Bytes: max(c.Bytes, 0), Tokens: max(c.Tokens, 0)}
 	// A front end hands over parts of units. Anybody else has just left Units
 	// out, and would escape every limit and queue size that is a count.
-	if c.Units == 0 && c != (Cost{}) && !s.counts.confirms {
+	if c.Units == 0 && c != (Cost{}) && !s.driven {
 		c.Units = 1
 	}
 	return c
-}
-
-// keyOf finds the key of a unit, or adds it.
-func (s *Shaper[T]) keyOf(it *item[T], now instant) *fairqueue.Key[T] {
-	key := it.Key
-	if key == nil || key.Hash() != it.Hash {
-		if key = s.keys.Get(it.Hash); key == nil {
-			key = s.keys.Add(it.Hash, s.classOf(it), now)
-		}
-	}
-	if s.sharedKeys != nil && key.Shared() == nil {
-		s.shareKey(key, it)
-	}
-	if it.At != noTime && s.config.CallerClock {
-		s.queue.SetClock(key, it.At, now)
-	}
-	return key
-}
-
-func (s *Shaper[T]) classOf(it *item[T]) uint64 {
-	if s.hooks.Class == nil {
-		return it.Hash
-	}
-	return maphash.String(s.seed, s.hooks.Class(it.Unit))
 }
 
 // borrowScratch returns n zero items, without allocating once it has warmed up.

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/throttle/throttle/shaper"
+	"github.com/throttle/throttle/shaper/driver"
 )
 
 func shows[T any](t *testing.T, what string, got T, want string) {
@@ -33,7 +34,7 @@ func TestPolicingGivesReasons(t *testing.T) {
 }
 
 func TestCallersCanAddToTheAccount(t *testing.T) {
-	r := newDrivenRig(shaper.Config{Limits: limits("unlimited")}, shaper.DriverOptions[packet]{})
+	r := newDrivenRig(shaper.Config{Limits: limits("unlimited")}, driver.Options[packet]{})
 	r.send(2, packet{size: 10})
 	shows(t, "queued until confirmed", r.Stats().Queued, "{2 20 0}")
 	r.driver.Sent(shaper.Cost{Units: 1, Bytes: 10})
@@ -79,7 +80,7 @@ func TestPauseHoldsAndResumeDoesNotBurst(t *testing.T) {
 }
 
 func TestCallbacksMayCallTheShaper(t *testing.T) {
-	for _, options := range [][]shaper.Option{nil, {shaper.Block()}, {shaper.Queue(5, shaper.Newest)}} {
+	for _, options := range [][]shaper.Option{nil, {shaper.Block()}, {shaper.Queue(5)}} {
 		synctest.Test(t, func(t *testing.T) {
 			var s *shaper.Shaper[int]
 			var seen []int
@@ -120,7 +121,7 @@ func TestStalledOutputEarnsNoSecondBurst(t *testing.T) {
 				synctest.Test(t, func(t *testing.T) {
 					var written []outcome
 					config.Limits = limits("100/s," + a)
-					r := newDrivenRig(config, shaper.DriverOptions[packet]{Async: i == 2}, keys, stallOnce(&written))
+					r := newDrivenRig(config, driver.Options[packet]{Async: i == 2}, keys, stallOnce(&written))
 					r.HandleBatch(make([]packet, 150))
 					synctest.Wait()
 					r.HandleBatch(make([]packet, 150))
@@ -136,7 +137,7 @@ func TestAsyncFreesItsCallerFromAStall(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var written []outcome
 		start := time.Now()
-		r := newDrivenRig(shaper.Config{Limits: limits("1000/s"), Queue: shaper.Cost{Units: 5}}, shaper.DriverOptions[packet]{Async: true}, stallOnce(&written))
+		r := newDrivenRig(shaper.Config{Limits: limits("1000/s"), Queue: shaper.Cost{Units: 5}}, driver.Options[packet]{Async: true}, stallOnce(&written))
 		for range 100 {
 			r.send(1, packet{})
 			time.Sleep(20 * ms)

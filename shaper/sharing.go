@@ -2,10 +2,9 @@ package shaper
 
 import (
 	"errors"
-	"slices"
 
+	"github.com/throttle/throttle/shaper/internal/credit"
 	"github.com/throttle/throttle/shaper/internal/lease"
-	"github.com/throttle/throttle/shaper/internal/limit"
 	"github.com/throttle/throttle/shaper/store"
 )
 
@@ -56,48 +55,29 @@ func (Sharing) IsOption() {}
 // limits are those of keys. It matches [store.ErrUnusable].
 type ConflictError = lease.ConflictError
 
-var errNothingShared = errors.New("there is a store, but every limit is local")
+var errSharedClock = errors.New("a shared limit runs on its store's clock, by the exact rules: it cannot use the textbook's, or the caller's clock")
 
 // leaseConfig returns all of a [lease.Config] but its limits.
-func (c *Config) leaseConfig(d defaults) (lease.Config, error) {
+func (c *Config) leaseConfig() lease.Config {
 	s := c.Sharing
-	switch {
-	case s.Store == nil:
-		return lease.Config{}, errors.New("no store given")
-	case c.Textbook || c.CallerClock:
-		return lease.Config{}, errors.New("a shared limit runs on its store's clock, by the exact rules: it cannot use the textbook's, or the caller's clock")
-	}
-	config := lease.Config{
-		Store: s.Store, StartEmpty: c.StartEmpty, MaxKeys: c.MaxKeys,
+	return lease.Config{
+		Store: s.Store, Fallback: s.Fallback, StartEmpty: c.StartEmpty, MaxKeys: c.MaxKeys,
 		Accept: s.Accept, Notify: s.Notify, Adopted: s.Adopted,
 	}
-	if len(s.Fallback) == 0 {
-		return config, nil
-	}
-	var err error
-	config.Fallback, err = limit.Resolve(s.Fallback, d.waits, false)
-	return config, err
 }
 
-func isLocal(l Limit) bool  { return l.Local }
-func isShared(l Limit) bool { return !l.Local }
-
-func without(list Limits, drop func(Limit) bool) Limits {
-	return slices.DeleteFunc(slices.Clone(list), drop)
-}
-
-// propose returns the limits of list that are to be shared, or nil if there are none.
-func (d defaults) propose(list Limits) (*lease.Proposal, error) {
-	shared, local := without(list, isLocal), without(list, isShared)
-	if len(shared) == 0 {
-		return nil, nil
+// newSource returns the limits of c, yet to join their store. owner.Changed is told when the
+// store has news for every key, and answered when it answers for the limits on all units.
+func (c *Config) newSource(keyed, waits bool, owner lease.Owner, answered func()) (*credit.Source, error) {
+	config := credit.Config{
+		All: c.filled(), Waits: waits, Textbook: c.Textbook, StartEmpty: c.StartEmpty,
+		Sharing: c.leaseConfig(), Key: c.Sharing.Key,
 	}
-	return lease.Propose(shared, func(shared Limits) (Limits, error) {
-		// A limit's default algorithm depends on all the others, local ones included.
-		resolved, err := limit.Resolve(slices.Concat(shared, local), d.waits, false)
-		if err != nil {
-			return nil, err
+	if keyed {
+		if config.Key != "" {
+			return nil, errors.New("Sharing.Key is for a Limiter: here each unit names its own key")
 		}
-		return resolved[:len(shared)], nil
-	})
+		config.All, config.PerKey, config.Named = c.Total, config.All, c.ownLimits(c.LimitsFor)
+	}
+	return credit.NewSource(config, owner, answered)
 }

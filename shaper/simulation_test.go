@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/throttle/throttle/shaper"
+	"github.com/throttle/throttle/shaper/driver"
 )
 
 var simulationSteps = flag.Int("steps", 50_000, "how many random steps TestSimulation takes")
@@ -74,7 +75,7 @@ type simulation struct {
 
 // A process is one Shaper of a simulation.
 type process struct {
-	*shaper.Driver[run]
+	*driver.Driver[run]
 	pending []run // forwarded, and not yet flushed
 	lastID  map[string]int
 }
@@ -127,7 +128,7 @@ func newSimulation(t *testing.T, seed int) *simulation {
 	if s.keyed && often() {
 		s.config.Total = s.randomLimits()
 	}
-	options := shaper.DriverOptions[run]{Async: often(), InSteps: often()}
+	options := driver.Options[run]{Async: often(), InSteps: often()}
 	if !s.config.CallerClock && random.IntN(3) == 0 {
 		s.config.Sharing.Store = &memory{roundTrip: ms / 5}
 		s.start(options)
@@ -138,7 +139,7 @@ func newSimulation(t *testing.T, seed int) *simulation {
 	return s
 }
 
-func (s *simulation) start(options shaper.DriverOptions[run]) {
+func (s *simulation) start(options driver.Options[run]) {
 	p := &process{lastID: map[string]int{}}
 	hooks := shaper.Hooks[run]{Forward: func(r run) { s.forward(p, r) }, Drop: s.drop, Flush: func() { s.flush(p) }, Cost: run.cost}
 	if s.keyed {
@@ -150,7 +151,7 @@ func (s *simulation) start(options shaper.DriverOptions[run]) {
 	if s.runs {
 		options.Split = run.split
 	}
-	p.Driver = must(shaper.NewDriver(s.config, hooks, options))
+	p.Driver = must(driver.New(s.config, hooks, options))
 	s.processes = append(s.processes, p)
 }
 

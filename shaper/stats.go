@@ -1,13 +1,12 @@
 package shaper
 
 import (
-	"maps"
 	"slices"
 
 	"github.com/throttle/throttle/shaper/internal/fairqueue"
 )
 
-// Reason says why a unit was dropped. A front end may add its own, through a [Driver].
+// Reason says why a unit was dropped. A front end may add its own.
 type Reason string
 
 // The reasons that a Shaper gives.
@@ -22,7 +21,7 @@ const (
 	ReasonStore    Reason = "store"    // could not wait for the store of [Sharing] to return
 	ReasonClock    Reason = "clock"    // came with a time that cannot be used; see [Shaper.HandleAt]
 	ReasonPanic    Reason = "panic"    // was blocked behind a unit of its batch whose callback panicked
-	ReasonSend     Reason = "send"     // passed, but could not be sent; see [Driver.Lost]
+	ReasonSend     Reason = "send"     // passed, but could not be sent by a front end
 )
 
 var reasons = [fairqueue.Verdicts]Reason{
@@ -57,19 +56,12 @@ type Stats struct {
 	Overflowed int64
 }
 
-// counts keeps the account. What is queued is whatever the others leave.
+// counts are what Stats reports. What is queued is whatever the others leave.
 type counts struct {
 	received, passed, dropped Cost
-	charged                   int64 // units
 	byVerdict                 [fairqueue.Verdicts]int64
-
-	// A Driver reports what became of the units that passed.
-	confirms   bool
-	sent, lost Cost
-	byReason   map[Reason]int64 // of those it lost or discarded
+	overflowed                int64
 }
-
-func (c *counts) receive(cost Cost) { c.received = c.received.Plus(cost) }
 
 func (c *counts) count(cost Cost, v fairqueue.Verdict) {
 	if v == fairqueue.Pass {
@@ -80,37 +72,28 @@ func (c *counts) count(cost Cost, v fairqueue.Verdict) {
 	c.byVerdict[v] += cost.Units
 }
 
-// unconfirmed is how many units have passed, and are not yet sent or lost.
-func (c *counts) unconfirmed() int64 { return c.passed.Units - c.sent.Units - c.lost.Units }
-
 // Stats returns the counts so far.
 func (s *Shaper[T]) Stats() Stats {
-	s.gate.Lock()
-	defer s.gate.Unlock()
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	c := &s.counts
 	stats := Stats{
-		Received:   c.received,
-		Forwarded:  c.passed,
-		Dropped:    c.dropped.Plus(c.lost),
-		DroppedBy:  map[Reason]int64{},
-		Limits:     slices.Clone(s.limits.Rules().Limits),
-		Paused:     s.gate.paused,
-		StoreErr:   s.limits.Err(),
-		Keys:       s.keys.Len(),
-		Overflowed: s.keys.Overflowed(),
+		Received:  c.received,
+		Forwarded: c.passed,
+		Dropped:   c.dropped,
+		Queued:    c.received.Minus(c.passed).Minus(c.dropped),
+		DroppedBy: map[Reason]int64{},
+		Limits:    slices.Clone(s.source.All.List()),
+		Paused:    s.paused,
+		StoreErr:  s.source.Err(),
 	}
-	if c.confirms {
-		stats.Forwarded = c.sent
-	}
-	stats.Queued = stats.Received.Minus(stats.Forwarded).Minus(stats.Dropped)
 	if s.keyed() {
-		stats.Total = stats.Limits
-		stats.Limits = slices.Clone(s.keys.Rules().Limits)
+		stats.Total, stats.Limits = stats.Limits, slices.Clone(s.keys.Default().List())
+		stats.Keys, stats.Overflowed = s.keys.Len(), c.overflowed
 	}
-	maps.Copy(stats.DroppedBy, c.byReason)
 	for verdict, units := range c.byVerdict {
 		if units > 0 {
-			stats.DroppedBy[reasons[verdict]] += units
+			stats.DroppedBy[reasons[verdict]] = units
 		}
 	}
 	return stats

@@ -9,18 +9,19 @@ import (
 )
 
 // NewWriter returns a writer that holds dst to the limiter's rate, charging one
-// for each byte. It cuts a large write into steps of a millisecond. Several
-// readers and writers may share one limiter.
+// for each byte. It cuts a large write into steps of 16 KiB, but of no less than 10 ms
+// of the rate and no more than 100 ms. Several readers and writers may share one limiter.
 //
 // A limit that names no algorithm gives an even flow from the first byte, as in
-// a pipe. To allow a burst, name one: "1MB/s,burst=64kB".
+// a pipe. To allow a burst, name one: "1MB/s,burst=64kB". That is then the step,
+// unless it is a second's worth or more.
 //
 // A write that is cut short returns the error of dst or ctx, or [ErrClosed].
 func NewWriter(ctx context.Context, dst io.Writer, limiter *Limiter) io.Writer {
 	return &writer{ctx, dst, limiter}
 }
 
-// NewReader is [NewWriter] for reading. Each Read returns a millisecond's worth
+// NewReader is [NewWriter] for reading. Each Read returns one step
 // at most, or what is left of a burst.
 func NewReader(ctx context.Context, src io.Reader, limiter *Limiter) io.Reader {
 	return &reader{ctx: ctx, src: src, limiter: limiter}
@@ -85,29 +86,30 @@ func (l *Limiter) paceStreams(given Limits) {
 			pace[len(pace)-1].Algorithm = LeakyBucket
 		}
 	}
-	l.streamPace.Update(algorithm.NewRules(pace, false), l.gate.Now())
+	l.streamPace.Update(algorithm.NewRules(pace, false), l.clock.now())
 }
 
 func (l *Limiter) streamLimits() *algorithm.Pair {
-	return &algorithm.Pair{First: &l.streamPace, Second: l.limits}
+	l.pair = algorithm.Pair{First: &l.streamPace, Second: l.source.All.Limits()}
+	return &l.pair
 }
 
 // stepSize is how many of most bytes a stream should move next.
 func (l *Limiter) stepSize(ctx context.Context, most int) (int, error) {
-	l.gate.Lock()
-	defer l.gate.Unlock()
-	if l.gate.closed {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.waiters.closed {
 		return 0, ErrClosed
 	}
 	// Ask a copy: moving the limits on to now would forfeit a late wake-up.
-	now := l.gate.Now()
-	copied := algorithm.Pair{First: l.streamPace.Clone(), Second: l.limits.Estimate()}
+	now := l.clock.now()
+	copied := algorithm.Pair{First: l.streamPace.Clone(), Second: l.source.All.Estimate(now)}
 	return stepOf(&copied, most, now, now), ctx.Err()
 }
 
 // stepOf is as many of most bytes as fit, and at least one.
 func stepOf(limits algorithm.Limits, most int, from, now instant) int {
-	room := limit.Least(limits.Room(algorithm.WaitInSteps, from, now))
+	room := limit.Least(limits.Room(algorithm.WaitInChunks, from, now))
 	return int(min(int64(most), max(1, room)))
 }
 
@@ -116,19 +118,19 @@ func (l *Limiter) takeStep(ctx context.Context, most int) (step int, at instant,
 	if l.textbook {
 		return 0, 0, errTextbookWaits
 	}
-	l.gate.Lock()
-	defer l.gate.Unlock()
-	limits := l.streamLimits()
-	err = l.line.wait(ctx, func(from, now instant) instant {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	err = l.waiters.wait(ctx, func(from, now instant) instant {
+		limits := l.streamLimits()
 		step = stepOf(limits, most, from, now)
-		return algorithm.Admit(limits, limit.InAll(int64(step)), algorithm.WaitInSteps, from, now)
+		return algorithm.Admit(limits, limit.InAll(int64(step)), algorithm.WaitInChunks, from, now)
 	})
-	return step, l.line.left, err
+	return step, l.waiters.left, err
 }
 
 // redate makes n bytes that were charged at since count from the end of their write.
 func (l *Limiter) redate(n int, since instant) {
-	l.gate.Lock()
-	defer l.gate.Unlock()
-	l.streamLimits().Redate(limit.InAll(int64(n)), since, l.gate.Now())
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.streamLimits().Redate(limit.InAll(int64(n)), since, l.clock.now())
 }

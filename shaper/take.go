@@ -4,9 +4,11 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/throttle/throttle/shaper/internal/algorithm"
+	"github.com/throttle/throttle/shaper/internal/arith"
 	"github.com/throttle/throttle/shaper/internal/lease"
 	"github.com/throttle/throttle/shaper/internal/limit"
 )
@@ -34,38 +36,44 @@ var ErrNoLimit = lease.ErrNoLimit
 // While cost does not fit, maxWait is asked how much longer to wait, and Take
 // gives up at once if the turn is further off. The default algorithm is a
 // rolling window, but with config.Block a leaky bucket for a period under a minute.
+// A nil maxWait does not wait.
 func Take(ctx context.Context, config Config, cost Cost, maxWait func(Quota) time.Duration) (quota Quota, taken bool, err error) {
 	if limit.Least(cost) < 0 {
 		return quota, false, errors.New("cannot take a negative number")
 	}
-	err = withStore(config, func(o *oneShot) error {
+	err = withStore(ctx, config, func(set *lease.Set, waiters *waitList) error {
 		// Asking first keeps a short maxWait from refusing a turn that is free.
-		now := o.set.Fetch(cost, o.gate.Now())
-		taken = algorithm.Admit(o.set, cost, algorithm.NoWait, now, now) <= now
-		for !taken && o.set.Err() == nil && ctx.Err() == nil {
-			quota = o.set.Quota(cost)
-			left := maxWait(quota)
-			if left <= 0 || quota.Next > left {
-				return nil
-			}
-			now = o.gate.Now()
-			due := algorithm.Admit(o.set, cost, algorithm.Wait, now, now)
-			if taken = due <= now; !taken {
-				o.sleep(ctx, min(due-now, left))
-			}
+		now := set.FetchContext(ctx, cost, waiters.clock.now())
+		if taken = ctx.Err() == nil && algorithm.Admit(set, cost, algorithm.NoWait, now, now) <= now; taken {
+			return nil
 		}
+		err := waiters.wait(ctx, func(_, now instant) instant {
+			if set.Err() != nil {
+				return now
+			}
+			var left time.Duration
+			if quota = set.Quota(cost); maxWait != nil {
+				left = maxWait(quota)
+			}
+			if left <= 0 || quota.Next > left {
+				return now
+			}
+			due := algorithm.Admit(set, cost, algorithm.Wait, now, now)
+			taken = due <= now
+			return min(due, arith.Add(now, left))
+		})
 		if taken {
 			return nil
 		}
-		return errors.Join(o.set.Err(), ctx.Err())
+		return errors.Join(set.Err(), err)
 	})
 	return quota, taken, err
 }
 
 // Peek says how the limits that config shares stand for cost, and changes nothing.
 func Peek(ctx context.Context, config Config, cost Cost) (quota Quota, err error) {
-	err = withStore(config, func(o *oneShot) error {
-		set, err := o.set.Reread(ctx)
+	err = withStore(ctx, config, func(set *lease.Set, _ *waitList) error {
+		set, err := set.Reread(ctx)
 		quota = set.Quota(cost)
 		return err
 	})
@@ -76,35 +84,34 @@ func Peek(ctx context.Context, config Config, cost Cost) (quota Quota, err error
 // lifts a hold. With no Sharing.Key it also refills every key. The limits of
 // config, if it has any, replace the store's for every process.
 func Refill(config Config) error {
-	return withStore(config, func(o *oneShot) error { return o.set.Refill() })
+	ctx := context.Background()
+	return withStore(ctx, config, func(set *lease.Set, _ *waitList) error { return set.RefillContext(ctx) })
 }
 
 // Hold lets nothing pass the limits that config shares for d, as a server's
 // Retry-After asks. With no Sharing.Key it also holds every key. It never
 // shortens an earlier hold.
 func Hold(config Config, d time.Duration) error {
-	return withStore(config, func(o *oneShot) error { return o.set.Hold(max(d, 0)) })
-}
-
-// A oneShot is a client that lasts for one call.
-type oneShot struct {
-	gate  gate
-	set   *lease.Set
-	woken chan struct{}
+	ctx := context.Background()
+	return withStore(ctx, config, func(set *lease.Set, _ *waitList) error { return set.HoldContext(ctx, max(d, 0)) })
 }
 
 // withStore opens the limits that c shares, for the length of do.
-func withStore(c Config, do func(*oneShot) error) error {
+func withStore(ctx context.Context, c Config, do func(*lease.Set, *waitList) error) error {
 	switch {
-	case slices.ContainsFunc(c.Limits, isLocal) || len(c.Sharing.Fallback) > 0:
+	case ctx.Err() != nil:
+		return ctx.Err()
+	case c.Sharing.Store == nil:
+		return errors.New("no store given")
+	case c.Textbook || c.CallerClock:
+		return errSharedClock
+	case slices.ContainsFunc(c.Limits, func(l Limit) bool { return l.Local }) || len(c.Sharing.Fallback) > 0:
 		return errors.New("a local limit or a fallback needs a limiter that lasts: use NewLimiter")
 	case len(c.Total) > 0 || len(c.LimitsFor) > 0 || c.MaxKeys != 0 || c.Queue != Cost{} || c.MaxDelay != 0 || c.Policy != Newest:
 		return errors.New("totals, limits for some keys and queues are options of a Shaper")
 	}
-	config, err := c.leaseConfig(defaults{})
-	if err != nil {
-		return err
-	}
+	config := c.leaseConfig()
+	config.Fallback = nil
 	proposal, err := lease.Propose(c.filled(), func(list Limits) (Limits, error) { return resolveForTake(list, c.Block) })
 	if err != nil {
 		return err
@@ -112,18 +119,18 @@ func withStore(c Config, do func(*oneShot) error) error {
 	if c.Sharing.Key == "" {
 		config.Limits = proposal
 	}
-	o := &oneShot{woken: make(chan struct{}, 1)}
-	o.gate.clock = newClock()
-	o.gate.Lock()
-	defer o.gate.Unlock()
-	client := lease.NewClient(config, lease.Owner{Lock: &o.gate, Now: o.gate.Now, Changed: o.wake})
-	defer client.Close()
-	o.set = client.Main()
+	var mu sync.Mutex
+	mu.Lock()
+	defer mu.Unlock()
+	waiters := newWaitList(&mu, newClock())
+	client := lease.NewClient(config, lease.Owner{Lock: &mu, Now: waiters.clock.now, Changed: waiters.wake})
+	defer client.CloseContext(ctx)
+	set := client.Main()
 	if c.Sharing.Key != "" {
-		o.set = client.OnlyKey(c.Sharing.Key, proposal)
+		set = client.OnlyKey(c.Sharing.Key, proposal)
 	}
-	o.set.Wake = o.wake
-	return do(o)
+	set.Wake = waiters.wake
+	return do(set, waiters)
 }
 
 // resolveForTake prefers a rolling window, which is what an API's "5 per minute"
@@ -132,30 +139,9 @@ func withStore(c Config, do func(*oneShot) error) error {
 func resolveForTake(list Limits, waits bool) (Limits, error) {
 	preferred := slices.Clone(list)
 	for i, l := range list {
-		switch {
-		case l.IsUnlimited() || limit.Named(l) != 0:
-		case waits && l.Period < time.Minute && l.Period == list[list.Shortest(l.Measure)].Period:
-			preferred[i].Algorithm = LeakyBucket
-		default:
+		if spaced := waits && l.Period < time.Minute; !spaced && !l.IsUnlimited() && limit.Named(l) == 0 {
 			preferred[i].Algorithm = RollingWindow
 		}
 	}
 	return limit.Resolve(preferred, waits, false)
-}
-
-func (o *oneShot) wake() {
-	select {
-	case o.woken <- struct{}{}:
-	default:
-	}
-}
-
-func (o *oneShot) sleep(ctx context.Context, d time.Duration) {
-	o.gate.Unlock()
-	defer o.gate.Lock()
-	select {
-	case <-o.woken:
-	case <-time.After(d):
-	case <-ctx.Done():
-	}
 }

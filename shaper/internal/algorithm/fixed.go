@@ -11,7 +11,7 @@ import (
 type fixedWindow struct{ period time.Duration }
 
 func fixedRule(l limit.Limit) Rule {
-	return Rule{meter: &fixedWindow{l.Period}, Capacity: l.Count, Step: 1}
+	return Rule{meter: &fixedWindow{l.Period}, Capacity: l.Count, step: 1, chunk: 1}
 }
 
 func (w *fixedWindow) Advance(s *State, now Instant) int64 {

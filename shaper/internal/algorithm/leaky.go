@@ -9,5 +9,5 @@ import "github.com/throttle/throttle/shaper/internal/limit"
 // ([Rule.Level]). The unit leaves when the bucket is full, and the next waits
 // until the debt is repaid: in its caller, or in a queue of package fairqueue.
 func leakyRule(l limit.Limit) Rule {
-	return Rule{meter: &tokenBucket{l.Count, l.Period}, Capacity: 1, Step: perStep(l), overdraws: true}
+	return Rule{meter: &tokenBucket{l.Count, l.Period}, Capacity: 1, step: earned(l, StepTime), chunk: chunkOf(l), overdraws: true}
 }

@@ -19,13 +19,11 @@ type Limits interface {
 	Due(c limit.Cost, m Mode, from, now Instant) Instant
 	// Charge spends c, at the time of the last call of Due.
 	Charge(c limit.Cost)
-	// Room is how much fits. Under [WaitInSteps] it is at least one step.
+	// Room is how much fits. Where m has steps, it is at least one.
 	Room(m Mode, from, now Instant) limit.Cost
-	// Redate makes c, charged at since, count as if it had left now. Time spent
-	// on a stalled output must not earn a second burst.
+	// Redate makes the latest charges, which come to c, count from now: time spent
+	// on a stalled output must not earn a second burst. None was made before since.
 	Redate(c limit.Cost, since, now Instant)
-	// RestsAt says when the limits will be as good as new.
-	RestsAt() Instant
 }
 
 // Admit is the one decision: it charges c if it fits between from and now. It
@@ -99,9 +97,6 @@ func (p *Pair) Redate(c limit.Cost, since, now Instant) {
 	p.Second.Redate(c, since, now)
 }
 
-// RestsAt implements [Limits].
-func (p *Pair) RestsAt() Instant { return max(p.First.RestsAt(), p.Second.RestsAt()) }
-
 // Shifted translates for Limits that keep another clock than their caller's.
 type Shifted struct {
 	Limits
@@ -138,6 +133,3 @@ func (s *Shifted) Room(m Mode, from, now Instant) limit.Cost {
 func (s *Shifted) Redate(c limit.Cost, since, now Instant) {
 	s.Limits.Redate(c, s.theirs(since), s.theirs(now))
 }
-
-// RestsAt implements [Limits].
-func (s *Shifted) RestsAt() Instant { return max(0, shift(s.Limits.RestsAt(), -s.Ahead)) }

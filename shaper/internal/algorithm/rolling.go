@@ -15,7 +15,7 @@ type rollingWindow struct{ period, width time.Duration }
 
 func rollingRule(l limit.Limit) Rule {
 	width := max(1, l.Period/time.Duration(l.Slots))
-	return Rule{meter: &rollingWindow{l.Period, width}, Capacity: l.Count, Step: 1}
+	return Rule{meter: &rollingWindow{l.Period, width}, Capacity: l.Count, step: 1, chunk: 1}
 }
 
 func (w *rollingWindow) Advance(s *State, now Instant) int64 {
@@ -53,22 +53,4 @@ func (w *rollingWindow) FallsTo(s *State, level int64) Instant {
 		}
 	}
 	return s.At
-}
-
-// redateSlots moves the slots that were charged at or after since to now.
-func redateSlots(s *State, since, now Instant) {
-	if s.Charged >= since {
-		s.Charged = now
-	}
-	if s.closed == nil || s.closed.newest < since {
-		return
-	}
-	var moved State
-	for last, count := range s.Slots {
-		if last >= since {
-			last = now
-		}
-		moved.AddSlot(last, count)
-	}
-	s.closed = moved.closed
 }

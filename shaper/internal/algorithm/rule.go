@@ -26,6 +26,8 @@ const (
 	Wait
 	// WaitInSteps is Wait, and a bucket holds at least one step.
 	WaitInSteps
+	// WaitInChunks is WaitInSteps with the larger steps of raw bytes.
+	WaitInChunks
 )
 
 // A Rule is a resolved limit with its arithmetic. It can judge any number of states.
@@ -33,10 +35,10 @@ type Rule struct {
 	meter
 	limit.Limit
 	Capacity int64 // the most that fits at once
-	Step     int64 // the least piece worth cutting from a stream that waits
 
-	overdraws bool // any cost passes when the limit is at rest
-	textbook  bool
+	step, chunk int64 // see StepIn
+	overdraws   bool  // any cost passes when the limit is at rest
+	textbook    bool
 }
 
 var ruleMakers = [...]func(limit.Limit) Rule{
@@ -56,9 +58,26 @@ func newRule(l limit.Limit, textbook bool) Rule {
 	return r
 }
 
-// perStep is what l earns in one StepTime, and at least 1.
-func perStep(l limit.Limit) int64 {
-	return max(1, arith.Mul(l.Count, StepTime).Floor(int64(l.Period)))
+// earned is what l earns in d, and at least 1.
+func earned(l limit.Limit, d time.Duration) int64 {
+	return max(1, arith.Mul(l.Count, d).Floor(int64(l.Period)))
+}
+
+// chunkOf is the step of raw bytes. Each write costs a wake-up, and perhaps a packet,
+// so it is 16 KiB. But it takes 10 ms of the rate at least, and 100 ms at most.
+func chunkOf(l limit.Limit) int64 {
+	return min(max(16<<10, earned(l, 10*time.Millisecond)), earned(l, 100*time.Millisecond))
+}
+
+// StepIn is the least piece worth cutting from a stream in mode m, or 0 if m has no steps.
+func (r *Rule) StepIn(m Mode) int64 {
+	switch m {
+	case WaitInSteps:
+		return r.step
+	case WaitInChunks:
+		return r.chunk
+	}
+	return 0
 }
 
 func (r *Rule) isBucket() bool { return limit.IsBucket(r.Algorithm) }
@@ -74,12 +93,7 @@ func (r *Rule) JudgedAt(from, now Instant) Instant {
 }
 
 // Holds is the most that fits at once in mode m.
-func (r *Rule) Holds(m Mode) int64 {
-	if m == WaitInSteps {
-		return max(r.Capacity, r.Step)
-	}
-	return r.Capacity
-}
+func (r *Rule) Holds(m Mode) int64 { return max(r.Capacity, r.StepIn(m)) }
 
 // Level is the highest load at which n fits, or -1 if it never does.
 func (r *Rule) Level(n int64, m Mode) int64 {
@@ -103,6 +117,8 @@ func (r *Rule) due(s *State, n int64, m Mode, now Instant) Instant {
 		return Never
 	case m == NoWait:
 		return now + 1 // nobody waits, so spare the arithmetic
+	case m == WaitInChunks: // small writes share one wake-up
+		return r.FallsTo(s, min(level, r.Holds(m)-r.chunk))
 	default:
 		return r.FallsTo(s, level)
 	}
@@ -131,8 +147,7 @@ func (r *Rule) borrow(s *State, n int64) int64 {
 	return r.Capacity
 }
 
-// redate makes n, charged at since, count as if it had left now: the load is
-// topped up to what n alone would have made it.
+// redate makes the latest n that were charged count from now.
 func (r *Rule) redate(s *State, n int64, since, now Instant) {
 	if r.isBucket() {
 		now -= CatchUp // a slow write is forgiven as a late wake-up is
@@ -142,13 +157,20 @@ func (r *Rule) redate(s *State, n int64, since, now Instant) {
 	if now <= since || now < s.Charged || r.textbook {
 		return
 	}
-	if r.Algorithm == limit.RollingWindow {
-		redateSlots(s, since, now)
+	r.Advance(s, now)
+	s.Charged = s.At
+	// Used holds the latest charges. Any that it lacks have aged, and are brought back.
+	aged := n - s.Used
+	if aged < 0 {
+		return
 	}
-	if load := r.Advance(s, now); load <= n {
-		r.charge(s, n-load)
-		if r.isBucket() {
-			s.Carry = 0
-		}
+	s.Used = n
+	switch r.Algorithm {
+	case limit.TokenBucket, limit.LeakyBucket:
+		s.Carry = 0
+	case limit.SlidingWindow:
+		s.Carry = max(0, s.Carry-aged)
+	case limit.RollingWindow:
+		s.forgetNewest(aged)
 	}
 }

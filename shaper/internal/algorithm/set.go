@@ -1,11 +1,16 @@
 package algorithm
 
-import "github.com/throttle/throttle/shaper/internal/limit"
+import (
+	"math"
+
+	"github.com/throttle/throttle/shaper/internal/limit"
+)
 
 // Rules are several limits, ready for use. Any number of sets may share them.
 type Rules struct {
 	Limits limit.List // as resolved
 	List   []Rule     // one for each limit that is not unlimited
+	Least  int64      // the least capacity of them all
 }
 
 // NewRules prepares limits that [limit.Resolve] has returned.
@@ -16,6 +21,7 @@ func NewRules(resolved limit.List, textbook bool) *Rules {
 			rules.List = append(rules.List, newRule(l, textbook))
 		}
 	}
+	rules.Least = limit.Least(rules.Capacity())
 	return rules
 }
 
@@ -94,10 +100,7 @@ func (s *Set) Room(m Mode, from, now Instant) limit.Cost {
 	room := limit.Unbounded
 	for i := range s.List {
 		r := &s.List[i]
-		n := max(0, r.Holds(m)-r.Advance(s.State(i), r.JudgedAt(from, now)))
-		if m == WaitInSteps {
-			n = max(n, r.Step)
-		}
+		n := max(r.StepIn(m), r.Holds(m)-r.Advance(s.State(i), r.JudgedAt(from, now)))
 		room = room.With(r.Measure, min(n, room.In(r.Measure)))
 	}
 	return room
@@ -113,7 +116,23 @@ func (s *Set) Redate(c limit.Cost, since, now Instant) {
 	}
 }
 
-// RestsAt implements [Limits].
+// Balance says how much fits now, when wanted will, and when whole will, which is no more
+// than any capacity. It is for limits that all count one measure.
+func (s *Set) Balance(wanted, whole int64, now Instant) (room int64, wantedAt, wholeAt Instant) {
+	room = math.MaxInt64
+	for i := range s.List {
+		r, state := &s.List[i], s.State(i)
+		load := r.Advance(state, now)
+		room = min(room, max(0, r.Capacity-load))
+		if wanted > 0 {
+			wantedAt = max(wantedAt, r.FallsTo(state, r.Level(wanted, Wait)))
+		}
+		wholeAt = max(wholeAt, r.FallsTo(state, r.Capacity-whole))
+	}
+	return room, wantedAt, wholeAt
+}
+
+// RestsAt says when the limits will be as good as new.
 func (s *Set) RestsAt() (at Instant) {
 	for i := range s.List {
 		at = max(at, s.List[i].FallsTo(s.State(i), 0))

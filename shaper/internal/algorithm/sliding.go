@@ -15,8 +15,8 @@ type slidingWindow struct{ period time.Duration }
 
 func slidingRule(l limit.Limit) Rule {
 	// Up to a step goes unspent as each window ends: keep that to 0.2%.
-	step := max(1, min(perStep(l), l.Count/500))
-	return Rule{meter: &slidingWindow{l.Period}, Capacity: l.Count, Step: step}
+	most := max(1, l.Count/500)
+	return Rule{meter: &slidingWindow{l.Period}, Capacity: l.Count, step: min(earned(l, StepTime), most), chunk: min(chunkOf(l), most)}
 }
 
 func (w *slidingWindow) Advance(s *State, now Instant) int64 {

@@ -18,7 +18,12 @@ type tokenBucket struct {
 }
 
 func tokenRule(l limit.Limit) Rule {
-	return Rule{meter: &tokenBucket{l.Count, l.Period}, Capacity: l.Burst, Step: perStep(l)}
+	r := Rule{meter: &tokenBucket{l.Count, l.Period}, Capacity: l.Burst, step: earned(l, StepTime), chunk: chunkOf(l)}
+	// A burst that was chosen is the step of raw bytes, unless that would stop their flow for a second.
+	if l.Burst != l.Count && l.Burst < earned(l, time.Second) {
+		r.chunk = max(l.Burst, r.step)
+	}
+	return r
 }
 
 func (b *tokenBucket) Advance(s *State, now Instant) int64 {

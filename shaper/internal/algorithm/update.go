@@ -44,13 +44,10 @@ func (r *Rule) inherit(old *Rule, state *State, now Instant) (s State) {
 	load := old.Advance(&s, now)
 	switch {
 	case r.isBucket() && old.isBucket():
-		// The level stays, or the debt if it is negative.
-		if level := old.Capacity - s.Used; level >= r.Capacity {
-			s.Used, s.Carry = 0, 0
-		} else {
-			s.Used = arith.Add(r.Capacity-max(level, 0), max(-level, 0))
-			s.Carry = arith.Mul(s.Carry, r.Period).Floor(int64(old.Period))
-		}
+		// Neither is the bucket refilled, nor is what was spent forgiven. A debt stays too.
+		spent, debt := min(s.Used, old.Capacity), max(0, s.Used-old.Capacity)
+		s.Used = arith.Add(min(r.Capacity, spent+max(0, r.Capacity-old.Capacity)), debt)
+		s.Carry = arith.Mul(s.Carry, r.Period).Floor(int64(old.Period))
 		return s
 	case r.Algorithm == old.Algorithm && r.Period == old.Period && (s.At == now || r.Count == old.Count):
 		return s

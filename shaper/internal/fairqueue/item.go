@@ -1,5 +1,5 @@
-// Package fairqueue keeps what a Shaper knows of each key: its limits, in a
-// [Table], and its waiting units, in a [Queue] that serves the keys in turn.
+// Package fairqueue holds the units that wait, in a [Flow] for each key, and a
+// [Queue] serves the flows in turn.
 //
 // Like package algorithm it is handed the time, and has no lock or goroutine.
 package fairqueue
@@ -19,7 +19,7 @@ type Item[T any] struct {
 	Unit    T
 	Cost    limit.Cost
 	Hash    uint64  // of its key's text
-	Key     *Key[T] // nil, or only a guess, until it is charged or queued
+	Key     uint64  // the ID of the key that it is charged to
 	At      Instant // the time that its caller gave; in a queue, when it arrived
 	Size    int64   // the memory that it holds while it waits
 	Verdict Verdict
@@ -42,5 +42,6 @@ const (
 	StoreAway
 	WrongClock
 	Panicked
-	Verdicts // how many there are
+	Undecided // it was set aside for the store, and gets its verdict later
+	Verdicts  // how many there are
 )

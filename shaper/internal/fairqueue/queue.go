@@ -9,13 +9,15 @@ import (
 	"github.com/throttle/throttle/shaper/internal/limit"
 )
 
-// Config says how a [Queue] treats its units.
+// Config says how a [Queue] treats its units. It may change between calls.
 type Config struct {
-	Mode       algorithm.Mode
 	MaxDelay   time.Duration // 0 for none
-	DropOldest bool          // from a full queue, and not the newcomer
+	DropOldest bool          // from a full flow, and not the newcomer
 	CoDel      bool
-	ShareBy    limit.Measure // keys get equal shares of the total in this measure
+
+	Total   algorithm.Limits // on all flows together; nil if there are none
+	Mode    algorithm.Mode
+	ShareBy limit.Measure // flows get equal shares of the total in this measure
 }
 
 // Output receives the units that leave a [Queue].
@@ -26,16 +28,10 @@ type Output[T any] interface {
 	Reject(it Item[T], why Verdict)
 }
 
-// A Queue holds the units that wait, in a line for each key. Nothing is
-// charged until it can leave.
+// A Queue holds the units that wait. Nothing is charged until it can leave.
 type Queue[T any] struct {
 	Config
-	Leases Leases[T] // nil unless keys are shared
-	// LeaseOverhead is what sharing adds to [KeyOverhead]. It is set before the first Push.
-	LeaseOverhead int64
-
-	keys *Table[T]
-	out  Output[T]
+	out Output[T]
 
 	schedule       schedule[T]
 	oldest, newest *waiter[T]
@@ -44,8 +40,8 @@ type Queue[T any] struct {
 	freeCount      int
 	lastDue        Instant
 
-	// byLength ranks keys by what they held a moment ago, longest first.
-	byLength  heap.Heap[*Key[T]]
+	// byLength ranks flows by what they held a moment ago, longest first.
+	byLength  heap.Heap[*Flow[T]]
 	evictions int // since it was built
 }
 
@@ -53,30 +49,9 @@ type Queue[T any] struct {
 // its memory back. A few batches are enough for a steady flow to allocate none.
 const maxFree = 4 * BatchSize
 
-// A waiter is a queued unit. It is on two lists: its key's, and that of all
-// waiters in order of arrival, which finds the ones that have waited too long.
-type waiter[T any] struct {
-	Item[T]
-	next         *waiter[T]
-	older, newer *waiter[T]
-}
-
-// A backlog is one key's queue, and its place in the schedule.
-type backlog[T any] struct {
-	head, tail *waiter[T]
-	cost       limit.Cost
-	size       int64
-	unranked   bool // its key is out of Table.rests
-
-	due     Instant // when the key is next looked at, or inRound
-	next    *Key[T] // in the round
-	deficit int64
-	codel   codel
-}
-
-// NewQueue returns an empty queue for the keys of a table.
-func NewQueue[T any](config Config, keys *Table[T], out Output[T]) *Queue[T] {
-	return &Queue[T]{Config: config, keys: keys, out: out, schedule: schedule[T]{wakeAt: never}}
+// NewQueue returns an empty queue.
+func NewQueue[T any](config Config, out Output[T]) *Queue[T] {
+	return &Queue[T]{Config: config, out: out, schedule: schedule[T]{wakeAt: never}}
 }
 
 // UnitOverhead is the memory that a queued unit takes, beside what it points to.
@@ -85,12 +60,8 @@ func UnitOverhead[T any]() int64 {
 	return (int64(unsafe.Sizeof(waiter[T]{})) + sizeClass - 1) / sizeClass * sizeClass
 }
 
-// KeyOverhead is the memory that a key takes while it has units queued: itself,
-// its backlog, and its places in the index and three heaps, which may be half empty.
-func KeyOverhead[T any]() int64 {
-	places := unsafe.Sizeof(slot(0)) + 3*unsafe.Sizeof(heap.Entry[*Key[T]]{})
-	return int64(unsafe.Sizeof(Key[T]{}) + unsafe.Sizeof(backlog[T]{}) + 2*places)
-}
+// placesSize is the memory of a flow's places in two heaps, which may be half empty.
+const placesSize = 2 * 2 * int64(unsafe.Sizeof(heap.Entry[*byte]{}))
 
 // Waiting reports whether any unit is queued.
 func (q *Queue[T]) Waiting() bool { return q.oldest != nil }
@@ -98,29 +69,24 @@ func (q *Queue[T]) Waiting() bool { return q.oldest != nil }
 // Size is the memory that the queue holds.
 func (q *Queue[T]) Size() int64 { return q.size }
 
-// Contended reports whether keys are waiting for the total.
+// Contended reports whether flows are waiting for the total.
 func (q *Queue[T]) Contended() bool { return q.schedule.first != nil }
 
-// HasRoom reports whether cost fits the queue of k. An empty queue takes any unit.
-func (q *Queue[T]) HasRoom(k *Key[T], cost limit.Cost) bool {
-	return !k.Waiting() || k.backlog.cost.Plus(cost).Within(k.class.queueSize)
-}
-
-// MakeRoom drops what the policy says should make way for a unit of k, until
-// its queue has room and all queues hold at most memory. It reports false if the
+// MakeRoom drops what the policy says should make way for a unit of f, which may be
+// nil, until f has room and the queue holds at most memory. It reports false if the
 // newcomer is the one to go.
-func (q *Queue[T]) MakeRoom(k *Key[T], cost limit.Cost, memory int64, now Instant) bool {
-	for !q.HasRoom(k, cost) || q.size > memory {
-		loser := k
-		if q.HasRoom(k, cost) {
+func (q *Queue[T]) MakeRoom(f *Flow[T], cost limit.Cost, memory int64, now Instant) bool {
+	for !f.HasRoom(cost) || q.size > memory {
+		loser := f
+		if f.HasRoom(cost) {
 			if !q.Waiting() {
 				return false
 			}
-			if longest := q.longest(); longest.queued() > k.queued() {
+			if longest := q.longest(); !f.Waiting() || longest.size > f.size {
 				loser = longest
 			}
 		}
-		if loser == k && !q.DropOldest {
+		if loser == f && !q.DropOldest {
 			return false
 		}
 		q.evict(loser, QueueFull, now)
@@ -128,17 +94,8 @@ func (q *Queue[T]) MakeRoom(k *Key[T], cost limit.Cost, memory int64, now Instan
 	return true
 }
 
-// Shrink drops from the longest queues until they hold at most memory, and
-// reports whether they do.
-func (q *Queue[T]) Shrink(memory int64, now Instant) bool {
-	for q.size > memory && q.Waiting() {
-		q.evict(q.longest(), QueueFull, now)
-	}
-	return q.size <= memory
-}
-
-// Push queues a unit of k.
-func (q *Queue[T]) Push(k *Key[T], it *Item[T], now Instant) {
+// Push queues a unit.
+func (q *Queue[T]) Push(f *Flow[T], it *Item[T], now Instant) {
 	w := q.free
 	if w == nil {
 		w = new(waiter[T])
@@ -147,7 +104,7 @@ func (q *Queue[T]) Push(k *Key[T], it *Item[T], now Instant) {
 		q.freeCount--
 	}
 	w.Item = *it
-	w.Key, w.At = k, now
+	w.flow, w.At = f, now
 	w.next, w.older = nil, q.newest
 	if q.newest == nil {
 		q.oldest = w
@@ -156,35 +113,32 @@ func (q *Queue[T]) Push(k *Key[T], it *Item[T], now Instant) {
 	}
 	q.newest = w
 
-	b := q.schedule.backlogOf(k)
-	if b.head == nil {
-		b.head = w
-		q.size += KeyOverhead[T]() + q.LeaseOverhead
+	if f.head == nil {
+		f.head = w
+		q.size += f.overhead + placesSize
 	} else {
-		b.tail.next = w
+		f.tail.next = w
 	}
-	b.tail = w
-	b.cost = b.cost.Plus(w.Cost)
-	b.size += w.Size
+	f.tail = w
+	f.cost = f.cost.Plus(w.Cost)
+	f.size += w.Size
 	q.size += w.Size
-	q.keys.noteQueued(k, w.Hash, 1)
-	if b.head == w {
-		q.WakeKey(k, now)
+	if f.head == w {
+		q.Wake(f, now)
 	}
 }
 
-// pop removes the first unit of k.
-func (q *Queue[T]) pop(k *Key[T]) Item[T] {
-	b := k.backlog
-	w := b.head
-	b.head = w.next
-	b.cost = b.cost.Minus(w.Cost)
-	b.size -= w.Size
+// pop removes the first unit of f.
+func (q *Queue[T]) pop(f *Flow[T]) Item[T] {
+	w := f.head
+	f.head = w.next
+	f.cost = f.cost.Minus(w.Cost)
+	f.size -= w.Size
 	q.size -= w.Size
-	if b.head == nil {
-		q.size -= KeyOverhead[T]() + q.LeaseOverhead
+	if f.head == nil {
+		q.size -= f.overhead + placesSize
 	}
-	q.keys.noteQueued(k, w.Hash, -1)
+	f.Key.Left(w.Hash)
 
 	if w.older == nil {
 		q.oldest = w.newer
@@ -206,41 +160,42 @@ func (q *Queue[T]) pop(k *Key[T]) Item[T] {
 	return it
 }
 
-// evict drops the first unit of k.
-func (q *Queue[T]) evict(k *Key[T], why Verdict, now Instant) {
-	q.out.Reject(q.pop(k), why)
-	// The unit behind it, of this key or of the next in the round, may fit sooner.
-	q.WakeKey(k, now)
-	if q.schedule.first == k {
-		q.WakeRound(now)
-	}
+// evict drops the first unit of f.
+func (q *Queue[T]) evict(f *Flow[T], why Verdict, now Instant) {
+	q.out.Reject(q.pop(f), why)
+	// The unit behind it, of this flow or of the next in the round, may fit sooner.
+	q.Wake(f, now)
 }
 
 // DropFirst drops the unit that has waited longest. There must be one.
 func (q *Queue[T]) DropFirst(why Verdict) {
-	q.out.Reject(q.pop(q.oldest.Key), why)
+	q.out.Reject(q.pop(q.oldest.flow), why)
+	q.clearIfEmpty()
+}
+
+func (q *Queue[T]) clearIfEmpty() {
 	if !q.Waiting() {
 		q.schedule.clear()
 	}
 }
 
-// longest returns the key that queues most. The ranking is rebuilt often
+// longest returns the flow that holds most. The ranking is rebuilt often
 // enough to notice growth, and seldom enough to cost O(log n) an eviction.
-func (q *Queue[T]) longest() *Key[T] {
+func (q *Queue[T]) longest() *Flow[T] {
 	q.evictions++
 	for {
 		if q.byLength.Len() == 0 || q.evictions > q.byLength.Len() {
 			q.byLength.Clear()
 			q.evictions = 0
-			for k := range q.schedule.keys {
-				q.byLength.Push(-k.queued(), k)
+			for f := range q.Flows {
+				q.byLength.Push(-f.size, f)
 			}
 		}
 		switch top := q.byLength.Top(); {
 		case !top.Value.Waiting():
 			q.byLength.Pop()
-		case top.Value.queued() < -top.Rank:
-			q.byLength.Rerank(-top.Value.queued())
+		case top.Value.size < -top.Rank:
+			q.byLength.Rerank(-top.Value.size)
 		default:
 			return top.Value
 		}

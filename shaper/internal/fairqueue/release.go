@@ -10,10 +10,10 @@ const (
 	// BatchSize bounds the units that leave the queue in one call, so that
 	// emptying a full queue does not hold all of it twice.
 	BatchSize = 4096
-	// quantum is a key's share of one round, unless that is one unit. It is
+	// quantum is a flow's share of one round, unless that is one unit. It is
 	// about one packet or prompt.
 	quantum = 1500
-	// maxDeficit bounds the rounds that one huge cost can make its key sit out.
+	// maxDeficit bounds the rounds that one huge cost can make its flow sit out.
 	maxDeficit = 64 << 20
 )
 
@@ -33,12 +33,10 @@ func (q *Queue[T]) Release(most int, now Instant) {
 	s.wake(now)
 	s.wakeAt = q.serveRound(most, from, now)
 	s.wakeAt = min(s.wakeAt, s.nextSleeper())
-	if !q.Waiting() {
-		s.clear()
-	}
+	q.clearIfEmpty()
 }
 
-// serveRound is deficit round robin: a key sends until it has used up its
+// serveRound is deficit round robin: a flow sends until it has used up its
 // quantum, and what it overdraws comes out of the next. It returns when the
 // round can go on.
 func (q *Queue[T]) serveRound(most int, from, now Instant) Instant {
@@ -48,42 +46,44 @@ func (q *Queue[T]) serveRound(most int, from, now Instant) Instant {
 			q.lastDue = 0 // the step is not over
 			return from
 		}
-		k, b := s.first, s.first.backlog
-		if b.head == nil {
-			s.retire(s.leave())
+		f := s.first
+		if f.head == nil {
+			s.leave().Key.Retire()
 			continue
 		}
-		cost := b.head.Cost
-		at, deferred := q.ownDue(k, max(from, b.head.At), now)
+		cost := f.head.Cost
+		at := f.Key.Due(cost, max(from, f.head.At), now)
 		switch {
 		case at > now:
 			s.wakeBy(s.leave(), at)
 			continue
-		case b.next == nil:
-			b.deficit = 0 // alone, it owes nobody
-		case b.deficit < 0:
-			b.deficit += q.quantum()
+		case f.next == nil:
+			f.deficit = 0 // alone, it owes nobody
+		case f.deficit < 0:
+			f.deficit += q.quantum()
 			s.join(s.leave())
 			continue
 		}
-		if total := q.keys.Total; total != nil {
-			if at = total.Due(cost, q.Mode, at, now); at > now {
+		if q.Total != nil {
+			if at = q.Total.Due(cost, q.Mode, at, now); at > now {
 				return at
 			}
 		}
-		if why := q.judgeDelay(b, at); why != Pass {
-			q.out.Reject(q.pop(k), why)
+		if why := q.judgeDelay(f, at); why != Pass {
+			q.out.Reject(q.pop(f), why)
 			continue
 		}
-		if deferred {
-			q.Leases.FetchRound(k, now)
-		}
-		if at = algorithm.Admit(q.keys.All(k), cost, q.Mode, at, now); at > now {
+		at, keepsTurn := f.Key.Admit(cost, at, now)
+		switch {
+		case keepsTurn:
 			return at
+		case at > now:
+			s.wakeBy(s.leave(), at)
+			continue
 		}
-		b.deficit -= min(max(1, cost.In(q.ShareBy)), maxDeficit)
+		f.deficit -= min(max(1, cost.In(q.ShareBy)), maxDeficit)
 		q.lastDue = at
-		q.out.Accept(q.pop(k), at, now)
+		q.out.Accept(q.pop(f), at, now)
 		most--
 	}
 	return never
@@ -96,12 +96,12 @@ func (q *Queue[T]) quantum() int64 {
 	return quantum
 }
 
-// judgeDelay says whether the first unit of b, which could leave at at, has waited too long.
-func (q *Queue[T]) judgeDelay(b *backlog[T], at Instant) Verdict {
-	switch delay := at - b.head.At; {
+// judgeDelay says whether the first unit of f, which could leave at at, has waited too long.
+func (q *Queue[T]) judgeDelay(f *Flow[T], at Instant) Verdict {
+	switch delay := at - f.head.At; {
 	case q.MaxDelay > 0 && delay > q.MaxDelay:
 		return TooLate
-	case q.CoDel && b.codel.drops(delay, b.head.next == nil, at):
+	case q.CoDel && f.codel.drops(delay, f.head.next == nil, at):
 		return CoDelDrop
 	}
 	return Pass
@@ -118,21 +118,17 @@ func (q *Queue[T]) NextExpiry() Instant {
 // Expire drops the units that have waited too long, as many as [BatchSize].
 func (q *Queue[T]) Expire(now Instant) {
 	for i := 0; i < BatchSize && q.NextExpiry() <= now; i++ {
-		q.evict(q.oldest.Key, TooLate, now)
-		if !q.Waiting() {
-			q.schedule.clear()
-		}
+		q.evict(q.oldest.flow, TooLate, now)
+		q.clearIfEmpty()
 	}
 }
 
-// WakeKey follows a change after which the first unit of k may leave sooner.
-func (q *Queue[T]) WakeKey(k *Key[T], now Instant) {
-	if !k.Waiting() {
-		return
+// Wake follows a change after which the first unit of f may leave sooner.
+func (q *Queue[T]) Wake(f *Flow[T], now Instant) {
+	if f.Waiting() {
+		q.schedule.wakeBy(f, f.Key.Due(f.head.Cost, now, now))
 	}
-	due, _ := q.ownDue(k, now, now)
-	q.schedule.wakeBy(k, due)
-	if q.schedule.first == k {
+	if q.schedule.first == f {
 		q.WakeRound(now)
 	}
 }
@@ -144,7 +140,7 @@ func (q *Queue[T]) WakeRound(now Instant) {
 	}
 }
 
-// WakeAll has every key judged anew, from now.
+// WakeAll has every flow judged anew, from now.
 func (q *Queue[T]) WakeAll(now Instant) {
 	if q.Waiting() {
 		q.schedule.wake(never)
@@ -154,16 +150,3 @@ func (q *Queue[T]) WakeAll(now Instant) {
 
 // Postpone keeps the time before now from being caught up.
 func (q *Queue[T]) Postpone(now Instant) { q.schedule.wakeAt = max(q.schedule.wakeAt, now) }
-
-// SetClock tells k that its own clock shows at, while the queue's shows now.
-// Logs from several hosts have a clock for each.
-func (q *Queue[T]) SetClock(k *Key[T], at, now Instant) {
-	if k == &k.class.overflow {
-		return // it stands for many keys
-	}
-	caughtUp := now-at < k.lag
-	k.lag = now - at
-	if caughtUp {
-		q.WakeKey(k, now)
-	}
-}

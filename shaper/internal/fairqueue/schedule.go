@@ -1,50 +1,30 @@
 package fairqueue
 
-import "github.com/throttle/throttle/shaper/internal/heap"
+import (
+	"github.com/throttle/throttle/shaper/internal/heap"
+	"github.com/throttle/throttle/shaper/internal/limit"
+)
 
-// inRound is the due time of a key that is in the round.
+// inRound is the due time of a flow that is in the round.
 const inRound Instant = -1
 
-// A schedule says whose turn it is. A key with a backlog is either asleep,
-// until its own limits let its first unit go, or in the round, where keys take
-// turns at the total.
+// A schedule says whose turn it is. A flow is either asleep, until its own limits
+// let its first unit go, or in the round, where flows take turns at the total.
 type schedule[T any] struct {
-	// sleepers may also hold stale entries, whose rank is not their key's due time.
-	sleepers    heap.Heap[*Key[T]]
-	first, last *Key[T] // the round
-	wakeAt      Instant // the earliest that any unit can leave
-
-	free []*backlog[T]
+	// sleepers may also hold stale entries, whose rank is not their flow's due time.
+	sleepers    heap.Heap[*Flow[T]]
+	first, last *Flow[T] // the round
+	wakeAt      Instant  // the earliest that any unit can leave
 }
 
-func (s *schedule[T]) backlogOf(k *Key[T]) *backlog[T] {
-	if k.backlog != nil {
-		return k.backlog
-	}
-	if n := len(s.free); n > 0 {
-		k.backlog = s.free[n-1]
-		s.free = s.free[:n-1]
-	} else {
-		k.backlog = new(backlog[T])
-	}
-	*k.backlog = backlog[T]{due: never}
-	return k.backlog
-}
-
-// retire takes the empty backlog from a key that is not in the round.
-func (s *schedule[T]) retire(k *Key[T]) {
-	s.free = append(s.free, k.backlog)
-	k.backlog = nil
-}
-
-// wakeBy makes sure that k is looked at by due.
-func (s *schedule[T]) wakeBy(k *Key[T], due Instant) {
+// wakeBy makes sure that f is looked at by due.
+func (s *schedule[T]) wakeBy(f *Flow[T], due Instant) {
 	due = min(due, never-1) // never stands for not scheduled
-	if due < k.backlog.due {
-		k.backlog.due = due
-		s.sleepers.Push(int64(due), k)
+	if due < f.due {
+		f.due = due
+		s.sleepers.Push(int64(due), f)
 	}
-	if k.backlog.due != inRound {
+	if f.due != inRound {
 		s.wakeAt = min(s.wakeAt, due)
 	}
 }
@@ -66,48 +46,55 @@ func (s *schedule[T]) wake(now Instant) {
 	}
 }
 
-func isCurrent[T any](e heap.Entry[*Key[T]]) bool {
-	return e.Value.backlog != nil && e.Value.backlog.due == Instant(e.Rank)
-}
+func isCurrent[T any](e heap.Entry[*Flow[T]]) bool { return e.Value.due == Instant(e.Rank) }
 
-// join puts k at the end of the round.
-func (s *schedule[T]) join(k *Key[T]) {
-	k.backlog.due, k.backlog.next = inRound, nil
+// join puts f at the end of the round.
+func (s *schedule[T]) join(f *Flow[T]) {
+	f.due, f.next = inRound, nil
 	if s.first == nil {
-		s.first = k
+		s.first = f
 	} else {
-		s.last.backlog.next = k
+		s.last.next = f
 	}
-	s.last = k
+	s.last = f
 }
 
-// leave takes the first key out of the round.
-func (s *schedule[T]) leave() *Key[T] {
-	k := s.first
-	s.first = k.backlog.next
-	k.backlog.due = never
-	return k
+// leave takes the first flow out of the round.
+func (s *schedule[T]) leave() *Flow[T] {
+	f := s.first
+	s.first = f.next
+	f.due = never
+	return f
 }
 
-// keys yields each key that has a backlog.
-func (s *schedule[T]) keys(yield func(*Key[T]) bool) {
-	for k := s.first; k != nil; k = k.backlog.next {
-		if !yield(k) {
+// clear retires every flow, once all are empty.
+func (s *schedule[T]) clear() {
+	s.wake(never)
+	for s.first != nil {
+		s.leave().Key.Retire()
+	}
+	s.wakeAt = never
+}
+
+// Flows yields each flow that has not been retired.
+func (q *Queue[T]) Flows(yield func(*Flow[T]) bool) {
+	for f := q.schedule.first; f != nil; f = f.next {
+		if !yield(f) {
 			return
 		}
 	}
-	for _, e := range s.sleepers.Entries() {
+	for _, e := range q.schedule.sleepers.Entries() {
 		if isCurrent(e) && !yield(e.Value) {
 			return
 		}
 	}
 }
 
-// clear retires every backlog, once all are empty.
-func (s *schedule[T]) clear() {
-	s.wake(never)
-	for s.first != nil {
-		s.retire(s.leave())
+// Round yields the keys that take turns at the total, each with the cost of its first unit.
+func (q *Queue[T]) Round(yield func(Key, limit.Cost) bool) {
+	for f := q.schedule.first; f != nil; f = f.next {
+		if f.Waiting() && !yield(f.Key, f.head.Cost) {
+			return
+		}
 	}
-	s.wakeAt = never
 }

@@ -143,10 +143,7 @@ func (s *Set) Room(m algorithm.Mode, from, now instant) cost {
 	// With no credit in hand, a stream that waits asks for one step.
 	room := limit.Unbounded
 	for _, rule := range s.Rules().List {
-		if m != algorithm.WaitInSteps {
-			rule.Step = 0
-		}
-		room = room.With(rule.Measure, min(rule.Step, room.In(rule.Measure)))
+		room = room.With(rule.Measure, min(rule.StepIn(m), room.In(rule.Measure)))
 	}
 	return room
 }

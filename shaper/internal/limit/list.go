@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/throttle/throttle/shaper/internal/arith"
 )
 
 // A List is several limits that apply together.
@@ -56,7 +58,7 @@ func Resolve(list List, waits, textbook bool) (List, error) {
 		case Named(l) != 0:
 			l.Algorithm = Named(l)
 		case waits && l.Period == list[list.Shortest(l.Measure)].Period:
-			l.Algorithm = LeakyBucket
+			l = list.waitingDefault(l)
 		case waits, l.Period >= time.Minute && !textbook:
 			l.Algorithm = RollingWindow
 		default:
@@ -73,6 +75,26 @@ func Resolve(list List, waits, textbook bool) (List, error) {
 		resolved[i] = l
 	}
 	return resolved, nil
+}
+
+// bytesAhead is how far a byte limit may run ahead while a count spaces the units.
+const bytesAhead = 50 * time.Millisecond
+
+// waitingDefault chooses the algorithm of l, which has the shortest period of its
+// measure. Only one limit spaces the units: two would each wait for the other,
+// and with uneven costs neither would be reached.
+func (list List) waitingDefault(l Limit) Limit {
+	spacer := Measures[slices.IndexFunc(Measures[:], list.Counts)]
+	switch l.Measure {
+	case spacer:
+		l.Algorithm = LeakyBucket
+	case Bytes:
+		l.Algorithm = TokenBucket
+		l.Burst = max(1, arith.Mul(l.Count, bytesAhead).Floor(int64(l.Period)))
+	default:
+		l.Algorithm = RollingWindow // as the APIs that count tokens have it
+	}
+	return l
 }
 
 // Settings remembers the algorithm, burst and slots that the user chose for
@@ -103,4 +125,9 @@ func (s *Settings) Fill(list List) List {
 		l.Slots = cmp.Or(l.Slots, old.Slots)
 	}
 	return filled
+}
+
+// Without returns a copy of list that lacks the limits which drop picks.
+func Without(list List, drop func(Limit) bool) List {
+	return slices.DeleteFunc(slices.Clone(list), drop)
 }

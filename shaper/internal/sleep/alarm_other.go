@@ -7,8 +7,8 @@ import "time"
 // An alarm makes a Go timer punctual, which only Linux needs.
 type alarm struct{}
 
-func (*alarm) set(time.Duration) {}
-func (*alarm) close()            {}
+func setAlarm(time.Duration) *alarm { return nil }
+func (*alarm) release()             {}
 
 // OnThread returns at once: only on Linux is it cheaper than a timer.
 func OnThread(time.Duration) {}

@@ -2,6 +2,7 @@ package sleep
 
 import (
 	"os"
+	"sync"
 	"syscall"
 	"time"
 	"unsafe"
@@ -16,24 +17,28 @@ type alarm struct {
 	fd   uintptr
 }
 
-const clockMonotonic = 1
+// idleAlarms spares a sleep four system calls. The garbage collector closes those that stay idle.
+var idleAlarms sync.Pool
 
-func (a *alarm) set(d time.Duration) {
-	if a.file == nil {
+// setAlarm returns an alarm that goes off after d, or nil if there is no descriptor left.
+func setAlarm(d time.Duration) *alarm {
+	a, _ := idleAlarms.Get().(*alarm)
+	if a == nil {
+		const clockMonotonic = 1
 		fd, _, errno := syscall.RawSyscall(syscall.SYS_TIMERFD_CREATE, clockMonotonic, syscall.O_NONBLOCK|syscall.O_CLOEXEC, 0)
 		if errno != 0 {
-			return
+			return nil
 		}
-		a.file, a.fd = os.NewFile(fd, "timerfd"), fd
+		a = &alarm{os.NewFile(fd, "timerfd"), fd}
 	}
 	spec := struct{ interval, value syscall.Timespec }{value: syscall.NsecToTimespec(int64(d))}
 	_, _, _ = syscall.RawSyscall6(syscall.SYS_TIMERFD_SETTIME, a.fd, 0, uintptr(unsafe.Pointer(&spec)), 0, 0, 0)
+	return a
 }
 
-func (a *alarm) close() {
-	if a.file != nil {
-		_ = a.file.Close()
-		a.file = nil
+func (a *alarm) release() {
+	if a != nil {
+		idleAlarms.Put(a)
 	}
 }
 

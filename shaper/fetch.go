@@ -1,0 +1,129 @@
+package shaper
+
+import (
+	"strings"
+
+	"github.com/throttle/throttle/shaper/internal/arith"
+	"github.com/throttle/throttle/shaper/internal/credit"
+	"github.com/throttle/throttle/shaper/internal/fairqueue"
+	"github.com/throttle/throttle/shaper/internal/frontend"
+)
+
+// This file gets shared credit for units that could be dropped. Those that block
+// send for it as they wait.
+
+// lookAhead is the most units whose keys go to the store in one round trip.
+const lookAhead = 1024
+
+// prepare returns the key of the first unit of batch, with the credit that it needs,
+// and the time to judge it at. It returns nil if the unit has been set aside instead.
+func (s *Shaper[T]) prepare(batch []item[T], now instant) (*credit.Key[backlog[T]], instant) {
+	it := &batch[0]
+	k := s.keyOf(it, now)
+	if k.Shared() || s.source.All.Shared() {
+		switch lacks := s.lacks(k, it.Cost, now); {
+		case s.options.AsyncStore && it.Verdict != fairqueue.Undecided && (lacks || s.aside.judging):
+			s.setAside(it)
+			return nil, now
+		case lacks:
+			now = s.fetch(batch, now)
+			k = s.keyOf(it, now) // the lock was let go
+		}
+	}
+	if k.IsOverflow() {
+		s.counts.overflowed++
+	}
+	return k, now
+}
+
+// lacks reports whether c could leave now, but only after a round trip to the store.
+func (s *Shaper[T]) lacks(k *credit.Key[backlog[T]], c Cost, now instant) bool {
+	total := &s.source.All
+	if s.config.Block || !k.Lacks(c, now) && !total.Lacks(c, now) {
+		return false
+	}
+	return s.isNext(k, now) && k.MayFit(c, now) && total.MayFit(c, now)
+}
+
+// fetch gets the credit that the first unit of batch lacks, and returns the time to judge it at.
+func (s *Shaper[T]) fetch(batch []item[T], now instant) instant {
+	if s.excess == queued {
+		s.handOver() // the outbox may point into the caller's buffers
+	}
+	it := &batch[0]
+	// Fetching for the key or for the total can outlast the other's lease.
+	const tries = 3
+	for range tries {
+		switch k := s.keyOf(it, now); {
+		case !s.lacks(k, it.Cost, now):
+			return now
+		case k.Lacks(it.Cost, now):
+			now = s.fetchForKeys(batch, now)
+			now = s.keyOf(it, now).Fetch(it.Cost, now)
+		case k.Shared():
+			now = s.source.All.Fetch(it.Cost, now)
+		default:
+			return s.source.All.Fetch(it.Cost, now)
+		}
+	}
+	return now
+}
+
+// fetchForKeys gets credit for the keys of the next units, in one round trip.
+func (s *Shaper[T]) fetchForKeys(batch []item[T], now instant) instant {
+	for i := range batch[:min(len(batch), lookAhead)] {
+		if it := &batch[i]; !it.Exempt {
+			if k := s.keyOf(it, now); s.isNext(k, now) {
+				k.Expect(it.Cost, now)
+			}
+		}
+	}
+	return s.source.FetchExpected(now)
+}
+
+// aside is the units that wait for the store under [frontend.Options.AsyncStore].
+type aside[T any] struct {
+	items   []item[T]
+	size    int64
+	judging bool // a goroutine has them, so later units with shared limits must follow them
+	// names are those of their keys, as the hooks belong to the caller of Handle.
+	names map[uint64]credit.Name
+}
+
+// setAside hands a unit to the goroutine that waits for the store, or drops it if too many wait.
+func (s *Shaper[T]) setAside(it *item[T]) {
+	a, kept := &s.aside, *it
+	kept.Size = s.sizeOf(it)
+	if arith.Add(a.size, kept.Size) > frontend.QueueMemory/4 {
+		it.Verdict = fairqueue.StoreAway
+		return
+	}
+	if !a.judging {
+		a.judging, a.names = true, map[uint64]credit.Name{}
+		s.activity.callers++
+		go s.judgeAside()
+	}
+	name := s.nameOf(it)
+	a.names[it.Hash] = credit.Name{Key: strings.Clone(name.Key), Class: strings.Clone(name.Class)}
+	it.Verdict, kept.Verdict = fairqueue.Undecided, fairqueue.Undecided
+	kept.Unit = s.hooks.Keep(it.Unit)
+	a.items, a.size = append(a.items, kept), a.size+kept.Size
+}
+
+func (s *Shaper[T]) judgeAside() {
+	s.mu.Lock()
+	defer s.leave()
+	a := &s.aside
+	for len(a.items) > 0 {
+		batch := a.items
+		a.items, a.size = nil, 0
+		s.handle(batch)
+		// Keep only the names that are still needed, or a long flood of new keys would pile up.
+		names := make(map[uint64]credit.Name, len(a.items))
+		for i := range a.items {
+			names[a.items[i].Hash] = a.names[a.items[i].Hash]
+		}
+		a.names = names
+	}
+	a.judging = false
+}

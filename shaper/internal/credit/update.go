@@ -1,0 +1,101 @@
+package credit
+
+// This file changes the limits of keys. What a key has spent stays spent.
+
+// Update replaces the default plan.
+func (t *Table[W]) Update(plan *Plan, now instant) {
+	old := t.perKey
+	t.perKey = plan
+	for k := range t.Keys {
+		if k.plan != old {
+			continue
+		}
+		t.carryOver(k, plan, now)
+		switch {
+		case k.overflow:
+			t.attach(k, plan, overflowName(plan))
+		case (old.shared == nil) != (plan.shared == nil):
+			k.plan = nil // its limits move to the store or from it
+		}
+	}
+	t.rerank()
+}
+
+// UpdateKey gives one key a plan of its own or, if plan is nil, takes that away.
+func (t *Table[W]) UpdateKey(hash uint64, name Name, plan *Plan, now instant) {
+	t.own[hash] = plan
+	if plan == nil && !t.named.Has(name.Class) {
+		delete(t.own, hash)
+	}
+	if k, _ := t.index.find(hash); k != nil {
+		t.reassign(k, name, now)
+	}
+}
+
+// UpdateNamed replaces the named plans. Only hashes are kept, so each key is matched
+// anew when its name is next at hand, in Add or Renew.
+func (t *Table[W]) UpdateNamed(named *NamedPlans, now instant) {
+	t.named, t.renamed = named, now
+	for k := range t.Keys {
+		if !k.overflow {
+			k.plan = nil
+		}
+	}
+	t.rerank()
+}
+
+// Renew brings the plan of k up to date, if that has been waiting for its name.
+func (t *Table[W]) Renew(k *Key[W], name Name) {
+	if k.plan == nil {
+		t.reassign(k, name, t.renamed)
+	}
+}
+
+func (t *Table[W]) reassign(k *Key[W], name Name, at instant) {
+	plan := t.planOf(k.id, name)
+	t.carryOver(k, plan, at)
+	t.attach(k, plan, name)
+}
+
+func (t *Table[W]) planOf(hash uint64, name Name) *Plan {
+	var plan *Plan
+	var found bool
+	if len(t.own) > 0 {
+		plan, found = t.own[hash]
+	}
+	if !found && t.named.Len() > 0 {
+		plan, _ = t.named.Find(name.Class)
+	}
+	if plan == nil {
+		return t.perKey
+	}
+	return plan
+}
+
+// carryOver puts the local limits of k under plan. A key at rest starts afresh,
+// as it would if it had been forgotten.
+func (t *Table[W]) carryOver(k *Key[W], plan *Plan, at instant) {
+	rested := k.restsAt() <= at
+	k.local.Update(plan.local, k.ownTime(at))
+	if rested {
+		k.local.Reset(t.source.config.StartEmpty, t.started)
+	}
+	k.plan = plan
+}
+
+// Reset returns the local limits of every key to their starting state.
+func (t *Table[W]) Reset(now instant) {
+	t.started = now
+	for k := range t.Keys {
+		k.local.Reset(t.source.config.StartEmpty, now)
+	}
+	t.rerank()
+}
+
+// rerank follows a change after which any key may be at rest.
+func (t *Table[W]) rerank() {
+	entries := t.rests.Entries()
+	for i := range entries {
+		entries[i].Rank = 0
+	}
+}
