@@ -19,8 +19,10 @@ func TestDefaults(t *testing.T) {
 		{shaper.Config{Limits: limits("100/s")}, "[100/s,token,burst=100]"},
 		{shaper.Config{Limits: limits("100/day")}, "[100/day,rolling,slots=20]"},
 		{shaper.Config{Limits: limits("100/day"), Textbook: true}, "[100/day,token,burst=100]"},
-		{shaper.Config{Limits: limits("1000/h", "10/s", "1MB/min"), Block: true}, "[1000/h,rolling,slots=20 10/s,leaky 1MB/min,leaky]"},
-		{shaper.Config{Limits: limits("10/s", "1MB/s"), Block: true, Burst: shaper.Cost{Units: 20}}, "[10/s,token,burst=20 1MB/s,leaky]"},
+		{shaper.Config{Limits: limits("1000/h", "10/s", "1MB/min"), Block: true}, "[1000/h,rolling,slots=20 10/s,leaky 1MB/min,token,burst=833B]"},
+		{shaper.Config{Limits: limits("60/min", "90k tokens/min"), Block: true}, "[60/min,leaky 90k tokens/min,rolling,slots=20]"},
+		{shaper.Config{Limits: limits("90k tokens/min"), Block: true}, "[90k tokens/min,leaky]"},
+		{shaper.Config{Limits: limits("10/s", "1MB/s"), Block: true, Burst: shaper.Cost{Units: 20}}, "[10/s,token,burst=20 1MB/s,token,burst=50kB]"},
 		{shaper.Config{Limits: limits("9/h", "5/s"), Algorithm: shaper.FixedWindow}, "[9/h,rolling,slots=20 5/s,fixed]"},
 		{shaper.Config{Limits: limits("unlimited")}, "[unlimited]"},
 

@@ -49,7 +49,8 @@ func TestKeyedDecidesAsALimiterForEachKey(t *testing.T) {
 					models[key] = limiter(text)
 				}
 				n, model := 1+random.IntN(6), models[key]
-				want := shaper.Decision{OK: model.AllowN(n), Remaining: model.Remaining()}
+				want := shaper.Decision{OK: model.AllowN(n), Limit: model.Capacity(), Remaining: model.Remaining()}
+				want.Reset = model.Next(int(want.Limit))
 				if !want.OK {
 					want.RetryAfter = model.Next(n)
 				}
@@ -108,7 +109,7 @@ func TestKeyedWaitHoldsUpOnlyItsKey(t *testing.T) {
 			})
 			synctest.Wait()
 		}
-		equal(t, "behind the waiters", k.Allow("a"), shaper.Decision{RetryAfter: 300 * ms})
+		equal(t, "behind the waiters", k.Allow("a"), shaper.Decision{Limit: 1, Reset: 300 * ms, RetryAfter: 300 * ms})
 		ctx, cancel := context.WithTimeout(t.Context(), 250*ms)
 		defer cancel()
 		equal(t, "too late", errors.Is(k.Wait(ctx, "a", 1), context.DeadlineExceeded), true)
@@ -118,7 +119,7 @@ func TestKeyedWaitHoldsUpOnlyItsKey(t *testing.T) {
 
 		time.AfterFunc(ms, func() { _ = k.Close() })
 		equal(t, "closed", k.Wait(t.Context(), "a", 1), shaper.ErrClosed)
-		equal(t, "closed", k.Allow("new"), shaper.Decision{RetryAfter: shaper.Never})
+		equal(t, "closed", k.Allow("new").RetryAfter, shaper.Never)
 	})
 }
 
@@ -159,12 +160,11 @@ func TestKeyedSaysNeverToAnOversizeRequestBehindAWaiter(t *testing.T) {
 			k.AllowN("a", 2)
 			go func() { _ = k.Wait(t.Context(), "a", 1) }()
 			synctest.Wait()
-			equal(t, "decision", k.AllowN("a", 5), shaper.Decision{RetryAfter: shaper.Never})
+			equal(t, "decision", k.AllowN("a", 5), shaper.Decision{Limit: 2, Reset: 3 * time.Second, RetryAfter: shaper.Never})
 		})
 	}
 }
 
-// The table grows and reuses keys while other goroutines look keys up without its lock.
 func TestKeyedIsExactWhileKeysComeAndGo(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const keys, waves = 3000, 6

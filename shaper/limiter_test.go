@@ -121,7 +121,8 @@ func TestUpdateCarriesTheStateOver(t *testing.T) {
 		remaining int64
 	}{
 		{"10/s", "100/s", 4, 6},
-		{"10/s", "3/s", 4, 3},
+		{"10/s", "5/s", 4, 1},
+		{"10/s", "3/s", 4, 0},
 		{"10/s,fixed", "100/s,fixed", 4, 96},
 		{"10/s,sliding", "3/s,sliding", 4, 0},
 		{"10/s,rolling", "20/min,rolling", 4, 16},

@@ -36,13 +36,13 @@ func TestPolicingGivesReasons(t *testing.T) {
 func TestCallersCanAddToTheAccount(t *testing.T) {
 	r := newDrivenRig(shaper.Config{Limits: limits("unlimited")}, driver.Options[packet]{})
 	r.send(2, packet{size: 10})
-	shows(t, "queued until confirmed", r.Stats().Queued, "{2 20 0}")
+	shows(t, "queued until confirmed", r.driver.Stats().Queued, "{2 20 0}")
 	r.driver.Sent(shaper.Cost{Units: 1, Bytes: 10})
 	r.driver.Lost(shaper.Cost{Units: 1, Bytes: 10}, "send")
 	r.driver.Discard(packet{id: 9}, "junk")
 	shows(t, "dropped", ids(r.dropped), "[9]")
-	shows(t, "reasons", r.Stats().DroppedBy, "map[junk:1 send:1]")
-	shows(t, "forwarded", r.Stats().Forwarded, "{1 10 0}")
+	shows(t, "reasons", r.driver.Stats().DroppedBy, "map[junk:1 send:1]")
+	shows(t, "forwarded", r.driver.Stats().Forwarded, "{1 10 0}")
 }
 
 func TestBlockingPacesItsCaller(t *testing.T) {

@@ -98,14 +98,14 @@ func TestASharedDecisionReportsItsKey(t *testing.T) {
 	bubble(t, "", func(t *testing.T) {
 		m := new(memory)
 		first, second := sharedKeyed(t, m, "3/min,token"), sharedKeyed(t, m, "3/min")
-		equal(t, "first", first.AllowN("a", 2), shaper.Decision{OK: true, Remaining: 1})
-		equal(t, "second", second.AllowN("a", 2), shaper.Decision{Remaining: 1, RetryAfter: 20 * time.Second})
-		equal(t, "oversize", second.AllowN("b", 4), shaper.Decision{Remaining: 3, RetryAfter: shaper.Never})
+		equal(t, "first", first.AllowN("a", 2), shaper.Decision{OK: true, Limit: 3, Remaining: 1, Reset: 40 * time.Second})
+		equal(t, "second", second.AllowN("a", 2), shaper.Decision{Limit: 3, Remaining: 1, Reset: 40 * time.Second, RetryAfter: 20 * time.Second})
+		equal(t, "oversize", second.AllowN("b", 4), shaper.Decision{Limit: 3, Remaining: 3, RetryAfter: shaper.Never})
 		start := time.Now()
 		equal(t, "Wait", second.Wait(t.Context(), "a", 3), nil)
 		equal(t, "time waited", time.Since(start), 40*time.Second)
 		_ = second.Close()
-		equal(t, "closed", second.Allow("c"), shaper.Decision{RetryAfter: shaper.Never})
+		equal(t, "closed", second.Allow("c"), shaper.Decision{Limit: 3, RetryAfter: shaper.Never})
 	})
 }
 
@@ -227,7 +227,7 @@ func TestChangesReachTheKeysOfEveryProcess(t *testing.T) {
 		equal(t, "other limits conflict", errors.As(err, new(*shaper.ConflictError)), true)
 		equal(t, "Update", operator.Update(limits("100/s")...), nil)
 		equal(t, "after Update", passed(), 9)
-		equal(t, "a newcomer is overruled", sharedKeyed(t, m, "2/h,token").Allow("b"), shaper.Decision{OK: true})
+		equal(t, "a newcomer is overruled", sharedKeyed(t, m, "2/h,token").Allow("b"), shaper.Decision{OK: true, Limit: 1, Reset: 10 * ms})
 	})
 }
 

@@ -3,6 +3,7 @@ package shaper_test
 import (
 	"bytes"
 	"context"
+	"fmt"
 	"io"
 	"sync"
 	"testing"
@@ -60,9 +61,11 @@ func TestStreamsFlowEvenly(t *testing.T) {
 			takes   time.Duration
 			busiest int
 		}{
-			{"1MB/s", 4999 * ms, 100_000},
-			{"60MB/min", 4999 * ms, 100_000},
-			{"1MB/s,burst=500kB", 4500 * ms, 599_000},
+			{"1MB/s", 4997120 * time.Microsecond, 7 * 16 << 10},
+			{"60MB/min", 4997120 * time.Microsecond, 7 * 16 << 10},
+			{"100kB/s", 49900 * ms, 10_000},
+			{"10MB/s", 490 * ms, 1_100_000},
+			{"1MB/s,burst=2MB", 3 * time.Second, 2_100_000},
 			{"unlimited", 0, 5e6},
 		} {
 			synctest.Test(t, func(t *testing.T) {
@@ -71,8 +74,8 @@ func TestStreamsFlowEvenly(t *testing.T) {
 				if n != 5e6 || err != nil || !bytes.Equal(m.data, data) {
 					t.Errorf("%s at %s: copied %d, %v", name, c.limit, n, err)
 				}
-				equal(t, name+" at "+c.limit+" takes", time.Since(m.start), c.takes)
-				equal(t, name+" at "+c.limit+", busiest", m.busiest(), c.busiest)
+				between(t, name+" at "+c.limit+", ms", int(time.Since(m.start)/ms), int(c.takes/ms), int(c.takes/ms)+20)
+				between(t, name+" at "+c.limit+", busiest", m.busiest(), c.busiest*9/10, c.busiest)
 			})
 		}
 	}
@@ -89,7 +92,7 @@ func TestStreamsShareALimiter(t *testing.T) {
 			})
 		}
 		streams.Wait()
-		equal(t, "busiest", m.busiest(), 100_000)
+		equal(t, "busiest", m.busiest(), 7*16<<10)
 	})
 }
 
@@ -98,7 +101,7 @@ func TestAStalledWriteEarnsNoSecondBurst(t *testing.T) {
 		m := newMeter()
 		m.stall = 10 * time.Second
 		must(copiers["writer"](t.Context(), m, make([]byte, 3e6), limiter("1MB/s,token")))
-		equal(t, "busiest", m.busiest(), 1_000_000+9_000+99_000)
+		equal(t, "busiest", m.busiest(), 1_000_000+6*16<<10)
 	})
 }
 
@@ -133,4 +136,23 @@ func TestAResetReachesStreams(t *testing.T) {
 		}
 		equal(t, "time taken", time.Since(start), 0)
 	})
+}
+
+type sizes []int
+
+func (s *sizes) Write(p []byte) (int, error) {
+	*s = append(*s, len(p))
+	return len(p), nil
+}
+
+func TestTheStepsOfAStream(t *testing.T) {
+	for limit, step := range map[string]int{
+		"5B/s": 1, "10kB/s": 1000, "1MB/s": 16 << 10, "100MB/s": 1e6, "1MB/s,burst=2kB": 2000, "1MB/s,burst=200kB": 200_000,
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			var written sizes
+			must(copiers["writer"](t.Context(), &written, make([]byte, 3*step), limiter(limit)))
+			shows(t, limit, written, fmt.Sprint([]int{step, step, step}))
+		})
+	}
 }

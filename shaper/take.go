@@ -124,13 +124,23 @@ func withStore(ctx context.Context, c Config, do func(*lease.Set, *waitList) err
 	defer mu.Unlock()
 	waiters := newWaitList(&mu, newClock())
 	client := lease.NewClient(config, lease.Owner{Lock: &mu, Now: waiters.clock.now, Changed: waiters.wake})
-	defer client.CloseContext(ctx)
+	defer closeClient(ctx, client)
 	set := client.Main()
 	if c.Sharing.Key != "" {
 		set = client.OnlyKey(c.Sharing.Key, proposal)
 	}
 	set.Wake = waiters.wake
 	return do(set, waiters)
+}
+
+// closeClient gives a store a moment to take back a booking, even if ctx has ended.
+func closeClient(ctx context.Context, client *lease.Client) {
+	if ctx.Err() != nil {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(context.WithoutCancel(ctx), 20*time.Millisecond)
+		defer cancel()
+	}
+	client.CloseContext(ctx)
 }
 
 // resolveForTake prefers a rolling window, which is what an API's "5 per minute"

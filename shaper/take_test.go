@@ -151,7 +151,7 @@ func TestAHoldStopsEveryone(t *testing.T) {
 		equal(t, "a shorter Hold", shaper.Hold(sharing(m), time.Second), nil)
 		running, keyed := sharedLimiter(t, m, "100/s"), sharedKeyed(t, m, "100/s")
 		equal(t, "Allow", running.Allow(), false)
-		equal(t, "a key", keyed.Allow("a"), shaper.Decision{RetryAfter: 30 * time.Second})
+		equal(t, "a key", keyed.Allow("a"), shaper.Decision{Limit: 100, Reset: 30 * time.Second, RetryAfter: 30 * time.Second})
 		equal(t, "a key's take", taken(forKey("a", sharing(m)), 0), false)
 		equal(t, "Held", peek(sharing(m)).Held, true)
 		start := time.Now()

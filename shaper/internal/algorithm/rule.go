@@ -154,7 +154,7 @@ func (r *Rule) redate(s *State, n int64, since, now Instant) {
 	} else {
 		n = min(n, r.Capacity)
 	}
-	if now <= since || now < s.Charged || r.textbook {
+	if now <= since || r.textbook {
 		return
 	}
 	r.Advance(s, now)
