@@ -102,7 +102,7 @@ func (k *Keyed) AllowN(key string, n int) Decision {
 	c := limit.InAll(int64(n))
 	sh, state := k.lock(hash, key, now)
 	if state.Lacks(c, now) && state.Waiting == nil && n >= 0 {
-		now = state.Fetch(c, k.source.FetchExpected(now))
+		now = state.Fetch(c, now)
 		state = sh.find(hash, key, now) // the lock was let go
 	}
 	d := Decision{Limit: state.Capacity()}

@@ -1,11 +1,6 @@
 package algorithm
 
-import (
-	"time"
-
-	"github.com/throttle/throttle/shaper/internal/arith"
-	"github.com/throttle/throttle/shaper/internal/limit"
-)
+import "github.com/throttle/throttle/shaper/internal/limit"
 
 // Limits is what units are charged to: a local [Set], a lease on a shared one,
 // or a combination.
@@ -95,41 +90,4 @@ func (p *Pair) Room(m Mode, from, now Instant) limit.Cost {
 func (p *Pair) Redate(c limit.Cost, since, now Instant) {
 	p.First.Redate(c, since, now)
 	p.Second.Redate(c, since, now)
-}
-
-// Shifted translates for Limits that keep another clock than their caller's.
-type Shifted struct {
-	Limits
-	Ahead time.Duration // their time, less the caller's
-}
-
-func (s *Shifted) theirs(t Instant) Instant { return max(0, shift(t, s.Ahead)) }
-
-func shift(t Instant, by time.Duration) Instant {
-	if by >= 0 || t == Never {
-		return arith.Add(t, max(by, 0))
-	}
-	return t + by
-}
-
-// Due implements [Limits].
-func (s *Shifted) Due(c limit.Cost, m Mode, from, now Instant) Instant {
-	due := s.Limits.Due(c, m, s.theirs(from), s.theirs(now))
-	if due == Never {
-		return Never
-	}
-	if due <= s.theirs(from) {
-		return from
-	}
-	return shift(now, due-s.theirs(now))
-}
-
-// Room implements [Limits].
-func (s *Shifted) Room(m Mode, from, now Instant) limit.Cost {
-	return s.Limits.Room(m, s.theirs(from), s.theirs(now))
-}
-
-// Redate implements [Limits].
-func (s *Shifted) Redate(c limit.Cost, since, now Instant) {
-	s.Limits.Redate(c, s.theirs(since), s.theirs(now))
 }

@@ -71,11 +71,11 @@ func (s combined) Redate(c limit.Cost, since, now instant) {
 
 // LocalDue is Due for the local limits alone, so it sends for no lease.
 func (s *Set) LocalDue(c limit.Cost, m algorithm.Mode, from, now instant) instant {
-	if s.lag == 0 {
-		return s.local.Due(c, m, from, now)
+	due := s.local.Due(c, m, s.ownTime(from), s.ownTime(now))
+	if due <= s.ownTime(from) {
+		return from
 	}
-	shifted := algorithm.Shifted{Limits: &s.local, Ahead: -s.lag}
-	return shifted.Due(c, m, from, now)
+	return arith.Add(due, now-s.ownTime(now))
 }
 
 // SetClock says that the stream's own clock shows at, while its owner's shows now.
@@ -131,27 +131,24 @@ func (s *Set) Balance(wanted int64, now instant) (room int64, wait, untilWhole t
 		return room, wait, untilWhole
 	}
 	leasedRoom, leasedWait := s.leased.Balance(limit.InAll(wanted), wanted > 0, now)
-	_, leasedWhole := s.leased.Balance(limit.InAll(whole), true, now)
-	return min(room, limit.Least(leasedRoom)), max(wait, leasedWait), max(untilWhole, leasedWhole)
+	return min(room, limit.Least(leasedRoom)), max(wait, leasedWait), max(untilWhole, s.leased.WholeIn(now))
 }
 
 // Estimate returns a copy of the limits to ask questions of, by what was last seen of the store.
 func (s *Set) Estimate(now instant) algorithm.Limits {
-	local := &algorithm.Shifted{Limits: s.local.Clone(), Ahead: -s.lag}
+	local := combined{&Set{local: *s.local.Clone(), lag: s.lag}}
 	if s.leased == nil {
 		return local
 	}
 	return &algorithm.Pair{First: local, Second: s.leased.Estimate(now)}
 }
 
-// Reread returns s as the store has it now, or as last seen if the store does not
-// answer. The result is good only for Estimate.
+// Reread brings s up to date with the store, if that answers, and returns it.
 func (s *Set) Reread(ctx context.Context) *Set {
-	if s.leased == nil {
-		return s
+	if s.leased != nil {
+		_, _ = s.leased.Reread(ctx)
 	}
-	leased, _ := s.leased.Reread(ctx)
-	return &Set{local: s.local, leased: leased}
+	return s
 }
 
 // Err says why the set's store is not working, if it is not.

@@ -144,7 +144,7 @@ func (s *Source) Reset() {
 
 // FetchExpected fetches in one round trip what [Set.Expect] was told of, and returns the time then.
 func (s *Source) FetchExpected(now instant) instant {
-	return s.client.FetchExpected(s.client.RefreshIfStale(now))
+	return s.client.FetchExpected(now)
 }
 
 // Term is how long a lease is meant to last. There must be a store.
