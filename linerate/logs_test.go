@@ -246,6 +246,10 @@ func TestSlowRequestsAndSummerTimeChangeLittle(t *testing.T) {
 		r := rand.New(rand.NewPCG(seed, 9))
 		late, change := []float64{.001, .01, .05, .05}[seed%4], []int{0, 3600, -3600}[seed%3]
 		clients, limit := []int{1, 200, 3000}[r.IntN(3)], []string{"5/min", "1/10min", "20/min,rolling"}[r.IntN(3)]
+		shaping := at(limit)
+		if clients == 200 {
+			shaping.Total = at("30/min").Limits
+		}
 		requests := make([]request, 10_000)
 		for i := range requests {
 			q := request{began: i * 3 / 4, client: r.IntN(clients)}
@@ -255,7 +259,7 @@ func TestSlowRequestsAndSummerTimeChangeLittle(t *testing.T) {
 			requests[i] = q
 		}
 		kept := func(change int) float64 {
-			out, err := byAutoTime(t, at(limit), map[bool]func([]byte) []byte{true: firstField}[clients > 1], logOf(len(requests), func(i int) string {
+			out, err := byAutoTime(t, shaping, map[bool]func([]byte) []byte{true: firstField}[clients > 1], logOf(len(requests), func(i int) string {
 				q := requests[i]
 				return fmt.Sprint("c", q.client, " ", stamp(time.DateTime, q.began+change*min(1, q.began/3000)))
 			}))

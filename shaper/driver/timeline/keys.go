@@ -61,8 +61,14 @@ func (s *Sorter[T]) applyJumpToKeys() {
 }
 
 func (s *Sorter[T]) isOnOwnCourse(e entry[T]) bool {
-	at := e.stamp + s.offset
-	return e.key != nil && distance(at+e.key.skew, s.latest) < distance(at, s.latest)
+	if e.key == nil || e.key.skew == 0 {
+		return false
+	}
+	common := e.stamp + s.offset
+	own := common + e.key.skew
+	// A key whose own stamps went back is more likely late than on another clock.
+	// A step ahead from there is no pause.
+	return distance(own, s.latest) < distance(common, s.latest) && (e.key.shift <= 0 || s.isNear(own, s.latest))
 }
 
 // moveKey gives a key a stamp that is believed. It reports whether the item's

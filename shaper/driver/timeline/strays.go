@@ -24,9 +24,6 @@ type UntrustedError struct {
 	Disorder   time.Duration // how far out of step nine in ten of the strays were, at most
 }
 
-// MixedClocksError is the old name of UntrustedError.
-type MixedClocksError = UntrustedError
-
 func (e *UntrustedError) Error() string {
 	return fmt.Sprintf("%v (%d of the last %d)", e.Cause, e.Strays, e.Of)
 }
