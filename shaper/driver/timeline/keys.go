@@ -25,31 +25,39 @@ const generationSize = 1 << 16
 // is full, the old one is forgotten, and the young one takes its place.
 type keyClocks struct {
 	seed       maphash.Seed
-	young, old map[uint64]*keyClock
+	young, old *generation
 
 	// offset leaves out a jump back until some key's own stamps have made it.
 	// Where the logs of different keys are joined, none has.
 	offset int64
 }
 
+// A generation's memory is reused, so that a stream of new keys makes no garbage.
+type generation struct {
+	index  map[uint64]int32
+	clocks [generationSize]keyClock
+}
+
 func (c *keyClocks) clockOf(key []byte) *keyClock {
 	if c.young == nil {
-		c.seed, c.young, c.old = maphash.MakeSeed(), map[uint64]*keyClock{}, map[uint64]*keyClock{}
+		c.seed = maphash.MakeSeed()
+		c.young, c.old = &generation{index: map[uint64]int32{}}, &generation{index: map[uint64]int32{}}
 	}
 	hash := maphash.Bytes(c.seed, key)
-	k := c.young[hash]
-	if k != nil {
-		return k
+	if i, ok := c.young.index[hash]; ok {
+		return &c.young.clocks[i]
 	}
-	if k = c.old[hash]; k == nil {
-		k = &keyClock{latest: noStamp}
+	k := keyClock{latest: noStamp}
+	if i, ok := c.old.index[hash]; ok {
+		k = c.old.clocks[i]
 	}
-	if len(c.young) == generationSize {
-		clear(c.old)
+	if len(c.young.index) == generationSize {
+		clear(c.old.index)
 		c.old, c.young = c.young, c.old
 	}
-	c.young[hash] = k
-	return k
+	i := int32(len(c.young.index))
+	c.young.index[hash], c.young.clocks[i] = i, k
+	return &c.young.clocks[i]
 }
 
 // isOneClock reports whether items are emitted with the clock's time, and not their key's.
