@@ -190,11 +190,5 @@ func (j *job) reload() (err error) {
 	if !rereads {
 		return nil
 	}
-	updater, ok := j.shaper.(interface {
-		UpdateLimitsFor(map[string][]shaper.Limit) error
-	})
-	if !ok {
-		return errors.New("--rate-for cannot be changed in this job")
-	}
-	return updater.UpdateLimitsFor(limits)
+	return j.shaper.UpdateLimitsFor(limits)
 }

@@ -4,10 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"net/netip"
 	"os"
-	"regexp"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -19,7 +16,7 @@ import (
 type rateFor struct {
 	pairs []string
 	files []rateFile
-	keys  []string // the values of --key, which say how names are spelled
+	keySpelling
 }
 
 // A rateFile is an @FILE. Its text is kept, since a pipe can be read only once.
@@ -28,7 +25,7 @@ type rateFile struct{ path, text string }
 func (r *rateFor) set(value string) error {
 	// A key may start with @ too, so what reads as a pair is one.
 	path, isFile := strings.CutPrefix(value, "@")
-	if _, _, err := newRateTable(nil).parsePair(value); !isFile || err == nil {
+	if _, _, err := newRateTable(r.keySpelling).parsePair(value); !isFile || err == nil {
 		r.pairs = append(r.pairs, value)
 		return nil
 	}
@@ -39,7 +36,7 @@ func (r *rateFor) set(value string) error {
 
 // limits returns the limits of each name.
 func (r *rateFor) limits() (map[string][]shaper.Limit, error) {
-	table := newRateTable(r.keys)
+	table := newRateTable(r.keySpelling)
 	for _, pair := range r.pairs {
 		if err := table.add(pair); err != nil {
 			return nil, cli.Usagef("--rate-for: %w", err)
@@ -71,14 +68,14 @@ func (r *rateFor) reread() (map[string][]shaper.Limit, error) {
 
 // A rateTable is made from KEY=LIMIT pairs.
 type rateTable struct {
-	keys   []string
+	keySpelling
 	limits map[string][]shaper.Limit
 	// parsed holds limits by their text. A long file has few different ones, and so loads twice as fast.
 	parsed map[string]shaper.Limit
 }
 
-func newRateTable(keys []string) rateTable {
-	return rateTable{keys, map[string][]shaper.Limit{}, map[string]shaper.Limit{}}
+func newRateTable(spelling keySpelling) rateTable {
+	return rateTable{spelling, map[string][]shaper.Limit{}, map[string]shaper.Limit{}}
 }
 
 // addFile takes the text as editors and spreadsheets save it: with any line
@@ -121,45 +118,6 @@ func (t rateTable) add(pair string) error {
 	}
 	t.limits[name] = append(t.limits[name], limit)
 	return nil
-}
-
-var looksLikeBlock = regexp.MustCompile(`^(\d+(\.\d+){2,}|[[:xdigit:]:]*::[[:xdigit:]:.]*)/[\d.]*$`)
-
-// nameOf spells a name as keys are spelled, and refuses one that none would match.
-// Quotes vouch for a name that only looks like a mistake.
-func (t rateTable) nameOf(typed string) (string, error) {
-	name := unquote(typed)
-	isBlock := false
-	if strings.Contains(name, "/") {
-		_, err := netip.ParsePrefix(name)
-		isBlock = err == nil
-	}
-	switch stars := strings.Count(name, "*"); {
-	case isBlock:
-		return name, nil
-	case name != typed:
-	case strings.Contains(name, "/") && looksLikeBlock.MatchString(name):
-		return "", fmt.Errorf("%s is not a CIDR block such as 192.0.2.0/24; if it is a key, put it in double quotes", name)
-	case stars > 1 || strings.Contains(strings.Trim(name, "*"), "*"):
-		return "", fmt.Errorf("%s: a name has one * at most, at its start or end; if it is a key, put it in double quotes", name)
-	}
-	if !slices.Contains(t.keys, "host") {
-		return name, nil
-	}
-	parts, keys := strings.Split(name, ","), t.keys
-	if len(parts) < len(keys) && strings.HasPrefix(name, "*") {
-		keys = keys[len(keys)-len(parts):]
-	}
-	for i, part := range parts[:min(len(parts), len(keys))] {
-		if keys[i] != "host" {
-			continue
-		}
-		if _, err := netip.ParseAddr(part); err != nil && strings.ContainsAny(part, ":/@[") {
-			return "", fmt.Errorf("%s is not a host: leave out the scheme, the port and the path", part)
-		}
-		parts[i] = strings.ToLower(strings.TrimSuffix(part, "."))
-	}
-	return strings.Join(parts, ","), nil
 }
 
 // parsePair cuts KEY=LIMIT at the first "=" that a limit follows, as both halves

@@ -62,7 +62,7 @@ func TestRateForReadsFilesAsTheyAreSaved(t *testing.T) {
 func FuzzRateForFile(f *testing.F) {
 	f.Add("# title\r\n\"a=b\"=5/s,burst=9\nc=unlimited")
 	f.Fuzz(func(t *testing.T, text string) {
-		r := newRateTable([]string{"line", "host"})
+		r := newRateTable(keySpelling{keys: []string{"host"}})
 		if r.addFile(text) == nil && len(r.limits) > strings.Count(text, "=") {
 			t.Errorf("more keys than pairs: %v", r.limits)
 		}
@@ -83,13 +83,28 @@ func TestRateForSpellsNamesAsKeysAre(t *testing.T) {
 		{"host", "https://img.example", refused},
 		{"host", "img.example:8080", refused},
 		{"line", "a*b", refused},
-		{"line", "*a*", refused},
+		{"line", "*a*", "*a*"},
+		{"line", "10.0.0.5/8", refused},
+		{"ip field:2", "10.0.0.0/8", refused},
+		{"ip field:2", "10.0.0.1,*", "10.0.0.1,*"},
+		{"ip", "ann", refused},
+		{"ip", "::ffff:10.0.0.0/104", "10.0.0.0/8"},
+		{"ip", "192.0.2.1/32", "192.0.2.1"},
+		{"ip", "2001:db8::1", refused},
+		{"prefix:24,48", "192.0.2.0/25", refused},
+		{"prefix:24,48", "192.0.0.0/16", "192.0.0.0/16"},
+		{"udp ip", "[2001:DB8::1]", "2001:db8::1"},
+		{"udp ip field:2", "10.0.0.0/8", "10.0.0.0/8"},
+		{"udp flow", "192.0.2.1:53", refused},
+		{"udp ip", "fe80::1%eth0", refused},
 		{"line", "192.0.2.0/33", refused},
 		{"line", "192.0.2/24", refused},
 		{"line", "192.0.2.0/255.255.255.0", refused},
 		{"line", "2001:db8::/129", refused},
 	} {
-		if got, err := (rateTable{keys: strings.Fields(c.keys)}).nameOf(c.typed); got != c.want || (err != nil) != (c.want == refused) {
+		keys, ofDatagrams := strings.CutPrefix(c.keys, "udp ")
+		spelling := keySpelling{strings.Fields(keys), ofDatagrams}
+		if got, err := spelling.nameOf(c.typed); got != c.want || (err != nil) != (c.want == refused) {
 			t.Errorf("under --key %s, %s is %q, %v; want %q", c.keys, c.typed, got, err, c.want)
 		}
 	}
