@@ -154,7 +154,7 @@ func (b *batch) decide() (err error) {
 func (b *batch) submit(t *task) error {
 	l := &t.result.ledger
 	switch {
-	case l.dirty && !t.peeks && (t.confirmed || !t.readsFirst):
+	case l.dirty && !t.peeks:
 		start := len(b.text)
 		if b.text = l.appendJSON(b.text); len(b.text)-start > store.MaxState {
 			return b.unusable(errors.New("the state is too large: use fewer slots"))

@@ -147,8 +147,6 @@ func (s *Set) ask(r request, now instant) {
 	s.offered, s.measured, r.want = cost{}, now, s.want
 	t := s.enqueue()
 	t.request, t.asks, t.claim = r, true, s.claim
-	// Writing in every round trip would fail every try of the other processes.
-	t.readsFirst = s.isPrimary() && t.returned != nil && now < s.synced+s.client.roundTrip
 }
 
 // Busy reports whether s is waiting for the store.

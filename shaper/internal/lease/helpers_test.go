@@ -149,6 +149,7 @@ type process struct {
 	*Client
 	t       *testing.T
 	late    time.Duration // how long it oversleeps
+	due     instant
 	notices []error
 	woken   chan struct{}
 }
@@ -228,7 +229,9 @@ func (p *process) wait(ctx context.Context, s *Set, n int64) bool {
 		p.locked(func() {
 			s.Wake = p.wake
 			now := clock()
-			wait = algorithm.Admit(s, limit.InAll(n), algorithm.Wait, now, now) - now
+			// As a real owner does, it makes good a late wake-up.
+			p.due = algorithm.Admit(s, limit.InAll(n), algorithm.Wait, max(min(p.due, now), now-algorithm.CatchUp), now)
+			wait = p.due - now
 		})
 		if wait <= 0 {
 			return true

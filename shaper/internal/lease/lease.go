@@ -25,7 +25,7 @@ type lease struct {
 	agreed    instant    // of the ledger
 	ends      []instant  // of the windows that were charged
 	oneEnd    [1]instant // backs ends in the usual case
-	full      bool       // it is as large as a lease can be
+	bursts    bool       // it is as large as a lease can be, and more than its term earns
 	catchesUp bool       // its holder has not yet had to wait, so is still making up for its delay
 }
 
@@ -201,8 +201,8 @@ func (l *lease) size(r *request, mode algorithm.Mode, start, now instant) {
 		most := max(earned, rule.Capacity/100)
 		asked := max(min(r.want.In(m), most), r.certain.In(m))
 		granted := min(asked, spare)
-		l.full = l.full || granted == most
 		l.left = l.left.With(m, min(l.left.In(m), max(granted, r.need.In(m))))
+		l.bursts = l.bursts || granted == most && l.left.In(m) > earned
 	}
 }
 

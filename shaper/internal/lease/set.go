@@ -7,10 +7,6 @@ import (
 	"github.com/throttle/throttle/shaper/internal/limit"
 )
 
-// yieldLeases is how many full leases a set spaces out, to give others a turn,
-// after it has seen another process take one.
-const yieldLeases = 16
-
 // A Set is one ledger's limits, as [algorithm.Limits]. It answers from its
 // lease, and gets the next one from the store: in the background for a cost
 // that waits, and through Fetch for one that cannot.
@@ -40,7 +36,6 @@ type Set struct {
 	claim    claim
 	ticket   int64
 	stall    stall
-	yields   int // how many more full leases to space out
 	fallback *algorithm.Set
 
 	task   *task // queued or under way
@@ -201,9 +196,6 @@ func (s *Set) enqueue() (t *task) {
 // receive takes the result of t, which for the main set may be a mere reading.
 func (s *Set) receive(t *task, err error, now instant) {
 	if t.err = err; err == nil {
-		if t.base.booked != t.known.booked && !t.known.rules.empty() {
-			s.yields = yieldLeases
-		}
 		if s.seen == unknown {
 			s.seen = new(record)
 		}
@@ -243,10 +235,10 @@ func (s *Set) keepAnswer(t *task, now instant) {
 		s.granted++
 		s.measured = max(now, l.opens-l.ahead)
 		c.planHandBack(s)
-		if l.full && s.yields > 0 {
-			// Without a pause, one process would take all of a burst or a new window.
+		if l.bursts {
+			// Without a pause, every write of the other processes would find that
+			// we had written first, and we would take all of a burst or a new window.
 			s.quietUntil = s.measured + c.Term()/2
-			s.yields--
 		}
 	case t.request.takesTicket:
 		s.quietUntil = now + t.answer.retry

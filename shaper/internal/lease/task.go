@@ -32,12 +32,11 @@ type task struct {
 	ticket   int64    // to give up
 	stall    stall
 
-	request    request // if asks
-	asks       bool
-	readsFirst bool // it reads the ledger before it tries to write
-	peeks      bool // it writes nothing
-	edit       func(l *ledger, now instant) error
-	imposes    bool // the edit takes the place of joining
+	request request // if asks
+	asks    bool
+	peeks   bool // it writes nothing
+	edit    func(l *ledger, now instant) error
+	imposes bool // the edit takes the place of joining
 
 	base      *record // what the store is thought to hold
 	confirmed bool    // the store has just said so
