@@ -95,3 +95,63 @@ func TestABatchOfTimesIsLikeSingleCalls(t *testing.T) {
 		shows(t, "dropped", batched.dropped, fmt.Sprint(single.dropped))
 	}
 }
+
+// A reader takes half of a period's units after a stall, and the other half a little later.
+func TestRechargedUnitsCountFromTheirRead(t *testing.T) {
+	for algorithm, want := range map[string]string{"rolling": "[0 5 10]", "fixed": "[0 10 10]", "sliding": "[0 1 5]", "token": "[6 10 10]"} {
+		for _, keys := range []hookChange{func(*shaper.Hooks[packet]) {}, byKey} {
+			synctest.Test(t, func(t *testing.T) {
+				var charges []driver.Charge
+				options := driver.Options[packet]{Charged: func(c driver.Charge) { charges = append(charges, c) }}
+				r := newDrivenRig(shaper.Config{Limits: limits("10/s," + algorithm)}, options, keys)
+				r.send(10, packet{key: "a"})
+				time.Sleep(3 * time.Second)
+				r.driver.Recharge(charges)
+				time.Sleep(500 * ms)
+				r.driver.Recharge(charges[5:])
+				var remaining []int64
+				for range 3 {
+					time.Sleep([]time.Duration{100 * ms, 450 * ms, 450 * ms}[len(remaining)])
+					remaining = append(remaining, r.RemainingFor(packet{key: "a"}))
+				}
+				shows(t, algorithm, remaining, want)
+			})
+		}
+	}
+}
+
+func TestASilentStoreHoldsUpOnlyWhatIsShared(t *testing.T) {
+	for name, queue := range map[string]int64{"dropping": 0, "queueing": 5} {
+		bubble(t, name, func(t *testing.T) {
+			m := &memory{roundTrip: ms}
+			config := sharing(m, "3/h,token")
+			config.Queue.Units, config.Sharing.Fallback = queue, limits("2/h,token")
+			config.LimitsFor = map[string][]shaper.Limit{"free": nil, "own": limits("9/s,token,local")}
+			r := newDrivenRig(config, driver.Options[packet]{AsyncStore: true}, byKey, passUrgent)
+			r.send(2, packet{key: "healthy"})
+			time.Sleep(time.Second)
+			m.with(func() { m.hung = true })
+			start := time.Now()
+			for _, p := range []packet{{key: "shared"}, {key: "free"}, {key: "own"}, {key: "urgent", urgent: true}} {
+				r.send(3, p)
+			}
+			equal(t, "time in Handle", time.Since(start), 0)
+			time.Sleep(100 * ms)
+			synctest.Wait()
+			shows(t, "forwarded", ids(r.forwarded), "[0 1 5 6 7 8 9 10 11 12 13 2 3]")
+			_ = r.Close()
+			shows(t, "dropped", ids(r.dropped), "[4]")
+			time.Sleep(5 * time.Second) // for the store's calls to end
+		})
+	}
+}
+
+func TestTheTightestOfSeveralLimitsIsReached(t *testing.T) {
+	r := newRig(shaper.Config{Limits: limits("1000/s", "750kB/s"), MaxDelay: time.Hour, CallerClock: true})
+	for range 500 {
+		r.send(2, packet{size: 50})
+		r.send(2, packet{size: 1450})
+	}
+	equal(t, "error", r.Drain(t.Context()), nil)
+	between(t, "ms for all", int(r.forwarded[1999].at/ms), 1990, 2100)
+}

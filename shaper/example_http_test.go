@@ -13,12 +13,17 @@ import (
 	"github.com/throttle/throttle/shaper"
 )
 
-// limitByAddress answers 429, with Retry-After, to a client that is over its limit.
+// limitByAddress tells each client its quota, and answers 429 to one that is over it.
 func limitByAddress(clients *shaper.Keyed, next http.Handler) http.Handler {
+	seconds := func(d time.Duration) string { return strconv.Itoa(int(math.Ceil(d.Seconds()))) }
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		address, _, _ := net.SplitHostPort(r.RemoteAddr)
-		if d := clients.Allow(address); !d.OK {
-			w.Header().Set("Retry-After", strconv.Itoa(int(math.Ceil(d.RetryAfter.Seconds()))))
+		d := clients.Allow(address)
+		w.Header().Set("RateLimit-Limit", strconv.FormatInt(d.Limit, 10))
+		w.Header().Set("RateLimit-Remaining", strconv.FormatInt(d.Remaining, 10))
+		w.Header().Set("RateLimit-Reset", seconds(d.Reset))
+		if !d.OK {
+			w.Header().Set("Retry-After", seconds(d.RetryAfter))
 			http.Error(w, "too many requests", http.StatusTooManyRequests)
 			return
 		}
@@ -35,15 +40,25 @@ func Example_httpMiddleware() {
 		fmt.Fprintln(w, "hello")
 	}))
 
-	for range 3 {
+	get := func() {
 		response := httptest.NewRecorder()
-		handler.ServeHTTP(response, httptest.NewRequest(http.MethodGet, "/", nil))
-		fmt.Println(response.Code, response.Header()["Retry-After"])
+		handler.ServeHTTP(response, httptest.NewRequest(http.MethodGet, "/", nil)) // from 192.0.2.1
+		h := response.Header()
+		fmt.Printf("%d: %s of %s left, whole in %s s\n", response.Code, h.Get("RateLimit-Remaining"), h.Get("RateLimit-Limit"), h.Get("RateLimit-Reset"))
 	}
+	for range 3 {
+		get()
+	}
+	// The client buys a larger plan. What it has spent stays spent.
+	if err := clients.UpdateKey("192.0.2.1", shaper.Limit{Count: 10, Period: time.Minute}); err != nil {
+		log.Fatal(err)
+	}
+	get()
 	// Output:
-	// 200 []
-	// 200 []
-	// 429 [60]
+	// 200: 1 of 2 left, whole in 60 s
+	// 200: 0 of 2 left, whole in 60 s
+	// 429: 0 of 2 left, whole in 60 s
+	// 200: 7 of 10 left, whole in 60 s
 }
 
 // A politeTransport makes each request wait for its host's turn.

@@ -91,10 +91,10 @@ func ExampleNewWriter() {
 		log.Fatal(err)
 	}
 	slow := shaper.NewWriter(context.Background(), os.Stdout, limiter)
-	if _, err := io.Copy(slow, strings.NewReader("a byte every 2 ms\n")); err != nil {
+	if _, err := io.Copy(slow, strings.NewReader("50 bytes every 100 ms\n")); err != nil {
 		log.Fatal(err)
 	}
-	// Output: a byte every 2 ms
+	// Output: 50 bytes every 100 ms
 }
 
 func ExampleParseLimit() {

@@ -5,6 +5,10 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"os"
+	"reflect"
+	"runtime"
+	"strconv"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -261,4 +265,72 @@ func TestACostInBytesIsStillOneUnit(t *testing.T) {
 	r.send(1, packet{})
 	shows(t, "forwarded", ids(r.forwarded), "[0 1 3]")
 	shows(t, "dropped", r.Stats().DroppedBy, "map[rate:1]")
+}
+
+func TestTakeSpendsNothingOnceItsContextHasEnded(t *testing.T) {
+	bubble(t, "", func(t *testing.T) {
+		config, one := sharing(new(memory), "1/h"), shaper.Cost{Units: 1}
+		ctx, cancel := context.WithCancel(t.Context())
+		cancel()
+		_, taken, err := shaper.Take(ctx, config, one, nil)
+		equal(t, "cancelled", !taken && errors.Is(err, context.Canceled), true)
+		for _, want := range []bool{true, false} { // a nil maxWait does not wait
+			_, taken, err = shaper.Take(t.Context(), config, one, nil)
+			equal(t, "taken", taken, want)
+			equal(t, "error", err, nil)
+		}
+	})
+}
+
+func TestWaitsEndWithTheirContextOnASilentStore(t *testing.T) {
+	bubble(t, "", func(t *testing.T) {
+		m := &memory{roundTrip: ms}
+		l, k := sharedLimiter(t, m, "1/h"), sharedKeyed(t, m, "1/h")
+		l.Allow()
+		k.Allow("a")
+		time.Sleep(time.Second)
+		m.with(func() { m.hung = true })
+		for name, wait := range map[string]func(context.Context) error{
+			"Limiter": func(ctx context.Context) error { return l.Wait(ctx, 1) },
+			"Keyed":   func(ctx context.Context) error { return k.Wait(ctx, "a", 1) },
+			"Take": func(ctx context.Context) error {
+				_, _, err := shaper.Take(ctx, sharing(m, "1/h"), shaper.Cost{Units: 1}, nil)
+				return err
+			},
+		} {
+			ctx, cancel := context.WithTimeout(t.Context(), 30*ms)
+			start := time.Now()
+			equal(t, name+" timed out", errors.Is(wait(ctx), context.DeadlineExceeded), true)
+			between(t, name+", ms", int(time.Since(start)/ms), 0, 50)
+			cancel()
+		}
+		m.recover()
+		time.Sleep(5 * time.Second) // for the store's calls to end
+	})
+}
+
+func TestAQuestionAboutEveryKeyLetsUnitsPass(t *testing.T) {
+	r := newRig(shaper.Config{Limits: limits("2/h")}, byKey)
+	r.HandleBatch(rounds(5000, 1))
+	// On one processor, the sender runs only if the question makes way for it.
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
+	for try := range 5 { // the scheduler now and then hands straight back
+		go r.Handle(packet{key: strconv.Itoa(4999 - try)})
+		if r.Remaining() == 0 {
+			return
+		}
+		r.Reset()
+		r.HandleBatch(rounds(5000, 1))
+	}
+	t.Error("no unit passed during the question")
+}
+
+// The types are aliases, whose fields go doc leaves out. So their comments list them.
+func TestTheDocsListEveryField(t *testing.T) {
+	source := string(must(os.ReadFile("limit.go"))) + string(must(os.ReadFile("take.go")))
+	for _, typ := range []reflect.Type{reflect.TypeFor[shaper.Limit](), reflect.TypeFor[shaper.Cost](), reflect.TypeFor[shaper.Quota]()} {
+		for field := range typ.Fields() {
+			equal(t, typ.Name()+"."+field.Name+" is listed", strings.Contains(source, "//\t"+field.Name+" "), true)
+		}
+	}
 }

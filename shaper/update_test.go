@@ -1,0 +1,136 @@
+package shaper_test
+
+import (
+	"strconv"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/throttle/throttle/shaper"
+	"github.com/throttle/throttle/shaper/driver"
+	"github.com/throttle/throttle/shaper/store"
+)
+
+// aloneAndShared runs a story with no store, and with one.
+func aloneAndShared(t *testing.T, story func(t *testing.T, s store.Store)) {
+	bubble(t, "alone", func(t *testing.T) { story(t, nil) })
+	bubble(t, "shared", func(t *testing.T) { story(t, new(memory)) })
+}
+
+// spendKey counts how many single units of a key pass before one is refused.
+func spendKey(k *shaper.Keyed, key string) (n int) {
+	for n < 1000 && k.Allow(key).OK {
+		n++
+	}
+	return n
+}
+
+func TestAChangeOfPlanGivesNoFreshQuota(t *testing.T) {
+	for _, algorithm := range []string{"fixed", "sliding", "rolling"} {
+		aloneAndShared(t, func(t *testing.T, s store.Store) {
+			k := sharedKeyed(t, s, "5/h,"+algorithm)
+			k.AllowN("ann", 4)
+			k.AllowN("bob", 2)
+			equal(t, "UpdateKey", k.UpdateKey("ann", limits("20/day,"+algorithm)...), nil)
+			d := k.AllowN("ann", 6)
+			equal(t, "ann's limit and rest", [2]int64{d.Limit, d.Remaining}, [2]int64{20, 10})
+
+			equal(t, "Update", k.Update(limits("12/h")...), nil)
+			equal(t, "bob", spendKey(k, "bob"), 10)
+			equal(t, "a new key", spendKey(k, "cy"), 12)
+			equal(t, "ann keeps her own", k.AllowN("ann", 0).Limit, 20)
+
+			equal(t, "UpdateKey", k.UpdateKey("ann"), nil)
+			equal(t, "ann, back on the default", spendKey(k, "ann"), 2)
+		})
+	}
+}
+
+func TestAKeysOwnLimitOutlastsItsRest(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		k := must(shaper.NewKeyedFrom(shaper.Config{Limits: limits("1/s"), MaxKeys: 1, LimitsFor: map[string][]shaper.Limit{"old": limits("7/s")}}))
+		equal(t, "error", k.UpdateKey("ann", limits("3/s")...), nil)
+		equal(t, "error", k.UpdateKey("old"), nil)
+		for _, key := range []string{"ann", "old", "ann"} {
+			equal(t, key, spendKey(k, key), map[string]int{"ann": 3, "old": 1}[key])
+			time.Sleep(time.Second)
+		}
+	})
+}
+
+func TestAnUpdateWakesAKeysWaiter(t *testing.T) {
+	for _, update := range []func(*shaper.Keyed) error{
+		func(k *shaper.Keyed) error { return k.Update(limits("10/s")...) },
+		func(k *shaper.Keyed) error { return k.UpdateKey("a", limits("10/s,leaky")...) },
+		func(k *shaper.Keyed) error { return k.Update(limits("10/s,local")...) },
+	} {
+		aloneAndShared(t, func(t *testing.T, s store.Store) {
+			k, start := sharedKeyed(t, s, "1/h,leaky"), time.Now()
+			k.Allow("a")
+			time.AfterFunc(time.Second, func() { equal(t, "error", update(k), nil) })
+			equal(t, "Wait", k.Wait(t.Context(), "a", 1), nil)
+			between(t, "ms waited", int(time.Since(start)/ms), 1000, 1100)
+		})
+	}
+}
+
+func TestABadUpdateOfAKeyedChangesNothing(t *testing.T) {
+	k := keyed("2/h")
+	for i, err := range []error{k.Update(), k.Update(shaper.Limit{}), k.Update(limits("1kB/s")...), k.UpdateKey("a", shaper.Limit{}), k.UpdateKey("a", limits("1kB/s")...)} {
+		equal(t, "case "+strconv.Itoa(i)+" is refused", err != nil, true)
+	}
+	equal(t, "passed", spendKey(k, "a"), 2)
+}
+
+func TestAllShardsShareOneOverflow(t *testing.T) {
+	const most = 4 * 8192
+	k := must(shaper.NewKeyedFrom(shaper.Config{Limits: limits("1/h"), MaxKeys: most}))
+	passed := 0
+	for i := range 2 * most {
+		if k.Allow(strconv.Itoa(i)).OK {
+			passed++
+		} else if i < most {
+			t.Fatalf("key %d was refused", i)
+		}
+	}
+	equal(t, "passed", passed, most+most/16+1)
+}
+
+func TestNewLimitsForKeysKeepWhatWasSpent(t *testing.T) {
+	aloneAndShared(t, func(t *testing.T, s store.Store) {
+		config := sharing(s, "2/h")
+		config.LimitsFor = map[string][]shaper.Limit{"10.0.0.0/8": limits("5/h")}
+		r := newDrivenRig(config, driver.Options[packet]{}, byKey)
+		defer r.Close()
+		passed := func() (counts []int) {
+			for _, key := range []string{"10.0.0.1", "ann", "bob"} {
+				r.send(9, packet{key: key})
+				counts = append(counts, len(ofKey(r.forwarded, key)))
+			}
+			return counts
+		}
+		shows(t, "at first", passed(), "[5 2 2]")
+		equal(t, "a bad limit is refused", r.driver.UpdateLimitsFor(map[string][]shaper.Limit{"ann": {{}}}) != nil, true)
+		for range 3 {
+			equal(t, "error", r.driver.UpdateLimitsFor(map[string][]shaper.Limit{"a*": limits("6/h")}), nil)
+			shows(t, "after a reload", passed(), "[5 6 2]")
+		}
+	})
+}
+
+func TestNewLimitsReachAKeyThatOnlyWaits(t *testing.T) {
+	byClass := func(h *shaper.Hooks[packet]) { h.Class = func(p packet) string { return "class of " + p.key } }
+	for name, change := range map[string]hookChange{"a": byKey, "class of a": byClass} {
+		aloneAndShared(t, func(t *testing.T, s store.Store) {
+			config := sharing(s, "1/h")
+			config.Block = true
+			r := newDrivenRig(config, driver.Options[packet]{}, byKey, change)
+			defer r.Close()
+			r.send(3, packet{key: "a"})
+			time.Sleep(time.Second)
+			equal(t, "error", r.driver.UpdateLimitsFor(map[string][]shaper.Limit{name: nil}), nil)
+			equal(t, "error", r.Drain(t.Context()), nil)
+			shows(t, "times", times(r.forwarded), "[0s 1s 1s]")
+		})
+	}
+}
