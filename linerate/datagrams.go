@@ -30,64 +30,59 @@ func NewSending(dst Sender, config Config) (*Pipe, error) {
 		return nil, fmt.Errorf("a packet of %d bytes does not fit in a datagram, which holds %d", config.PacketSize, most)
 	}
 	config.Unit = Lines
-	return newPipe(nil, &datagrams{Sender: dst, maxPayload: dst.MaxPayload()}, config)
+	return newPipe(nil, dst, config)
 }
 
 type datagrams struct {
 	Sender
+	config     *Config
 	maxPayload int
 	payloads   [][]byte
 	spans      []span // that payloads came from
 }
 
 // payload is a unit without its ending.
-func (p *Pipe) payload(unit []byte) []byte {
-	if p.config.PacketSize > 0 {
+func (d *datagrams) payload(unit []byte) []byte {
+	if !d.config.hasLines() {
 		return unit
 	}
-	unit, ended := bytes.CutSuffix(unit, []byte{p.delimiter})
-	if ended && !p.config.Null {
+	unit, ended := bytes.CutSuffix(unit, []byte{d.config.delimiter()})
+	if ended && !d.config.Null {
 		unit = bytes.TrimSuffix(unit, []byte{'\r'})
 	}
 	return unit
 }
 
-func (p *Pipe) fitsNoDatagram(unit []byte) bool {
-	d := p.datagrams
-	return d != nil && len(unit) > d.maxPayload && len(p.payload(unit)) > d.maxPayload
+// refuses reports whether a unit fits in no datagram. It is false if d is nil.
+func (d *datagrams) refuses(unit []byte) bool {
+	return d != nil && len(unit) > d.maxPayload && len(d.payload(unit)) > d.maxPayload
 }
 
 // sendGathered is flush for datagrams. An error ends the Pipe, as that of a write does.
-func (p *Pipe) sendGathered() {
-	d := p.datagrams
+func (w *writer) sendGathered() {
+	d := w.datagrams
 	var sent shaper.Cost
-	for s := range p.gathered.spans() {
+	for s := range w.gathered.spans() {
+		if d.refuses(s.data) {
+			if s.offset != inserted {
+				w.engine.Lost(s.cost(), ReasonTooLong)
+				w.drop(s, ReasonTooLong)
+			}
+			continue
+		}
 		d.spans = append(d.spans, s)
-		d.payloads = append(d.payloads, p.payload(s.data))
+		d.payloads = append(d.payloads, d.payload(s.data))
 		if s.offset != inserted {
 			sent = sent.Plus(s.cost())
 		}
 	}
 	d.Send(d.payloads, func(i int, err error) {
-		p.out.Abort(fmt.Errorf("sending a datagram: %w", err))
+		w.out.Abort(fmt.Errorf("sending a datagram: %w", err))
 		if s := d.spans[i]; s.offset != inserted {
 			sent = sent.Minus(s.cost())
-			p.abandon(s)
+			w.abandon(s)
 		}
 	})
-	p.shaper.Sent(sent)
+	w.engine.Sent(sent)
 	d.spans, d.payloads = d.spans[:0], d.payloads[:0]
-}
-
-// cutPackets makes units of PacketSize bytes. Only the last may be shorter.
-func (f *unitFramer) cutPackets(why event) error {
-	size := f.config.PacketSize
-	for left := f.in.End - f.unitStart; left >= size || left > 0 && why == ending; left = f.in.End - f.unitStart {
-		end := f.unitStart + min(size, left)
-		if err := f.stage.add(unit{start: f.unitStart, end: end}); err != nil {
-			return err
-		}
-		f.unitStart = end
-	}
-	return nil
 }

@@ -3,54 +3,52 @@ package linerate
 import (
 	"bufio"
 	"fmt"
-	"io"
 	"sync"
 	"time"
 
 	"github.com/throttle/throttle/linerate/internal/stream"
-	"github.com/throttle/throttle/shaper"
 )
 
 // droppedDelay is how long a dropped unit may wait to share a write with others.
 const droppedDelay = 20 * time.Millisecond
 
-// drop saves and reports a span that is not forwarded. Any goroutine may call it.
-func (p *Pipe) drop(s span, why shaper.Reason) {
-	if why == shaper.ReasonClosed || why == shaper.ReasonSend {
-		p.takeBackIfStopped()
-		p.noteUnsent(s)
-	}
-	if p.dropped != nil {
-		p.dropped.write(s.data)
-	}
-	if p.config.OnDrop != nil {
-		p.config.OnDrop(s.data, why)
-	}
-}
-
 // droppedLog writes to [Config.Dropped].
 type droppedLog struct {
-	fail func(error)
+	config *Config
+	fail   func(error)
 
 	mu      sync.Mutex
 	buf     *bufio.Writer
 	flusher *time.Timer // runs while buf holds anything
+	midLine int64       // where the last span ended in the input, if that was inside a line
 }
 
-func newDroppedLog(w io.Writer) *droppedLog {
-	if w == nil {
+func newDroppedLog(c *Config) *droppedLog {
+	if c.Dropped == nil {
 		return nil
 	}
-	return &droppedLog{buf: bufio.NewWriterSize(w, stream.ReadSize)}
+	return &droppedLog{config: c, buf: bufio.NewWriterSize(c.Dropped, stream.ReadSize)}
 }
 
-func (d *droppedLog) write(data []byte) {
+// write saves a span. A failed buffer keeps its error, so one check of it is enough.
+func (d *droppedLog) write(s span) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if len(data) > d.buf.Available() {
-		_ = d.buf.Flush() // so that no unit is cut between two writes; Write repeats the error
+	if len(s.data) == 0 {
+		return
 	}
-	if _, err := d.buf.Write(data); err != nil {
+	// The input's last line may lack its ending, and be dropped before older ones.
+	delimiter := d.config.delimiter()
+	if d.midLine > 0 && d.midLine != s.offset {
+		_ = d.buf.WriteByte(delimiter)
+	}
+	if d.midLine = 0; s.data[len(s.data)-1] != delimiter && d.config.hasLines() {
+		d.midLine = s.end()
+	}
+	if len(s.data) > d.buf.Available() {
+		_ = d.buf.Flush() // so that no unit is cut between two writes
+	}
+	if _, err := d.buf.Write(s.data); err != nil {
 		d.fail(err)
 	} else if d.flusher == nil {
 		d.flusher = time.AfterFunc(droppedDelay, func() { _ = d.flush() }) // Run reports the error

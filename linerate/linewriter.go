@@ -40,7 +40,6 @@ type LineWriter struct {
 	ends        []int // of the lines in buffer
 
 	mu            sync.Mutex
-	written       int64   // bytes, in whole lines
 	taken         int64   // lines that the reader is known to have taken
 	unreadEnds    []int64 // where each later line ends, in bytes from the start of the output
 	maxUnreadEnds int
@@ -72,6 +71,7 @@ func (w *LineWriter) Close() error { return w.out.Close() }
 // least one, unless it returns the output's error or that of Open's context.
 func (w *LineWriter) WriteSome(payloads [][]byte) (int, error) {
 	w.frame(payloads)
+	start := w.out.Written()
 	written := w.out.Write(w.buffer)
 	lines, _ := slices.BinarySearch(w.ends, written+1)
 	if written > 0 && (lines == 0 || w.ends[lines-1] < written) { // it stopped inside a line
@@ -80,7 +80,7 @@ func (w *LineWriter) WriteSome(payloads [][]byte) (int, error) {
 			lines++
 		}
 	}
-	w.noteWritten(w.ends[:lines])
+	w.noteWritten(start, w.ends[:lines])
 	if lines < len(w.ends) {
 		return lines, cmp.Or(w.out.Err(), w.interrupted())
 	}
@@ -108,17 +108,15 @@ func (w *LineWriter) frame(payloads [][]byte) {
 	}
 }
 
-func (w *LineWriter) noteWritten(ends []int) {
+func (w *LineWriter) noteWritten(start int64, ends []int) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if !w.tellsUnread {
 		w.taken += int64(len(ends))
 		return
 	}
-	start := w.written
 	for _, end := range ends {
-		w.written = start + int64(end)
-		w.unreadEnds = append(w.unreadEnds, w.written)
+		w.unreadEnds = append(w.unreadEnds, start+int64(end))
 	}
 	if len(w.unreadEnds) > w.maxUnreadEnds {
 		w.forgetTaken()
@@ -137,9 +135,9 @@ func (w *LineWriter) Taken() int64 {
 }
 
 // forgetTaken moves the lines that the reader has passed from unreadEnds to taken.
-// During a write it may move too few, as the pipe has bytes that written does not yet count.
 func (w *LineWriter) forgetTaken() {
-	n, _ := slices.BinarySearch(w.unreadEnds, w.written-w.out.Unread()+1)
+	_, position := w.out.Progress()
+	n, _ := slices.BinarySearch(w.unreadEnds, position+1)
 	w.taken += int64(n)
 	w.unreadEnds = slices.Delete(w.unreadEnds, 0, n)
 	w.maxUnreadEnds = 2*len(w.unreadEnds) + minLineEnds

@@ -4,12 +4,15 @@ import (
 	"time"
 
 	"github.com/throttle/throttle/shaper"
-	"github.com/throttle/throttle/shaper/driver/unread"
 )
 
-// rawPieceTime is how much of the rate is handed over as raw bytes at once. If
-// a count limit is set meanwhile, that much still passes uncounted.
-const rawPieceTime = 10 * time.Millisecond
+const (
+	// rawPieceTime is how much of the rate is handed over as raw bytes at once, which
+	// is the longest step. If a count limit is set meanwhile, that much passes uncounted.
+	rawPieceTime = 100 * time.Millisecond
+	// rawStep is the usual step. A piece is a multiple of it, so that none is cut.
+	rawStep = 16 << 10
+)
 
 // frameRaw hands over the input as raw bytes, for as long as the limits in
 // force leave it free to be cut anywhere. It reports whether they still do.
@@ -17,27 +20,18 @@ func (f *runFramer) frameRaw() bool {
 	in := f.in
 	for {
 		size, ok := f.rawPieceSize()
-		if !ok {
-			if in.Opaque {
-				in.Opaque = false
-				in.Load()
-			}
-			return false
+		if !ok || in.Start == in.End {
+			return ok
 		}
-		in.Opaque = f.config.Unit == Bytes
-		if in.Start == in.End {
-			return true
-		}
-		end := in.Start + min(size, in.End-in.Start)
-		piece := span{data: in.Bytes(in.Start, end), offset: in.Start, tag: raw}
+		piece := span{data: in.Bytes(in.Start, in.Start+size), offset: in.Start, kind: byteRun}
 		if !f.config.followsLimits {
-			piece.units = int32(len(piece.data))
+			piece.units = int32(size)
 		}
-		f.shaper.Handle(piece)
+		f.engine.Handle(piece)
 		if f.config.Unit == Lines {
 			f.countRaw(piece)
 		}
-		if in.Start = end; end == in.End {
+		if in.Start += size; in.Start == in.End {
 			return true
 		}
 	}
@@ -49,15 +43,28 @@ func (f *runFramer) rawPieceSize() (size int64, ok bool) {
 	if !f.config.followsLimits {
 		return size, f.config.Unit == Bytes
 	}
-	if f.shaper.Counts(shaper.Units) || f.config.Unit == Lines && !f.shaper.Counts(shaper.Bytes) {
+	if f.engine.Counts(shaper.Units) || f.config.Unit == Lines && !f.engine.Counts(shaper.Bytes) {
 		return 0, false
 	}
-	for _, l := range f.shaper.Stats().Limits {
-		if !l.IsUnlimited() && !f.stopped.Load() {
-			size = min(size, unread.DueWithin(l, rawPieceTime))
+	if f.engine.stopped.Load() {
+		return size, true
+	}
+	for _, l := range f.engine.Stats().Limits {
+		if l.IsUnlimited() {
+			continue
 		}
+		due := bytesWithin(l, rawPieceTime)
+		if due > rawStep {
+			due -= due % rawStep
+		}
+		size = min(size, max(due, l.Burst))
 	}
 	return size, true
+}
+
+// bytesWithin is what the rate of a limit comes to in some time, and at least a byte.
+func bytesWithin(l shaper.Limit, d time.Duration) int64 {
+	return int64(max(1, min(float64(l.Count)*float64(d)/float64(l.Period), 1<<62)))
 }
 
 // countRaw counts the lines that start in a piece, for a Pipe that began by counting lines.
@@ -74,7 +81,7 @@ func (f *runFramer) countRaw(piece span) {
 
 // Stats returns the counts so far. Their units are those of [Pipe.Unit].
 func (p *Pipe) Stats() shaper.Stats {
-	s := p.shaper.Stats()
+	s := p.engine.Stats()
 	if p.config.followsLimits && p.config.Unit == Bytes {
 		// The Shaper's units are lines here, in case a count limit is set.
 		for _, c := range []*shaper.Cost{&s.Received, &s.Forwarded, &s.Dropped, &s.Queued} {

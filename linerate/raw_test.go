@@ -39,7 +39,7 @@ func TestAByteRateThatIsSetLaterKnowsNoLongestLine(t *testing.T) {
 		p, start := must(linerate.New(io.Discard, linerate.Config{Shaping: at("unlimited")})), time.Now()
 		time.AfterFunc(500*ms, func() { equal(t, "error", p.Update(at("50MB/s").Limits...), nil) })
 		equal(t, "error", p.Run(t.Context(), io.MultiReader(strings.NewReader("a"), pause(time.Second), io.LimitReader(zeros{}, 100e6))), nil)
-		equal(t, "time", time.Since(start).Round(10*ms), 3*time.Second)
+		equal(t, "time", time.Since(start).Round(50*ms), 3*time.Second)
 		equal(t, "forwarded", p.Stats().Forwarded, shaper.Cost{Units: 1, Bytes: 100e6 + 1})
 	})
 }

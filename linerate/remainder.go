@@ -1,5 +1,12 @@
 package linerate
 
+import (
+	"slices"
+	"sync"
+
+	"github.com/throttle/throttle/linerate/internal/stream"
+)
+
 // A Remainder says where a [Pipe] that ended early has left its input.
 type Remainder struct {
 	// Saved says that the units that it held are in [Config.Dropped].
@@ -12,9 +19,6 @@ type Remainder struct {
 	Rewound bool
 	Source  int
 	Offset  int64
-	// Header is how many bytes at the start of that source are a table's header,
-	// which the rest cannot be read without.
-	Header int64
 	// Repeats says that some units after that place were forwarded or dropped,
 	// because they overtook one that waited.
 	Repeats bool
@@ -25,26 +29,98 @@ type Remainder struct {
 	TakenBack int64
 }
 
-// Remainder may be called once Run has returned.
-func (p *Pipe) Remainder() Remainder { return p.remainder }
+// unsent is the input that was dropped because the Pipe ended, and not by its limits.
+type unsent struct {
+	mu           sync.Mutex
+	first, bytes int64 // first is an offset, if there are bytes
+	takenBack    int64 // units
+}
 
-// noteUnsent records a span that was dropped because the Pipe ended, and not by its limits.
-func (p *Pipe) noteUnsent(s span) {
-	p.unsentBytes.Add(int64(len(s.data)))
-	for first := p.firstUnsent.Load(); s.offset < first; first = p.firstUnsent.Load() {
-		p.firstUnsent.CompareAndSwap(first, s.offset)
+func (u *unsent) add(s span) {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	if u.bytes == 0 || s.offset < u.first {
+		u.first = s.offset
+	}
+	u.bytes += int64(len(s.data))
+}
+
+// rewind gives back to the input what was read in vain. All else must have ended.
+func (w *writer) rewind(readAll, saved bool) Remainder {
+	u, offset := &w.unsent, w.in.Start
+	r := Remainder{ReadAll: readAll, Saved: saved, CutShort: w.cutShort && u.takenBack == 0, TakenBack: u.takenBack}
+	if !saved && u.bytes > 0 {
+		offset = min(offset, u.first)
+		r.Repeats = u.bytes < w.in.Start-offset
+	}
+	r.Source, r.Offset, r.Rewound = w.in.Rewind(offset)
+	return r
+}
+
+// recentWrites keeps the writer's buffers until the reader has taken them. Ctrl-C
+// ends the reader too, and what it has not read vanishes with the pipe.
+type recentWrites struct {
+	mu            sync.Mutex
+	unread, spare []gathered
+	takeBack      sync.Once
+}
+
+// exchange takes a buffer that is about to be written, and returns an empty one.
+func (r *recentWrites) exchange(g gathered, out *stream.Output) gathered {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	read, _ := out.Progress()
+	n := 0
+	for n < len(r.unread) && r.unread[n].start+int64(len(r.unread[n].buf)) <= read {
+		n++
+	}
+	r.spare = append(r.spare, r.unread[:n]...)
+	g.start = out.Written()
+	r.unread = append(slices.Delete(r.unread, 0, n), g)
+	if len(r.spare) == 0 {
+		return gathered{}
+	}
+	g, r.spare = r.spare[len(r.spare)-1], r.spare[:len(r.spare)-1]
+	return gathered{buf: g.buf[:0], parts: g.parts[:0]}
+}
+
+// mustRemember reports whether all that is written must go through recentWrites.
+// A stream that is fast enough to be spliced does so only to be saved.
+func (w *writer) mustRemember() bool {
+	return w.recent != nil && (w.dropped != nil || !w.in.MaySplice || !w.in.IsFast())
+}
+
+// takeBackIfStopped treats what a reader that has gone left unread as never sent.
+// It comes before a stop drops anything newer, so that the saved lines are in
+// order. Any goroutine may call it, and it returns once that is done.
+func (w *writer) takeBackIfStopped() {
+	if w.recent != nil && w.engine.isStopping() {
+		w.recent.takeBack.Do(func() { w.takeBack(w.out.Leftover()) })
 	}
 }
 
-// rewind gives back to the input what was read in vain.
-func (p *Pipe) rewind(readAll, saved bool) {
-	r := Remainder{ReadAll: readAll, Saved: saved, CutShort: p.cutShort && p.takenBack == 0, TakenBack: p.takenBack}
-	offset := p.in.Start
-	if !saved {
-		offset = min(offset, p.firstUnsent.Load())
-		r.Repeats = p.unsentBytes.Load() < p.in.Start-offset
+// takeBack takes back the output between two positions.
+func (w *writer) takeBack(from, to int64) {
+	w.recent.mu.Lock()
+	defer w.recent.mu.Unlock()
+	delimiter := w.config.delimiter()
+	for _, g := range w.recent.unread {
+		position := g.start
+		for s := range g.spans() {
+			read, written := int(max(0, from-position)), int(min(to-position, int64(len(s.data))))
+			position += int64(len(s.data))
+			if read >= written || s.offset == inserted {
+				continue
+			}
+			if written < len(s.data) {
+				s, _ = s.cutShort(written, delimiter)
+			}
+			_, s = s.cutShort(s.unitStart(read, delimiter), delimiter) // a unit that was read in part goes back whole
+			w.unsent.takenBack += int64(s.units)
+			w.unsent.add(s)
+			if w.dropped != nil {
+				w.dropped.write(s)
+			}
+		}
 	}
-	r.Source, r.Offset, r.Rewound = p.in.Rewind(offset)
-	r.Header = min(p.headerSize(r.Source), r.Offset)
-	p.remainder = r
 }

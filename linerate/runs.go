@@ -10,44 +10,47 @@ import (
 // split. Lines are counted, never visited, and one that is too long to wait
 // for is judged by its first part.
 type runFramer struct {
-	*Pipe
-	queues  bool
+	config    *Config
+	in        *stream.Input
+	engine    *engine
+	out       *writer
+	delimiter byte
+
 	scanned int64 // the input up to here holds no delimiter that is not handed over
 	lines   int64
 	isRaw   bool // the input was last handed over as raw bytes
 
-	// open says that the last span was the start of a line; fate is why it was dropped, if it was.
-	open bool
-	fate shaper.Reason
+	open   bool          // the last span was the start of a line
+	reason shaper.Reason // why it was dropped, if it was
 }
 
 func newRunFramer(p *Pipe, hooks *shaper.Hooks[span], options *driver.Options[span]) *runFramer {
-	f := &runFramer{Pipe: p, queues: p.config.queues()}
-	options.Split = f.split
-	if f.queues {
-		p.connectQueue(hooks)
+	f := &runFramer{config: &p.config, in: p.in, engine: p.engine, out: p.writer, delimiter: p.config.delimiter()}
+	options.Split, options.RawBytes = f.split, p.config.Unit == Bytes || p.config.followsLimits
+	w := p.writer
+	if p.config.queues() {
+		w.connect(hooks)
 		return f
 	}
 	p.in.MaySplice = true
 	hooks.Forward = func(s span) {
-		p.forward(s)
-		f.fate = ""
+		w.forward(s)
+		f.reason = ""
 	}
 	hooks.Drop = func(s span, why shaper.Reason) {
-		p.in.Load()
-		p.drop(s, why)
-		f.fate = why
+		w.drop(s, why)
+		f.reason = why
 	}
 	return f
 }
 
 // split cuts off as much of a run as fits in room, and at least one unit.
 func (f *runFramer) split(run span, room shaper.Cost) (head, tail span) {
-	if run.tag == raw {
-		size := max(1, min(int64(len(run.data)), room.Bytes))
-		return run.cutAt(int(size), min(size, int64(run.units)))
+	most := int(min(int64(len(run.data)), room.Bytes))
+	if run.kind == byteRun {
+		return run.cutShort(max(1, most), f.delimiter)
 	}
-	size, lines := firstLines(run.data[:min(int64(len(run.data)), room.Bytes)], room.Units, f.delimiter)
+	size, lines := firstLines(run.data[:most], room.Units, f.delimiter)
 	if lines == 0 {
 		size, lines = lineSize(run.data, f.delimiter), 1
 	}
@@ -57,13 +60,15 @@ func (f *runFramer) split(run span, room shaper.Cost) (head, tail span) {
 	return run.cutAt(size, lines)
 }
 
-func (f *runFramer) midLine() bool { return f.open && !f.isRaw && f.fate == "" && !f.cutOff }
+func (f *runFramer) midLine() bool { return f.open && !f.isRaw && f.reason == "" && !f.out.cutOff }
+
+func (f *runFramer) nextSource() error { return nil }
 
 func (f *runFramer) holding() bool { return f.in.Start < f.in.End && f.mayStream() }
 
 // mayStream reports whether a line can be judged before its length is known.
 func (f *runFramer) mayStream() bool {
-	return !f.queues && !f.shaper.Counts(shaper.Bytes)
+	return !f.config.queues() && !f.engine.Counts(shaper.Bytes)
 }
 
 func (f *runFramer) frame(why event) error {
@@ -80,10 +85,6 @@ func (f *runFramer) frame(why event) error {
 		end := in.End - int64(len(fresh)-size)
 		if err := f.checkLengths(end); err != nil {
 			return err
-		}
-		if end < in.End && in.Splicing() && f.mayStream() {
-			// Whole pages are copied much faster, by us and by our reader.
-			end, lines, f.open = in.End, lines+1, true
 		}
 		f.hand(end, lines)
 	}
@@ -118,32 +119,32 @@ func (f *runFramer) checkLengths(end int64) error {
 
 func (f *runFramer) hand(end, units int64) {
 	if end > f.in.Start {
-		f.shaper.Handle(span{data: f.in.Bytes(f.in.Start, end), offset: f.in.Start, units: int32(units)})
+		f.engine.Handle(span{data: f.in.Bytes(f.in.Start, end), offset: f.in.Start, units: int32(units), kind: lineRun})
 		f.in.Start, f.lines = end, f.lines+units
 	}
 }
 
-// continueLine gives more of the open line the fate of its first part.
+// continueLine gives more of the open line the verdict of its first part.
 func (f *runFramer) continueLine() {
-	rest := span{data: f.in.Bytes(f.in.Start, f.in.End), offset: f.in.Start}
+	rest := span{data: f.in.Bytes(f.in.Start, f.in.End), offset: f.in.Start, kind: lineRun}
 	if size := lineSize(rest.data, f.delimiter); size > 0 {
 		rest.data, f.open = rest.data[:size], false
 	}
 	switch {
 	case len(rest.data) == 0:
 	case !f.config.Drop && !f.mayStream(): // a byte limit has been set since the line began
-		f.shaper.Handle(rest)
+		f.engine.Handle(rest)
 	default:
 		f.pass(rest)
 	}
 	f.in.Start = rest.end()
 }
 
-// pass gives s the fate of the last span, uncharged.
+// pass gives s the verdict of the last span, uncharged.
 func (f *runFramer) pass(s span) {
-	if f.fate == "" {
-		f.shaper.Bypass(s)
+	if f.reason == "" {
+		f.engine.Bypass(s)
 	} else {
-		f.shaper.Discard(s, f.fate)
+		f.engine.Discard(s, f.reason)
 	}
 }

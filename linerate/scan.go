@@ -5,18 +5,6 @@ import "bytes"
 // lineSize is the length of the first line of data, or zero if it has no end there.
 func lineSize(data []byte, delimiter byte) int { return bytes.IndexByte(data, delimiter) + 1 }
 
-// lineEnds appends the offset after each delimiter in data.
-func lineEnds(data []byte, delimiter byte, ends []int32) []int32 {
-	for end := 0; ; {
-		size := lineSize(data[end:], delimiter)
-		if size == 0 {
-			return ends
-		}
-		end += size
-		ends = append(ends, int32(end))
-	}
-}
-
 func countLines(data []byte, delimiter byte) int64 {
 	return int64(bytes.Count(data, []byte{delimiter}))
 }

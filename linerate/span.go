@@ -1,22 +1,36 @@
 package linerate
 
 import (
+	"bytes"
+
 	"github.com/throttle/throttle/shaper"
 	"github.com/throttle/throttle/shaper/driver/bytepool"
-	"github.com/throttle/throttle/shaper/driver/unread"
 )
 
 // A span is what the Shaper handles: a unit, a run of units, or the rest of a
-// line that has been counted.
+// unit that has been counted.
 type span struct {
 	data   []byte
-	offset int64 // of data in the input
+	offset int64 // of data in the input, or inserted
 	tokens int64
 	units  int32
-	// tag is the unit's place under event time, and otherwise pooled, raw or zero.
-	tag   uint32
-	class unread.Class
+	tag    uint32 // for the stage's own use
+	kind   spanKind
+	pooled bool // data goes back to the pool
 }
+
+// inserted is the offset of text that is not from the input.
+const inserted = -1
+
+// A spanKind says where a span may be cut.
+type spanKind uint8
+
+const (
+	oneUnit    spanKind = iota // nowhere
+	recordRest                 // nowhere; it continues a record that has been judged
+	lineRun                    // after any line
+	byteRun                    // anywhere
+)
 
 func (s span) end() int64 { return s.offset + int64(len(s.data)) }
 
@@ -24,7 +38,7 @@ func (s span) cost() shaper.Cost {
 	return shaper.Cost{Units: int64(s.units), Bytes: int64(len(s.data)), Tokens: s.tokens}
 }
 
-// cutAt cuts a run after size bytes, which hold that many units.
+// cutAt cuts s after size bytes, which hold that many units.
 func (s span) cutAt(size int, units int64) (head, tail span) {
 	head, tail = s, s
 	head.data, head.units = s.data[:size], int32(units)
@@ -33,19 +47,47 @@ func (s span) cutAt(size int, units int64) (head, tail span) {
 	return head, tail
 }
 
-const (
-	pooled = 1 // the tag of a span whose data goes back to the pool
-	raw    = 2 // the tag of a run that may be cut anywhere
-)
+// cutShort cuts s before its end. A unit that is cut in two counts in the tail.
+func (s span) cutShort(size int, delimiter byte) (head, tail span) {
+	switch {
+	case s.kind == byteRun:
+		return s.cutAt(size, int64(min(size, int(s.units))))
+	case s.kind == lineRun && s.units > 1:
+		return s.cutAt(size, countLines(s.data[:size], delimiter))
+	}
+	return s.cutAt(size, 0)
+}
+
+// unitStart is where the unit starts that holds byte i.
+func (s span) unitStart(i int, delimiter byte) int {
+	if s.kind != lineRun {
+		return 0
+	}
+	return bytes.LastIndexByte(s.data[:i], delimiter) + 1
+}
+
+// boundary is the first place in s, from size on, where the output may end.
+func (s span) boundary(size int, delimiter byte) int {
+	switch {
+	case s.kind == byteRun, size == 0 && (s.units > 0 || s.offset == inserted):
+		return size
+	case s.kind == lineRun:
+		from := max(size-1, 0)
+		if n := lineSize(s.data[from:], delimiter); n > 0 {
+			return from + n
+		}
+	}
+	return len(s.data)
+}
 
 // keep returns a span that outlives the input's window.
 func (s span) keep() span {
-	s.data, s.tag = bytepool.Copy(s.data), pooled
+	s.data, s.pooled = bytepool.Copy(s.data), true
 	return s
 }
 
 func (s span) release() {
-	if s.tag == pooled {
+	if s.pooled {
 		bytepool.Release(s.data)
 	}
 }

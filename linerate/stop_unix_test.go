@@ -218,6 +218,9 @@ func TestAStopBetweenFilesNamesTheFirstThatIsNotDone(t *testing.T) {
 }
 
 func TestAStalledTerminalDoesNotHoldUpAStop(t *testing.T) {
+	if !countsTerminalExactly {
+		t.Skip("needs a terminal that can be reopened without blocking")
+	}
 	_, out := openEnds(t, "terminal")
 	ctx, cancel := context.WithTimeout(t.Context(), 100*ms)
 	defer cancel()

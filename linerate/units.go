@@ -1,12 +1,11 @@
 package linerate
 
 import (
-	"bytes"
 	"cmp"
 	"errors"
-	"time"
 
 	"github.com/throttle/throttle/linerate/internal/stream"
+	"github.com/throttle/throttle/linerate/selector"
 	"github.com/throttle/throttle/shaper"
 )
 
@@ -16,6 +15,8 @@ type unit struct {
 	line       int64 // where it starts, from 1
 	tokens     int64
 	free       bool // a table's header or an empty row, which is not counted
+	unfinished bool // a record that silence let go, and that more lines may continue
+	continues  bool // such lines, which share the verdict of their record
 }
 
 // A stage takes whole units from a unitFramer, and has them judged.
@@ -29,57 +30,76 @@ type stage interface {
 	holding() bool
 }
 
-// unitFramer hands over whole lines, records or rows, each a span of its own.
+// unitFramer hands over whole lines, records, rows or packets, each a span of its own.
 type unitFramer struct {
-	*Pipe
-	// Offsets in the input, in rising order.
-	unitStart, lineStart, scanned int64
-	unitLine, line                int64 // how many lines come before the first two
+	config *Config
+	in     *stream.Input
+	engine *engine
+	stage  stage
+	split  splitFunc
+	rows   *rowSplitter // nil unless the input is a table
 
-	ends        []int32   // scratch space
-	rows        *rowState // nil unless the input is a table
-	stage       stage
-	lineBatcher *batcher // the stage, if it can take lines that nobody has looked at
-	err         error    // the fault that ended the cutting
+	start, line int64 // of the next unit: its offset, and how many lines come before it
+	hadSilence  bool  // and no input since
+	err         error // the fault that ended the cutting
 }
 
 func newUnitFramer(p *Pipe, hooks *shaper.Hooks[span]) *unitFramer {
-	f := &unitFramer{Pipe: p}
-	p.in.Index = func(data []byte, into []int32) []int32 { return lineEnds(data, p.delimiter, into) }
-	if key := p.config.Key; key != nil {
+	c := &p.config
+	f := &unitFramer{config: c, in: p.in, engine: p.engine}
+	if key := c.Key; key != nil {
 		hooks.Key = func(s span) []byte { return key(s.data) }
 	}
-	if pass := p.config.Pass; pass != nil {
+	if pass := c.Pass; pass != nil {
 		hooks.Pass = func(s span) bool { return pass(s.data) }
 	}
-	if p.config.Table != nil {
-		f.rows = &rowState{table: p.config.Table, headerSizes: map[int]int64{}}
+	lines := lineSplitter{delimiter: c.delimiter(), maxLine: c.MaxLine}
+	switch {
+	case c.PacketSize > 0:
+		f.split = splitEvery(c.PacketSize)
+	case c.Unit == Bytes:
+		f.split = splitBytes(p.engine)
+	case c.Table != nil:
+		f.rows = newRowSplitter(c)
+		f.split = splitRows(f.rows, c.MaxLine)
+	case c.RecordStart != nil:
+		f.split = (&recordSplitter{lines: lines, starts: c.RecordStart}).split
+	default:
+		f.split = lines.split
 	}
 	switch {
-	case p.config.Speed > 0:
+	case c.Speed > 0:
 		f.stage = newReplay(p, hooks)
-	case p.config.Time != nil:
+	case c.Time != nil:
 		f.stage = newEventTime(p, hooks)
 	default:
-		b := newBatcher(p, hooks)
-		f.stage = b
-		if c := &p.config; c.RecordStart == nil && c.Table == nil && c.Cost == nil && p.datagrams == nil {
-			f.lineBatcher = b
-		}
+		f.stage = newBatcher(p, hooks)
 	}
 	return f
 }
 
 func (f *unitFramer) midLine() bool { return false }
 
-func (f *unitFramer) holding() bool {
-	if f.rows != nil {
-		return !f.rows.hasHeader && f.unitStart < f.in.End || f.stage.holding()
-	}
-	return f.unitStart < f.lineStart || f.stage.holding()
+func (f *unitFramer) holding() bool { return f.start < f.in.End && !f.hadSilence || f.stage.holding() }
+
+func (f *unitFramer) frame(why event) error {
+	f.hadSilence = why == silence
+	return f.catchUp(why, f.cut(why))
 }
 
-func (f *unitFramer) frame(why event) error { return f.catchUp(why, f.cut(why)) }
+// nextSource ends a table with its source, and its last row with a newline.
+// The next source has a header of its own.
+func (f *unitFramer) nextSource() error {
+	if f.rows == nil {
+		return nil
+	}
+	if in := f.in; f.start < in.End && in.Bytes(in.End-1, in.End)[0] != '\n' {
+		in.Append('\n')
+	}
+	err := f.cut(ending)
+	*f.rows = *newRowSplitter(f.config)
+	return f.catchUp(arrival, err)
+}
 
 // catchUp lets the stage catch up. After a fault, the units before it still go
 // out, and no more are cut.
@@ -91,129 +111,65 @@ func (f *unitFramer) catchUp(why event, err error) error {
 	return f.err
 }
 
+// cut hands the stage all the units that are complete.
 func (f *unitFramer) cut(why event) error {
-	switch {
-	case f.err != nil:
+	if f.err != nil {
 		return f.err
-	case f.config.PacketSize > 0:
-		return f.cutPackets(why)
-	case f.config.Unit == Bytes:
-		return f.cutPieces()
-	case f.rows != nil:
-		return f.cutRows(why)
 	}
-	if err := f.cutLines(why); err != nil || why == arrival {
+	for data := f.in.Bytes(f.start, f.in.End); len(data) > 0; {
+		c, err := f.split(data, why)
+		switch {
+		case err != nil && f.engine.stopped.Load(): // the rest is only to be dropped
+			c = cut{size: len(data)}
+		case err != nil:
+			return f.locate(err)
+		case c.size == 0:
+			return nil
+		case int64(c.size) > f.config.MaxLine && !c.free:
+			return &TooLongError{f.line + 1, f.config.MaxLine}
+		}
+		u := unit{start: f.start, end: f.start + int64(c.size), line: f.line + 1, free: c.free, unfinished: c.unfinished, continues: c.continues}
+		if u.start == 0 || f.config.Cost != nil {
+			if err := f.inspect(&u, data[:c.size]); err != nil {
+				return err
+			}
+		}
+		f.start, f.line, data = u.end, f.line+c.lines, data[c.size:]
+		if err := f.stage.add(u); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// locate names the line of a fault in a row. One in the header concerns the whole table.
+func (f *unitFramer) locate(err error) error {
+	if !f.rows.hasHeader {
 		return err
 	}
-	return f.endUnit()
+	return &LineError{f.line + 1, err}
 }
 
-func (f *unitFramer) cutLines(why event) error {
-	from := f.scanned
-	ends := f.in.Indexed(from)
-	if len(ends) == 0 {
-		f.ends = lineEnds(f.in.Bytes(from, f.in.End), f.delimiter, f.ends[:0])
-		ends = f.ends
-	}
-	for i, end := range ends {
-		f.scanned = from + int64(end)
-		if err := f.endLine(); err != nil {
-			return err
-		}
-		// The first line may have begun in an earlier read. The others cannot be too long.
-		if i == 0 && f.lineBatcher != nil && f.in.End-from <= f.config.MaxLine {
-			f.lineBatcher.addLines(from, ends)
-			f.lineStart = from + int64(ends[len(ends)-1])
-			f.line += int64(len(ends) - 1)
-			f.unitStart, f.unitLine = f.lineStart, f.line
-			break
-		}
-	}
-	if f.scanned = f.in.End; f.lineStart < f.scanned && (why == ending || f.scanned-f.lineStart > f.config.MaxLine) {
-		return f.endLine()
-	}
-	return nil
-}
-
-// endLine takes the line that ends where the scan has reached.
-func (f *unitFramer) endLine() error {
-	start, starts := f.lineStart, f.config.RecordStart
-	if starts != nil && starts(f.in.Bytes(start, f.scanned)) {
-		if err := f.endUnit(); err != nil {
+// inspect refuses an input that selectors cannot read, and finds a unit's cost.
+// It asks no cost of a unit that is blank, exempt, or cut short by a stop.
+func (f *unitFramer) inspect(u *unit, data []byte) error {
+	c := f.config
+	selects := c.Key != nil || c.Time != nil || c.Cost != nil || c.Pass != nil || c.RecordStart != nil
+	if u.start == 0 && selects && !c.Null {
+		if err := selector.CheckText(data); err != nil {
 			return err
 		}
 	}
-	if f.scanned-f.unitStart > f.config.MaxLine {
-		return &TooLongError{f.unitLine + 1, f.config.MaxLine}
-	}
-	f.lineStart, f.line = f.scanned, f.line+1
-	switch {
-	case f.rows != nil:
-		return f.endRowLine(f.in.Bytes(start, f.scanned))
-	case starts == nil:
-		return f.endUnit()
-	}
-	return nil
-}
-
-func (f *unitFramer) endUnit() (err error) {
-	u := unit{start: f.unitStart, end: f.lineStart, line: f.unitLine + 1}
-	f.unitStart, f.unitLine = f.lineStart, f.line
-	if u.start == u.end {
+	if c.Cost == nil || u.free || u.continues || c.isDirective(data) {
 		return nil
 	}
-	if c := &f.config; u.start == 0 && !c.Null && (c.Key != nil || c.Time != nil || c.Cost != nil) {
-		if err := checkText(f.in.Bytes(u.start, u.end)); err != nil {
-			return err
-		}
-	}
-	u.free = f.rows != nil && f.rows.table.IsEmpty(f.in.Bytes(u.start, u.end))
-	if f.config.Cost != nil && !u.free {
-		if u.tokens, err = f.tokensOf(f.in.Bytes(u.start, u.end)); err != nil {
-			return &LineError{u.line, err}
-		}
-	}
-	return f.stage.add(u)
-}
-
-// checkText refuses the start of an input in which selectors would find the wrong things.
-func checkText(text []byte) error {
-	switch {
-	case bytes.HasPrefix(text, []byte("\xff\xfe")) || bytes.HasPrefix(text, []byte("\xfe\xff")):
-		return errors.New("the input is in UTF-16; convert it with iconv -f UTF-16 -t UTF-8")
-	case !bytes.Contains(text, []byte("\n")) && bytes.Contains(bytes.Trim(text, "\r"), []byte("\r")):
-		return errors.New(`the input's lines end in CR alone; convert them with tr '\r' '\n'`)
-	}
-	return nil
-}
-
-// tokensOf asks no cost of a unit that is blank, exempt, or cut short by a stop.
-func (f *unitFramer) tokensOf(data []byte) (int64, error) {
-	tokens, err := f.config.Cost(data)
-	switch {
+	switch tokens, err := c.Cost(data); {
 	case err == nil && tokens < 0:
-		return 0, errors.New("the cost is negative")
-	case err != nil && (isBlank(data) || f.config.Pass != nil && f.config.Pass(data) || f.stopped.Load()):
-		return 0, nil
-	}
-	return tokens, err
-}
-
-// cutPieces makes units of raw bytes that are to be queued: a millisecond's
-// worth each, so that they leave smoothly.
-func (f *unitFramer) cutPieces() error {
-	size := int64(stream.ReadSize)
-	for _, l := range f.Stats().Limits {
-		if !l.IsUnlimited() {
-			size = min(size, max(1, l.Count/max(1, int64(l.Period/time.Millisecond))))
-		}
-	}
-	for f.unitStart < f.in.End {
-		n := min(size, f.in.End-f.unitStart)
-		if err := f.stage.add(unit{start: f.unitStart, end: f.unitStart + n}); err != nil {
-			return err
-		}
-		f.unitStart += n
+		return &LineError{u.line, errors.New("the cost is negative")}
+	case err == nil:
+		u.tokens = tokens
+	case !isBlank(data) && (c.Pass == nil || !c.Pass(data)) && !f.engine.stopped.Load():
+		return &LineError{u.line, err}
 	}
 	return nil
 }

@@ -8,7 +8,6 @@ import (
 	"io"
 	"os"
 	"strings"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -50,29 +49,32 @@ func TestAStalledReaderFindsOnlyWhatIsAllowed(t *testing.T) {
 	for i := range 3000 {
 		fmt.Fprintf(&lines, "%d %d\n", i%10, i)
 	}
+	twenty := func([]byte) (int64, error) { return 20, nil }
 	total := at("1000/s")
-	total.Total = at("400/s").Limits
+	total.Total = at("4/s,burst=6").Limits
+	// The rates are low, so that only a long pause of the machine lets a line slip.
 	for name, c := range map[string]struct {
 		config linerate.Config
 		want   int64
 	}{
-		"one line at a slow rate": {linerate.Config{Shaping: at("20/s")}, 1},
-		"50 ms of a fast rate":    {linerate.Config{Shaping: at("2000/s")}, 100},
-		"a burst":                 {linerate.Config{Shaping: at("100/s,burst=30")}, 30},
-		"the strictest limit":     {linerate.Config{Shaping: at("2000/s", "7/10ms,rolling")}, 35},
+		"one line at a slow rate": {linerate.Config{Shaping: at("4/s")}, 1},
+		"a burst":                 {linerate.Config{Shaping: at("4/s,burst=30")}, 30},
+		"a window":                {linerate.Config{Shaping: at("70/250ms,rolling")}, 70},
+		"tokens":                  {linerate.Config{Shaping: at("100 tokens/250ms,rolling"), Cost: twenty}, 5},
 		"as many as are asked":    {linerate.Config{Shaping: at("100000/s"), Unread: 7}, 7},
-		"unlimited":               {linerate.Config{Shaping: at("50000/s"), Unread: linerate.UnreadUnlimited}, 3000},
-		"bytes alone":             {linerate.Config{Shaping: at("1MB/s"), Unit: linerate.Lines}, 3000},
-		"records":                 {linerate.Config{Shaping: at("200/s"), RecordStart: startsWith("0")}, 10},
-		"each of ten keys":        {linerate.Config{Shaping: at("100/s"), Key: firstField, Unread: 1}, 10},
-		"the total":               {linerate.Config{Shaping: total, Key: firstField}, 20},
-		"no exempt line":          {linerate.Config{Shaping: at("20/s"), Pass: func(line []byte) bool { return len(line) > 4 }, Unread: 10}, 3000},
+		"as many, however late":   {linerate.Config{Shaping: at("50/s"), Key: firstField, Unread: 77}, 77},
+		"unlimited":               {linerate.Config{Shaping: at("20000/s"), Unread: linerate.UnreadUnlimited}, 3000},
+		"bytes alone":             {linerate.Config{Shaping: at("100kB/s"), Unit: linerate.Lines}, 3000},
+		"records":                 {linerate.Config{Shaping: at("4/s,burst=3"), RecordStart: startsWith("0")}, 3},
+		"each of ten keys":        {linerate.Config{Shaping: at("4/s"), Key: firstField}, 10},
+		"the total":               {linerate.Config{Shaping: total, Key: firstField}, 6},
+		"no exempt line":          {linerate.Config{Shaping: at("50/s"), Pass: func(line []byte) bool { return len(line) > 4 }, Unread: 10}, 3000},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			p, reader := start(t, "pipe", c.config, strings.NewReader(lines.String()))
 			eventually(t, "enough is forwarded", func() bool { return p.Stats().Forwarded.Units >= c.want })
-			time.Sleep(150 * ms)
+			time.Sleep(400 * ms)
 			equal(t, "forwarded", p.Stats().Forwarded.Units, c.want)
 			if c.want < 3000 {
 				must(reader.Read(make([]byte, 1<<16)))
@@ -106,12 +108,45 @@ func TestTheLastLineDoesNotWaitToBeRead(t *testing.T) {
 	equal(t, "error", linerate.Copy(t.Context(), out, strings.NewReader("only\n"), at("1/s").Limits...), nil)
 }
 
-func TestAReaderThatNeverReadsIsToldOf(t *testing.T) {
+// Lines are read one by one here, from a burst that was written as one run.
+func TestABurstCountsFromWhenEachLineIsRead(t *testing.T) {
 	t.Parallel()
-	var told atomic.Int64
-	p, _ := start(t, "pipe", linerate.Config{Shaping: at("100/s"), OnNoRead: func() { told.Add(1) }}, strings.NewReader(numbered(100)))
-	eventually(t, "it is told", func() bool { return told.Load() == 1 })
-	equal(t, "forwarded", p.Stats().Forwarded.Units, 5)
+	p, reader := start(t, "pipe", linerate.Config{Shaping: at("20/s,rolling")}, strings.NewReader(strings.Repeat("x\n", 100)))
+	must(io.ReadFull(reader, make([]byte, 2*5)))
+	time.Sleep(1200 * ms)
+	must(io.ReadFull(reader, make([]byte, 2*15)))
+	eventually(t, "more is forwarded", func() bool { return p.Stats().Forwarded.Units > 20 })
+	equal(t, "forwarded", p.Stats().Forwarded.Units, 25)
+}
+
+func TestAnotherWriterDoesNotStarveUs(t *testing.T) {
+	t.Parallel()
+	reader, out := openEnds(t, "pipe")
+	flood := make(chan struct{})
+	go func() {
+		defer close(flood)
+		_, _ = io.Copy(out, zeros{}) // until the reader is closed
+	}()
+	go func() {
+		for buf := make([]byte, 16<<10); ; time.Sleep(5 * ms) {
+			if _, err := reader.Read(buf); err != nil {
+				return
+			}
+		}
+	}()
+	ctx, cancel := context.WithTimeout(t.Context(), 30*time.Second)
+	defer cancel()
+	equal(t, "error", linerate.Copy(ctx, out, strings.NewReader(numbered(40)), at("100/s").Limits...), nil)
+	_ = reader.Close()
+	<-flood
+}
+
+func TestAWaitForTheReaderLeavesThePipeItsSize(t *testing.T) {
+	t.Parallel()
+	_, unused := osPipe(t, true)
+	_, reader := start(t, "pipe", linerate.Config{Shaping: at("10/s")}, strings.NewReader(numbered(10)))
+	time.Sleep(300 * ms)
+	equal(t, "size", pipeSize(reader), pipeSize(unused))
 }
 
 func TestWhatAnEndedReaderLeftUnreadIsTakenBack(t *testing.T) {

@@ -31,7 +31,7 @@ func TestFewFastPipesStayWideWhenTheyStall(t *testing.T) {
 			wide++
 		}
 	}
-	if wide > 8 {
-		t.Errorf("%d stalled pipes are wide, want at most 8", wide)
+	if wide > 8 || wide == 0 && widensPipes {
+		t.Errorf("%d stalled pipes are wide, want 1 to 8", wide)
 	}
 }

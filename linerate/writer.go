@@ -1,191 +1,230 @@
 package linerate
 
 import (
+	"context"
+	"io"
 	"iter"
 
 	"github.com/throttle/throttle/linerate/internal/stream"
 	"github.com/throttle/throttle/shaper"
 )
 
-// gathered is what has been forwarded and waits for the next flush, to share one write.
+// A writer takes the spans that have been judged to the output, or to
+// [Config.Dropped]. Calls of forward, insert and flush must not overlap.
+type writer struct {
+	config    *Config
+	engine    *engine
+	in        *stream.Input
+	out       *stream.Output
+	datagrams *datagrams    // nil unless they take the place of out
+	watch     *readerWatch  // nil unless the reader is waited for
+	recent    *recentWrites // nil unless unread lines can be taken back
+	dropped   *droppedLog   // nil without Config.Dropped
+	unsent    unsent
+
+	gathered gathered
+	cutOff   bool // something that passed was not written, so nothing more may be
+	cutShort bool // and the output ends inside a unit
+}
+
+func newWriter(c *Config, e *engine, dst io.Writer, sender Sender) (*writer, error) {
+	w := &writer{config: c, engine: e, out: stream.NewOutput(dst), dropped: newDroppedLog(c)}
+	w.in = stream.NewInput(w.out)
+	if sender != nil {
+		w.datagrams = &datagrams{Sender: sender, config: c, maxPayload: sender.MaxPayload()}
+	}
+	if !stream.TellsUnread(dst) {
+		if c.Unread > 0 && c.Unread != UnreadUnlimited {
+			return nil, ErrNotAPipe
+		}
+		return w, nil
+	}
+	if c.hasLines() {
+		w.recent = new(recentWrites)
+	}
+	if !c.Drop && c.Unread != UnreadUnlimited {
+		w.watch = &readerWatch{config: c, engine: e}
+	}
+	return w, nil
+}
+
+// open readies the writer. Once ctx ends, it no longer waits for the reader. Fail is told of the first error.
+func (w *writer) open(ctx context.Context, fail func(error)) error {
+	if err := w.out.Open(ctx, fail); err != nil {
+		return err
+	}
+	if w.dropped != nil {
+		w.dropped.fail = fail
+	}
+	if w.watch != nil {
+		w.watch.start(w.out)
+	}
+	return nil
+}
+
+// close returns the first error of the output, and of [Config.Dropped].
+func (w *writer) close() (writeErr, saveErr error) {
+	if w.watch != nil {
+		w.watch.gate.Stop()
+	}
+	return w.out.Close(), w.dropped.flush()
+}
+
+// gathered is spans that share one write.
 type gathered struct {
+	start int64 // of buf in the output, once it is written
 	buf   []byte
 	parts []part
 }
 
-// A part describes one span in a buffer.
+// A part is a span without its data, which is in a buffer.
 type part struct {
-	offset      int64 // in the input, or inserted
-	tokens      int64
-	size, units int32
-	tag         uint32
+	offset, tokens int64
+	size, units    int32
+	kind           spanKind
 }
 
-func partOf(s span) part { return part{s.offset, s.tokens, int32(len(s.data)), s.units, s.tag} }
+func (g *gathered) add(s span) {
+	g.buf = append(g.buf, s.data...)
+	g.parts = append(g.parts, part{s.offset, s.tokens, int32(len(s.data)), s.units, s.kind})
+}
 
 func (g *gathered) spans() iter.Seq[span] {
 	return func(yield func(span) bool) {
 		rest := g.buf
-		for _, part := range g.parts {
-			if !yield(span{data: rest[:part.size], offset: part.offset, tokens: part.tokens, units: part.units, tag: part.tag}) {
+		for _, p := range g.parts {
+			if !yield(span{data: rest[:p.size], offset: p.offset, tokens: p.tokens, units: p.units, kind: p.kind}) {
 				return
 			}
-			rest = rest[part.size:]
+			rest = rest[p.size:]
 		}
 	}
 }
 
-// inserted is the offset of text that is not from the input.
-const inserted = -1
-
-// forward writes s by the next flush, and has it counted as sent or lost.
-// Calls of forward, insert and flush must not overlap.
-func (p *Pipe) forward(s span) {
-	// After a stop, only the rest of a line may go. Many units may have passed
-	// at once, and a slow reader would take longer than a signal allows.
-	if p.cutOff || s.units > 0 && p.stopped.Load() {
-		p.flush()
-		p.abandon(s)
-		return
-	}
-	if p.unread != nil {
-		p.unread.forward(s)
-	} else {
-		p.write(s)
-	}
-}
-
-// connectQueue sets the hooks for spans that may have to outlive the input's window.
-func (p *Pipe) connectQueue(hooks *shaper.Hooks[span]) {
+// connect sets the hooks for spans that may have to outlive the input's window.
+func (w *writer) connect(hooks *shaper.Hooks[span]) {
 	hooks.Keep, hooks.Size = span.keep, span.size
 	hooks.Forward = func(s span) {
-		p.forward(s)
+		w.forward(s)
 		s.release()
 	}
 	hooks.Drop = func(s span, why shaper.Reason) {
-		p.drop(s, why)
+		w.drop(s, why)
 		s.release()
 	}
 }
 
+// forward writes s by the next flush, and has it counted as sent or lost.
+func (w *writer) forward(s span) {
+	// After a stop, only the rest of a line may go. Many units may have passed
+	// at once, and a slow reader would take longer than a signal allows.
+	if w.cutOff || s.units > 0 && w.engine.stopped.Load() {
+		w.flush()
+		w.abandon(s)
+		return
+	}
+	w.write(s)
+}
+
 // insert writes text of the Pipe's own, which is neither limited nor counted.
-func (p *Pipe) insert(text []byte) { p.write(span{data: text, offset: inserted}) }
+func (w *writer) insert(text []byte) { w.write(span{data: text, offset: inserted}) }
 
-func (p *Pipe) write(s span) {
-	g := &p.gathered
+// write gathers s with others, unless it is worth a write of its own.
+func (w *writer) write(s span) {
+	alone := len(s.data) >= stream.MinSplice && w.datagrams == nil && !w.mustRemember()
+	if alone || len(w.gathered.buf)+len(s.data) > stream.ReadSize {
+		w.flush()
+	}
+	if w.watch != nil {
+		w.watch.add(s, w.out.Written()+int64(len(w.gathered.buf)), alone)
+	}
 	switch {
-	case p.in.MaySplice && s.offset != inserted && p.in.Splices(s.offset, s.end()):
-		if p.flush(); p.cutOff {
-			p.abandon(s)
-			return
-		}
-		p.account(s, p.in.Send(s.offset, s.end()))
-	case p.fitsNoDatagram(s.data):
-		p.shaper.Lost(s.cost(), ReasonTooLong)
-		p.drop(s, ReasonTooLong)
-	case len(s.data) >= stream.MinSplice && p.datagrams == nil: // not worth a copy
-		p.flush()
-		p.account(s, p.writeOut(s.data, partOf(s)))
+	case !alone:
+		w.gathered.add(s)
+	case w.cutOff:
+		w.account(s, 0)
 	default:
-		if len(g.buf)+len(s.data) > stream.ReadSize {
-			p.flush()
-		}
-		g.buf = append(g.buf, s.data...)
-		g.parts = append(g.parts, partOf(s))
+		w.watch.commit()
+		w.account(s, w.in.Send(s.data, s.offset))
 	}
 }
 
-func (p *Pipe) writeOut(data []byte, parts ...part) int {
-	if p.cutOff {
-		return 0
-	}
-	p.copied.add(p.out, data, parts...)
-	return p.out.Write(data)
-}
-
-func (p *Pipe) flush() {
-	g := &p.gathered
+func (w *writer) flush() {
+	g := &w.gathered
 	switch {
 	case len(g.parts) == 0:
-	case p.datagrams != nil:
-		p.sendGathered()
+	case w.datagrams != nil:
+		w.sendGathered()
 	default:
-		p.writeGathered()
+		w.writeGathered()
 	}
 	g.buf, g.parts = g.buf[:0], g.parts[:0]
 }
 
-func (p *Pipe) writeGathered() {
+func (w *writer) writeGathered() {
+	g, written := w.gathered, 0
+	if !w.cutOff {
+		w.watch.commit()
+		if w.recent != nil {
+			w.gathered = w.recent.exchange(g, w.out)
+		}
+		written = w.out.Write(g.buf)
+	}
 	var sent shaper.Cost
-	written := p.writeOut(p.gathered.buf, p.gathered.parts...)
-	for s := range p.gathered.spans() {
+	for s := range g.spans() {
 		switch {
 		case written < len(s.data):
-			p.account(s, max(written, 0))
+			w.account(s, max(written, 0))
 		case s.offset != inserted:
 			sent = sent.Plus(s.cost())
 		}
 		written -= len(s.data)
 	}
-	p.shaper.Sent(sent)
+	w.engine.Sent(sent)
 }
 
 // account counts a span, of which the first bytes are written. If a stop has
 // cut the write short, it first tries to finish the unit that was under way.
-func (p *Pipe) account(s span, written int) {
-	if written < len(s.data) && !p.cutOff {
-		end := p.boundary(s, written)
-		written += p.out.Finish(s.data[written:end])
-		p.cutShort = written < end
+func (w *writer) account(s span, written int) {
+	delimiter := w.config.delimiter()
+	if written < len(s.data) && !w.cutOff {
+		end := s.boundary(written, delimiter)
+		written += w.out.Finish(s.data[written:end])
+		w.cutShort = written < end
 	}
 	switch {
 	case s.offset == inserted:
-		p.cutOff = p.cutOff || written < len(s.data)
+		w.cutOff = w.cutOff || written < len(s.data)
 	case written == len(s.data):
-		p.shaper.Sent(s.cost())
+		w.engine.Sent(s.cost())
 	default:
-		sent, unsent := s.cutAt(written, p.unitsIn(s, written))
-		p.shaper.Sent(sent.cost())
-		p.abandon(unsent)
+		sent, rest := s.cutShort(written, delimiter)
+		w.engine.Sent(sent.cost())
+		w.abandon(rest)
 	}
-}
-
-// boundary is the first place in s, from size on, where the output may end.
-func (p *Pipe) boundary(s span, size int) int {
-	_, isRun := p.framer.(*runFramer)
-	switch {
-	case isRun && s.tag == raw, !isRun && p.config.Unit == Bytes, size == 0 && (s.units > 0 || s.offset == inserted):
-		return size
-	case isRun:
-		from := max(size-1, 0)
-		if n := lineSize(s.data[from:], p.delimiter); n > 0 {
-			return from + n
-		}
-	}
-	return len(s.data)
-}
-
-// unitsIn counts the units that are whole in the first size bytes of s, but not all of it.
-func (p *Pipe) unitsIn(s span, size int) int64 {
-	switch {
-	case s.units <= 1:
-		return 0
-	case p.config.Unit == Bytes && !p.config.followsLimits:
-		return int64(size)
-	}
-	return countLines(s.data[:size], p.delimiter)
 }
 
 // abandon drops a span that has passed the limit, and all that pass after it.
-func (p *Pipe) abandon(s span) {
-	if p.in.MaySplice {
-		p.in.Load()
-	}
-	p.cutOff = true
+func (w *writer) abandon(s span) {
+	w.cutOff = true
 	why := shaper.ReasonClosed
-	if p.out.Failed() {
+	if w.out.Failed() {
 		why = shaper.ReasonSend
 	}
-	p.shaper.Lost(s.cost(), why)
-	p.drop(s, why)
+	w.engine.Lost(s.cost(), why)
+	w.drop(s, why)
+}
+
+// drop saves and reports a span that is not forwarded. Any goroutine may call it.
+func (w *writer) drop(s span, why shaper.Reason) {
+	if why == shaper.ReasonClosed || why == shaper.ReasonSend {
+		w.takeBackIfStopped()
+		w.unsent.add(s)
+	}
+	if w.dropped != nil {
+		w.dropped.write(s)
+	}
+	if w.config.OnDrop != nil {
+		w.config.OnDrop(s.data, why)
+	}
 }

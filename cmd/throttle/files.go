@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -133,4 +134,22 @@ func openUnlessStopped(ctx context.Context, path string) (*os.File, error) {
 	case <-ctx.Done():
 		return nil, context.Cause(ctx)
 	}
+}
+
+// endLastLine appends the ending that a file's last line lacks, so that the next
+// does not run on from it. A file that cannot be read is left as it is.
+func endLastLine(file *os.File, ending []byte) error {
+	info, err := file.Stat()
+	if err != nil || !info.Mode().IsRegular() || info.Size() == 0 || len(ending) == 0 {
+		return err
+	}
+	last := bytes.Clone(ending)
+	if again, err := os.Open(file.Name()); err == nil {
+		_, _ = again.ReadAt(last, info.Size()-int64(len(ending))) // on an error, last stays the ending
+		_ = again.Close()
+	}
+	if !bytes.Equal(last, ending) {
+		_, err = file.Write(ending)
+	}
+	return err
 }

@@ -29,7 +29,9 @@ func (o *lineFlags) framingFlags() cli.Flags {
 		{Name: "lines", Short: "l", Group: cli.Lines, Set: cli.Bool(&o.lines),
 			Help: "keep lines whole under a byte rate"},
 		{Name: "bytes", Group: cli.Lines, Set: cli.Bool(&o.bytes),
-			Help: "cut anywhere, even when dropping"},
+			Excludes: []string{"lines", "null", "key", "pass", "record-start", "max-line", "time", "csv", "cost", "summary"},
+			Why:      "--bytes cuts the stream anywhere, and knows no lines",
+			Help:     "cut anywhere, even when dropping"},
 		nullFlag(&o.null),
 		{Name: "record-start", Arg: "REGEX", Group: cli.Lines, Set: cli.Text(&o.recordStart),
 			Help: "a unit runs from one matching line to the next"},
@@ -43,15 +45,13 @@ func nullFlag(to *bool) cli.Flag {
 }
 
 func (o *lineFlags) pipeConfig() (linerate.Config, error) {
+	if err := o.limits.readRateFor(o.selectors.keys); err != nil {
+		return linerate.Config{}, err
+	}
 	c := linerate.Config{Shaping: o.limits.config, Drop: o.limits.drop, Null: o.null, MaxLine: o.maxLine}
 	for _, flag := range []string{"queue", "max-delay", "textbook", "summary"} {
 		if o.Given(flag) && !o.limits.drop {
 			return c, cli.Usagef("--%s needs --drop", flag).Hint("without --drop a pipe waits, and loses nothing")
-		}
-	}
-	for _, flag := range []string{"lines", "null", "key", "pass", "record-start", "max-line", "time", "csv", "cost", "summary"} {
-		if o.Given(flag) && o.bytes {
-			return c, cli.Usagef("--bytes and --%s contradict each other", flag).Hint("--bytes cuts the stream anywhere, and knows no lines")
 		}
 	}
 	switch {

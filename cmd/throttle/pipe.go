@@ -54,9 +54,6 @@ func (o *pipeOptions) Run(paths []string) error {
 	if o.dropped == "-" {
 		return cli.Usagef("--dropped cannot be standard output").Hint("name a file, or /dev/stderr")
 	}
-	if err := o.output.check(&o.Parsed); err != nil {
-		return err
-	}
 	release, err := o.sharing.share(&o.Parsed, &o.limits.config)
 	if err != nil {
 		return err
@@ -75,11 +72,13 @@ func (o *pipeOptions) Run(paths []string) error {
 	if o.reports.quiet {
 		config.OnTimeJump, config.OnStrayTime, config.OnUnsortedTime = nil, nil, nil
 	} else {
-		watchDrops(&config, o.key, drops)
 		config.OnNoRead = noticeNoRead
 	}
+	if !o.reports.quiet || o.reports.control != "" { // ctl status names the keys that lose most
+		watchDrops(&config, o.key, drops)
+	}
 	// The file is created last, so that a mistake leaves none behind.
-	var dropped droppedFile
+	dropped := droppedFile{path: o.dropped}
 	if o.dropped != "" {
 		config.Dropped = &dropped
 	}
@@ -102,6 +101,11 @@ func (o *pipeOptions) Run(paths []string) error {
 	}
 	o.reports.progress.expect(paths, &config, pipe.Unit())
 	j := &job{noun: o.pipeNoun(pipe), hasCost: o.Given("cost"), shaper: pipe, drops: drops, more: o.output.addTotals}
+	j.rateFor = &o.limits.rateFor
+	if o.dropped != "" {
+		dropped.ending = lineEnding(pipe, &config)
+		j.reopens = append(j.reopens, dropped.reopen)
+	}
 	var end atomic.Pointer[pipeEnd]
 	j.stopped = func() {
 		for _, line := range describeStop(j.totals(), end.Load(), paths, o.dropped) {
@@ -110,10 +114,10 @@ func (o *pipeOptions) Run(paths []string) error {
 	}
 	j.run = func(ctx context.Context) (err error) {
 		if o.dropped != "" {
-			if dropped.file, err = appendTo(o.dropped); err != nil {
+			if err := dropped.open(); err != nil {
 				return fmt.Errorf("--dropped: %w", err)
 			}
-			defer func() { err = cmp.Or(err, dropped.file.Close()) }()
+			defer func() { err = cmp.Or(err, dropped.close()) }()
 		}
 		j.finishing.Store(true)
 		err = pipe.RunAll(ctx, opened(ctx, paths))
@@ -147,15 +151,15 @@ func watchDrops(c *linerate.Config, keys *keyFinder, drops *report.DropNotices) 
 	}
 }
 
-// droppedFile is the file of --dropped. Unlike stdout, it must not close silently.
-type droppedFile struct{ file *os.File }
-
-func (d *droppedFile) Write(data []byte) (int, error) {
-	n, err := d.file.Write(data)
-	if err != nil {
-		return n, cli.Failed(err)
+// lineEnding is empty for raw bytes and packets.
+func lineEnding(pipe *linerate.Pipe, c *linerate.Config) []byte {
+	switch {
+	case pipe.Unit() == linerate.Bytes || c.PacketSize > 0:
+		return nil
+	case c.Null:
+		return []byte{0}
 	}
-	return n, nil
+	return []byte{'\n'}
 }
 
 func (o *pipeOptions) pipeNoun(pipe *linerate.Pipe) string {

@@ -26,12 +26,16 @@ type outputFlags struct {
 func (o *outputFlags) flags() cli.Flags {
 	to := toFlag(&o.to)
 	to.Help = "send each line as a UDP datagram to PORT or HOST:PORT, not to standard output"
+	to.Excludes, to.Why = []string{"bytes"}, "to send raw bytes, give --packet-size"
 	return cli.Flags{
 		{Name: "unread", Arg: "N|unlimited", Group: cli.Lines, Set: cli.Value(&o.unread, parseUnread), Offer: cli.Words("unlimited"),
-			Help: "how many lines may wait in the pipe for a reader that is behind (one burst, or 50 ms of the rate)"},
+			Excludes: []string{"drop", "bytes", "to"}, Why: "--unread is for lines that wait for the reader of a pipe",
+			Help: "how many lines may wait in the pipe for a reader that is behind (no more once one has waited 50 ms)"},
 		to,
 		{Name: "packet-size", Arg: "BYTES", Group: cli.Addresses, Needs: "to", Set: cli.ByteCount(&o.packetSize),
-			Help: "send raw bytes, this many in each datagram"},
+			Excludes: []string{"lines", "bytes", "null", "key", "pass", "record-start", "max-line", "time"},
+			Why:      "--packet-size cuts the stream by size, and knows no lines",
+			Help:     "send raw bytes, this many in each datagram"},
 		noOffloadFlag(&o.noOffload),
 	}
 }
@@ -51,24 +55,6 @@ func noticeNoRead() {
 	report.Notice("waiting for the output to be read; if its reader starts only after throttle ends, add --unread unlimited")
 }
 
-// check refuses the flags that the output would ignore.
-func (o *outputFlags) check(given *cli.Parsed) error {
-	for _, flag := range []string{"drop", "bytes", "to"} {
-		if given.Given("unread") && given.Given(flag) {
-			return cli.Usagef("--unread and --%s contradict each other", flag).Hint("--unread is for lines that wait for the reader of a pipe")
-		}
-	}
-	for _, flag := range []string{"lines", "bytes", "null", "key", "pass", "record-start", "max-line", "time"} {
-		if given.Given("packet-size") && given.Given(flag) {
-			return cli.Usagef("--packet-size and --%s contradict each other", flag).Hint("--packet-size cuts the stream by size, and knows no lines")
-		}
-	}
-	if given.Given("to") && given.Given("bytes") {
-		return cli.Usagef("--to and --bytes contradict each other").Hint("to send raw bytes, give --packet-size")
-	}
-	return nil
-}
-
 // newPipe returns a pipe to stdout or to --to. Call close afterwards, even if it fails.
 func (o *outputFlags) newPipe(stdout io.Writer, config linerate.Config) (pipe *linerate.Pipe, err error) {
 	if o.to == "" {
@@ -80,7 +66,7 @@ func (o *outputFlags) newPipe(stdout io.Writer, config linerate.Config) (pipe *l
 	}
 	switch {
 	case errors.Is(err, linerate.ErrNotAPipe):
-		return nil, cli.Usagef("--unread needs standard output to be a pipe").Hint("leave it out: nothing waits unread in a file or a terminal")
+		return nil, cli.Usagef("--unread needs standard output to be a pipe").Hint("leave it out: only a pipe can tell what has been read")
 	case err != nil:
 		return nil, explainStoreError(err, cli.Usage(err))
 	}

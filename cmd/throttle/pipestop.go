@@ -3,8 +3,6 @@ package main
 import (
 	"context"
 	"fmt"
-	"path/filepath"
-	"strings"
 	"time"
 
 	"github.com/throttle/throttle/cmd/throttle/internal/report"
@@ -53,6 +51,9 @@ func describeStop(t report.Totals, end *pipeEnd, paths []string, savedIn string)
 	}
 	if unreadFile {
 		where := fmt.Sprintf("%s from byte %d on", inputName(paths[end.Source]), end.Offset+1)
+		if later := len(paths) - end.Source - 1; later > 0 {
+			where += ", and " + report.Plural(int64(later), "later file")
+		}
 		if held > 0 && end.Saved {
 			text += "; that file lacks what was not yet read: " + where
 		} else {
@@ -68,17 +69,10 @@ func describeStop(t report.Totals, end *pipeEnd, paths []string, savedIn string)
 	if end != nil && end.TakenBack > 0 {
 		lines = append(lines, "the reader has ended too; check that it finished the last "+t.Noun+"s that it read")
 	}
-	if !unreadFile {
-		return lines
-	}
-	if end.Repeats {
+	if unreadFile && end.Repeats {
 		lines = append(lines, "some "+t.Noun+"s after that byte overtook those that waited, and would come again; with --dropped FILE, none would")
 	}
-	first := ""
-	if held > 0 && end.Saved {
-		first = "send the saved " + t.Noun + "s, and then "
-	}
-	return append(lines, "hint: to go on, "+first+"run: "+resumeCommand(paths[end.Source:], end.Header, end.Offset, t.Noun == "byte"))
+	return lines
 }
 
 // inputGoesOn reports whether the inputs hold anything after offset in the first.
@@ -92,48 +86,4 @@ func inputName(path string) string {
 		return "standard input"
 	}
 	return report.Printable(path)
-}
-
-// resumeCommand is a command that reads paths, from offset in the first,
-// and before that its header of so many bytes. Lines go through a new file,
-// because a second stop could not put back what it had read from a pipe.
-func resumeCommand(paths []string, header, offset int64, raw bool) string {
-	words := make([]string, len(paths))
-	for i, path := range paths {
-		words[i] = pathWord(path)
-	}
-	command := fmt.Sprintf("tail -c +%d %s", offset+1, words[0])
-	if header > 0 {
-		command = fmt.Sprintf("{ head -c %d %s; %s; }", header, words[0], command)
-	}
-	switch {
-	case offset == 0:
-		command = ""
-	case raw:
-		words[0] = "-"
-		command += " | "
-	default:
-		words[0] = pathWord(restName(paths[0], offset))
-		command += " > " + words[0] + " && "
-	}
-	return command + "throttle ... " + strings.Join(words, " ")
-}
-
-// restName names a file for what path holds from offset on.
-func restName(path string, offset int64) string {
-	if path == "-" {
-		path = "input"
-	}
-	return fmt.Sprintf("from%d-%s", offset+1, filepath.Base(path))
-}
-
-// pathWord spells a path for a shell.
-func pathWord(path string) string {
-	switch {
-	case path == "-":
-		return "FILE" // we do not know its name
-	case strings.HasPrefix(path, "-"):
-		path = "./" + path
-	}
-	return shellWord(report.Printable(path))
 }

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"io"
 	"os"
-	"time"
 )
 
 // Without poll(2) there are no descriptors, and files are plain readers and writers.
@@ -33,8 +32,6 @@ func newOutputFile(context.Context, *descriptor, func(error)) (*outputFile, erro
 	return nil, errors.ErrUnsupported
 }
 
-func (*outputFile) finish([]byte) (int, error)     { return 0, errors.ErrUnsupported }
-func (*outputFile) sleep(time.Duration) error      { return errors.ErrUnsupported }
-func (*outputFile) readerLeaves() bool             { return false }
-func (*outputFile) unread() int                    { return 0 }
-func (*outputFile) awaitEmpty(time.Duration) error { return errors.ErrUnsupported }
+func (*outputFile) finish([]byte) (int, error)    { return 0, errors.ErrUnsupported }
+func (*outputFile) readerLeaves() bool            { return false }
+func (*outputFile) progress() (read, taken int64) { return 0, 0 }

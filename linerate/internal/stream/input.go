@@ -2,7 +2,6 @@ package stream
 
 import (
 	"context"
-	"errors"
 	"io"
 	"os"
 	"time"
@@ -21,14 +20,8 @@ const (
 type Input struct {
 	// The window is from Start to End. The caller moves Start past what it is done with.
 	Start, End int64
-	// MaySplice says that the caller offers all that it forwards to
-	// [Input.Splices], and calls [Input.Load] for the rest.
+	// MaySplice says that the caller forwards most of the window with [Input.Send].
 	MaySplice bool
-	// Opaque says that it looks at no byte before Load, so none need be copied.
-	Opaque bool
-	// Index, if set, lets a fast file be read ahead. It is called on another
-	// goroutine with each piece, and appends the places that the caller will look for.
-	Index func(data []byte, into []int32) []int32
 
 	out     *Output
 	source  source
@@ -39,13 +32,9 @@ type Input struct {
 	buf  []byte
 	base int64 // the offset of buf[0]
 
-	ahead       readAhead
-	indexed     []int32
-	indexedFrom int64
-
-	splicer    *splicer
-	inKernel   int64 // the splicer holds the bytes from here to End
-	smallsLeft int   // how many small pieces may yet be spliced
+	splicer *splicer // nil unless the stream is fast
+	spliced int64    // the splicer can send the bytes from here to End
+	sends   bool     // Send has been called since the last read
 }
 
 // NewInput returns an empty window, whose bytes are bound for out.
@@ -70,7 +59,6 @@ func (in *Input) Open(ctx context.Context, r io.Reader) (err error) {
 
 // Close lets go of the source. The window stays.
 func (in *Input) Close() {
-	in.ahead.putBack(in.ahead.finish())
 	in.stopSplicing()
 	in.out.widths.closeInput()
 	in.source.close()
@@ -81,66 +69,38 @@ func (in *Input) Bytes(from, to int64) []byte { return in.buf[from-in.base : to-
 
 // Fill extends the window, or returns [ErrTimeout].
 func (in *Input) Fill(ctx context.Context, timeout time.Duration) error {
-	in.load()
+	in.skipSpliced(in.End)
 	in.adaptToSpeed()
-	readsAhead := in.readsAhead() && ctx.Err() == nil
-	kept := in.End - in.Start
-	var err error
-	if !in.takeAhead() {
-		err = inSteps(timeout, func(step time.Duration) error { return in.fill(ctx, step) })
+	if (in.IsFast() || in.out.widths.areWide()) && timeout == Forever && in.source.wait(ctx, sampleTime) != nil {
+		in.setWidth(0) // a stream that has gone quiet needs no wide pipes
 	}
-	if readsAhead && err == nil {
-		in.startAhead(kept)
+	if in.splicer != nil && in.sends {
+		return in.fillAndSplice(ctx, timeout)
 	}
-	return err
-}
-
-func (in *Input) fill(ctx context.Context, timeout time.Duration) error {
-	if (in.speed.width > 0 || in.out.widths.areWide()) && timeout == Forever {
-		if in.source.wait(ctx, sampleTime) != nil {
-			in.setWidth(0) // a stream that has gone quiet needs no wide pipes
-		}
+	size := int64(slowReadSize)
+	if in.IsFast() {
+		size = ReadSize
 	}
-	space := in.makeSpace(in.readSize())
-	if in.Splicing() {
-		if err := in.source.wait(ctx, timeout); err != nil {
-			return err
-		}
-		if n := in.splicer.take(space, !in.Opaque); n > 0 {
-			in.End += int64(n)
-			return nil
-		}
-	}
-	return in.read(ctx, space, timeout)
+	return in.read(ctx, in.makeSpace(size), timeout)
 }
 
 // FillByte is Fill for one byte.
 func (in *Input) FillByte(ctx context.Context, timeout time.Duration) error {
-	in.load()
-	in.ahead.putBack(in.ahead.finish())
-	in.indexed = nil
-	return inSteps(timeout, func(step time.Duration) error { return in.read(ctx, in.makeSpace(1), step) })
+	in.skipSpliced(in.End)
+	return in.read(ctx, in.makeSpace(1), timeout)
 }
 
-// inSteps divides a timeout among several tries. If the whole machine is paused,
-// that uses up only one of them, and is not taken for a silence of the input.
-func inSteps(timeout time.Duration, try func(step time.Duration) error) (err error) {
-	const steps = 4
-	if timeout == Forever {
-		return try(Forever)
-	}
-	for range steps {
-		if err = try(timeout / steps); !errors.Is(err, ErrTimeout) {
-			break
-		}
-	}
-	return err
+// Append extends the window by a byte that is in no source. It is for use between two sources.
+func (in *Input) Append(b byte) {
+	in.makeSpace(1)[0] = b
+	in.End++
+	in.spliced = in.End
 }
 
 func (in *Input) read(ctx context.Context, space []byte, timeout time.Duration) error {
 	n, err := in.source.read(ctx, space, timeout)
 	in.End += int64(n)
-	in.inKernel = in.End
+	in.spliced = in.End
 	return err
 }
 
@@ -156,16 +116,6 @@ func bufferSize(need int64) int64 {
 		return large
 	}
 	return 2 * need
-}
-
-func (in *Input) readSize() int64 {
-	switch {
-	case in.Splicing() && (in.Opaque || in.file.isRegular()):
-		return widePipe // fewer, larger splices wake the reader less often
-	case in.speed.width > 0:
-		return ReadSize
-	}
-	return slowReadSize
 }
 
 // makeSpace returns room for one read. It moves the window down only when that

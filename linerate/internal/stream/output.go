@@ -7,7 +7,6 @@ import (
 	"os"
 	"sync"
 	"syscall"
-	"time"
 )
 
 // errInterrupted ends a wait for the reader when the context does.
@@ -97,7 +96,7 @@ func (o *Output) Abort(err error) {
 	}
 }
 
-// TellsUnread reports whether [Output.Taken] works on w, as it does on a pipe.
+// TellsUnread reports whether [Output.Progress] works on w, as it does on a pipe.
 func TellsUnread(w io.Writer) bool {
 	file, ok := w.(*os.File)
 	if !ok {
@@ -114,11 +113,10 @@ func TellsUnread(w io.Writer) bool {
 // Written is how many bytes have been written.
 func (o *Output) Written() int64 { return o.written }
 
-// Taken is how many of them the reader has taken. It may be too low, until the reader has all.
-func (o *Output) Taken() int64 { return o.written - o.Unread() }
-
-// Unread is how many bytes the reader has yet to take. Unlike Taken, it may run beside a Write.
-func (o *Output) Unread() int64 { return int64(o.file.unread()) }
+// Progress is how many of them the reader is known to have read, and how many need
+// no longer be waited for, which is more if another program crowds the pipe. It
+// needs [TellsUnread], and may run beside a Write.
+func (o *Output) Progress() (read, taken int64) { return o.file.progress() }
 
 // Leftover is the part of the output that will never be read, because the reader
 // of the pipe has gone. Any goroutine may call it, once writes are interrupted.
@@ -128,17 +126,6 @@ func (o *Output) Leftover() (from, to int64) {
 	}
 	o.writing.Lock()
 	defer o.writing.Unlock()
-	return o.Taken(), o.written
-}
-
-// Sleep waits for d. It reports false if the output fails or is interrupted.
-func (o *Output) Sleep(d time.Duration) bool { return o.goesOn(o.file.sleep(d)) }
-
-// AwaitEmpty waits until the reader has taken everything or, where the system
-// cannot tell of that, for d. It reports what Sleep does.
-func (o *Output) AwaitEmpty(d time.Duration) bool { return o.goesOn(o.file.awaitEmpty(d)) }
-
-func (o *Output) goesOn(err error) bool {
-	o.Abort(err)
-	return err == nil
+	from, _ = o.Progress()
+	return from, o.written
 }

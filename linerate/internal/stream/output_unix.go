@@ -3,14 +3,14 @@
 package stream
 
 import (
-	"bytes"
-	"cmp"
 	"context"
 	"sync"
 	"time"
 
 	"golang.org/x/sys/unix"
 	"golang.org/x/term"
+
+	"github.com/throttle/throttle/shaper/driver/unread"
 )
 
 // finishTime is how long a reader gets, after an interruption, to take the rest of a line.
@@ -26,8 +26,11 @@ type outputFile struct {
 	ctx  context.Context
 	wake *wakeup
 	// mayBlock is set for a pipe or a terminal that could not be reopened.
-	mayBlock  bool
-	abandoned bool // a write was left behind
+	mayBlock bool
+
+	mu      sync.Mutex // makes each write one step with its count
+	wrote   int64      // since backlog was last told
+	backlog unread.Backlog
 
 	finishing bool
 	finishBy  time.Time
@@ -42,6 +45,9 @@ func newOutputFile(ctx context.Context, d *descriptor, fail func(error)) (*outpu
 	}
 	f := &outputFile{descriptor: d, ctx: ctx, wake: wake}
 	f.mayBlock = (d.isPipe() || term.IsTerminal(d.fd)) && !d.reopenNonblocking()
+	if d.isPipe() {
+		f.backlog.IsFull = func() bool { return !f.hasRoom() }
+	}
 	if d.isPipe() || d.isSocket() {
 		f.watching.Go(func() { f.watch(fail) })
 	}
@@ -68,8 +74,7 @@ func (f *outputFile) watch(fail func(error)) {
 // readerLeaves reports whether the reader has gone with bytes unread, or soon does.
 func (f *outputFile) readerLeaves() bool {
 	const step = 5 * time.Millisecond // no event tells of a read
-	// Steps are counted, and not time, which also passes while the machine is paused.
-	for i := time.Duration(0); f.unread() > 0 && i < leaveTime/step; i++ {
+	for began := time.Now(); f.unread() > 0 && time.Since(began) < leaveTime; {
 		if events, _ := f.poll(unix.POLLHUP, nil, step); events != 0 {
 			return true
 		}
@@ -96,65 +101,57 @@ func (f *outputFile) Close() error {
 }
 
 // Write writes all of data, or returns an error.
-func (f *outputFile) Write(data []byte) (written int, err error) {
-	for err = f.checkOpen(); written < len(data) && err == nil; {
+func (f *outputFile) Write(data []byte) (int, error) {
+	n, err := f.transfer(len(data), func(done int) (int, error) { return f.writeSome(data[done:]) })
+	return n, f.pathError("write", err)
+}
+
+// transfer repeats a system call that moves what there is room for, until it has moved size bytes.
+func (f *outputFile) transfer(size int, move func(done int) (int, error)) (done int, err error) {
+	for err = f.checkOpen(); done < size && err == nil; {
 		var n int
-		switch n, err = f.writeSome(data[written:]); {
-		case err == nil:
-			written += n
-		case mustRetry(err):
+		f.mu.Lock()
+		if n, err = move(done); err == nil {
+			done += n
+			f.wrote += int64(n)
+		}
+		f.mu.Unlock()
+		if mustRetry(err) {
 			err = f.awaitRoom()
 		}
 	}
-	return written, f.pathError("write", err)
+	return done, err
 }
 
-// writeSome writes what there is room for, or returns EAGAIN.
+// writeSome writes what there is room for, or returns EAGAIN. Only a terminal
+// that could not be reopened can block, if it stalls in the middle of a write.
 func (f *outputFile) writeSome(data []byte) (int, error) {
-	if f.isSocket() {
+	switch {
+	case f.isSocket():
 		return unix.SendmsgN(f.fd, data, nil, nil, unix.MSG_DONTWAIT)
-	}
-	if f.mayBlock {
-		if events, err := f.poll(unix.POLLOUT, nil, 0); events == 0 {
-			return 0, cmp.Or(err, error(unix.EAGAIN))
-		}
-		room := writableRoom
-		if len(data) > room && f.isPipe() && f.unread() == 0 {
-			room = emptyRoom
-		}
-		if data = data[:min(len(data), room)]; !f.isPipe() {
-			return f.writeAside(data)
-		}
+	case !f.mayBlock:
+	case !f.hasRoom():
+		return 0, unix.EAGAIN
+	case f.isPipe() && f.unread() == 0:
+		data = data[:min(len(data), emptyRoom)]
+	default:
+		data = data[:min(len(data), writableRoom)]
 	}
 	return unix.Write(f.fd, data)
 }
 
-// writeAside is for a terminal, which may block however little it is given. If
-// an interruption finds it stalled, the write is left behind and counts as not
-// done, so those bytes may be both shown and saved.
-func (f *outputFile) writeAside(data []byte) (int, error) {
-	if f.abandoned {
-		return 0, errInterrupted
-	}
-	var n int
-	done, data := make(chan error, 1), bytes.Clone(data)
-	go func() {
-		var err error
-		n, err = unix.Write(f.fd, data)
-		done <- err
-	}()
-	select {
-	case err := <-done:
-		return n, err
-	case <-f.ctx.Done():
-	}
-	select {
-	case err := <-done:
-		return n, err
-	case <-time.After(finishTime):
-		f.abandoned = true
-		return 0, errInterrupted
-	}
+// hasRoom is also true if a write would fail.
+func (f *outputFile) hasRoom() bool {
+	events, err := f.poll(unix.POLLOUT, nil, 0)
+	return events != 0 || err != nil
+}
+
+func (f *outputFile) progress() (read, taken int64) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.backlog.Observe(f.wrote, int64(f.unread()))
+	f.wrote = 0
+	return f.backlog.Read(), f.backlog.Taken()
 }
 
 func (f *outputFile) awaitRoom() error {
@@ -178,24 +175,4 @@ func (f *outputFile) finish(data []byte) (int, error) {
 	f.finishing = true
 	defer func() { f.finishing = false }()
 	return f.Write(data)
-}
-
-// awaitEmpty sleeps until the pipe is empty, if it can shrink to one page: such a
-// pipe is writable only then. Otherwise no event tells of a read, and it sleeps for d.
-func (f *outputFile) awaitEmpty(d time.Duration) error {
-	if size := pipeSize(f.fd); f.unread() <= writableRoom && resizePipe(f.fd, 1) {
-		defer resizePipe(f.fd, size)
-		return f.wait(unix.POLLOUT, Forever)
-	}
-	return f.sleep(d)
-}
-
-func (f *outputFile) sleep(d time.Duration) error { return f.wait(0, d) }
-
-func (f *outputFile) wait(events int16, timeout time.Duration) error {
-	_, err := f.poll(events, f.wake, timeout)
-	if f.ctx.Err() != nil {
-		return errInterrupted
-	}
-	return f.pathError("write", cmp.Or(err, f.checkOpen()))
 }

@@ -18,7 +18,10 @@ type speed struct {
 	width int // what the stream needs, or zero if usualPipe will do
 }
 
-// adaptToSpeed makes the pipes hold a millisecond of the stream, which is one step of a limit.
+// IsFast reports whether the stream moves more than a usual pipeful each millisecond.
+func (in *Input) IsFast() bool { return in.speed.width > 0 }
+
+// adaptToSpeed makes the pipes hold a millisecond of the stream.
 func (in *Input) adaptToSpeed() {
 	s := &in.speed
 	moved, took := in.End-s.from, time.Since(s.began)

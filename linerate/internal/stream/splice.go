@@ -1,71 +1,65 @@
 package stream
 
-const (
-	// MinSplice is the least that is worth moving in the kernel. Each splice
-	// also takes a whole slot of the pipe, however little it moves.
-	MinSplice = 16 << 10
-	// smallSplices is how many small pieces may follow a large one before
-	// splicing ends. The end of a line often comes between two large ones.
-	smallSplices = 3
+import (
+	"context"
+	"time"
 )
 
-// Splicing reports whether the stream is moving to the output within the kernel.
-func (in *Input) Splicing() bool { return in.splicer != nil && in.smallsLeft > 0 }
+// Splicing saves a fast stream the copy that a write makes: a third of its time
+// from a file, and a fifth from a pipe. The window holds every byte all the
+// same, so nothing outside this file can tell.
 
-// Splices reports whether the next part of the window to be forwarded should
-// go through [Input.Send]. If not, it is ready for [Input.Bytes].
-func (in *Input) Splices(from, to int64) bool {
-	in.smallsLeft--
-	if to-from >= MinSplice {
-		in.smallsLeft = smallSplices
+// MinSplice is the least that is worth moving in the kernel. Each splice
+// also takes a whole slot of the pipe, however little it moves.
+const MinSplice = 16 << 10
+
+// Send is [Output.Write] for data that was read at offset.
+func (in *Input) Send(data []byte, offset int64) (written int) {
+	if !in.MaySplice {
+		return in.out.Write(data)
 	}
-	if to <= in.inKernel {
-		return false
+	in.sends = true
+	in.skipSpliced(offset)
+	earlier := data[:min(int64(len(data)), in.spliced-offset)] // from a read before the last
+	if written = in.out.Write(earlier); written < len(earlier) || written == len(data) || in.out.err != nil {
+		return written
 	}
-	if in.Splicing() && from <= in.inKernel {
-		return true
-	}
-	in.load()
-	return false
+	moved := in.splicer.send(len(data) - written)
+	in.spliced += int64(moved)
+	in.out.written += int64(moved)
+	written += moved
+	return written + in.out.Write(data[written:])
 }
 
-// Send is [Output.Write] for a part that Splices has approved. What it does
-// not write is ready for [Input.Bytes].
-func (in *Input) Send(from, to int64) (written int) {
-	copied := in.Bytes(from, in.inKernel)
-	if written = in.out.Write(copied); written == len(copied) && in.out.err == nil {
-		moved := in.splicer.send(int(to - in.inKernel))
-		in.inKernel += int64(moved)
-		in.out.written += int64(moved)
-		if written += moved; in.inKernel < to {
-			in.load()
-			written += in.out.Write(in.Bytes(from+int64(written), to))
-		}
+// fillAndSplice is a read that also leaves the bytes with the splicer.
+func (in *Input) fillAndSplice(ctx context.Context, timeout time.Duration) error {
+	size := int64(ReadSize)
+	if in.file.isRegular() {
+		size = widePipe // fewer, larger splices wake the reader less often
 	}
-	if from+int64(written) < to {
-		in.load()
+	space := in.makeSpace(size)
+	if err := in.source.wait(ctx, timeout); err != nil {
+		return err
 	}
-	return written
+	in.sends = false
+	if n := in.splicer.take(space); n > 0 {
+		in.End += int64(n)
+		return nil
+	}
+	return in.read(ctx, space, timeout)
 }
 
-// Load makes the whole window ready for [Input.Bytes]. It ends splicing until
-// a large piece is forwarded, since a stream that is dropped gains nothing by it.
-func (in *Input) Load() {
-	in.smallsLeft = 0
-	in.load()
-}
-
-func (in *Input) load() {
-	if in.inKernel < in.End {
-		in.out.Abort(in.splicer.read(in.Bytes(in.inKernel, in.End)))
-		in.inKernel = in.End
+// skipSpliced has the splicer let go of the bytes before an offset.
+func (in *Input) skipSpliced(offset int64) {
+	if in.spliced < offset {
+		in.splicer.skip(in.Bytes(in.spliced, offset))
+		in.spliced = offset
 	}
 }
 
 func (in *Input) stopSplicing() {
 	if in.splicer != nil {
-		in.load()
 		in.splicer.close()
-		in.splicer = nil
+		in.splicer, in.spliced = nil, in.End
 	}
 }

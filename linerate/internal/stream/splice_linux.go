@@ -65,7 +65,7 @@ func (d *descriptor) reopenNonblocking() (ok bool) {
 	return true
 }
 
-// A splicer moves bytes from a pipe or a file to a pipe without copying them.
+// A splicer moves bytes from a pipe or a file to a pipe within the kernel.
 // It first takes them from the source in one step, as a read would, so another
 // reader of the same source never gets them too.
 //
@@ -101,13 +101,13 @@ func (s *splicer) close() {
 	}
 }
 
-// take takes up to len(buf) bytes from the source, and copies them there if asked to.
-func (s *splicer) take(buf []byte, copied bool) int {
+// take takes up to len(buf) bytes from the source, and copies them there.
+func (s *splicer) take(buf []byte) int {
 	if s.from.isRegular() {
-		return s.takeFromFile(buf, copied)
+		return s.takeFromFile(buf)
 	}
 	n, _ := unix.Splice(s.from.fd, nil, s.held[1], nil, len(buf), unix.SPLICE_F_NONBLOCK)
-	if n > 0 && copied {
+	if n > 0 {
 		// Neither can fall short: mirror is empty, and as large as held.
 		_, _ = unix.Tee(s.held[0], s.mirror[1], int(n), unix.SPLICE_F_NONBLOCK)
 		_, _ = unix.Read(s.mirror[0], buf)
@@ -117,7 +117,7 @@ func (s *splicer) take(buf []byte, copied bool) int {
 
 // takeFromFile leaves the last pipeful to be copied. Spliced pages are still
 // the file's own, and would show the reader what is written to it after we exit.
-func (s *splicer) takeFromFile(buf []byte, copied bool) int {
+func (s *splicer) takeFromFile(buf []byte) int {
 	var stat unix.Stat_t
 	want := int64(len(buf))
 	position, err := unix.Seek(s.from.fd, 0, io.SeekCurrent)
@@ -129,10 +129,7 @@ func (s *splicer) takeFromFile(buf []byte, copied bool) int {
 		return 0
 	}
 	s.position = end - want
-	n := int(min(want, stat.Size-s.position))
-	if copied {
-		n, _ = unix.Pread(s.from.fd, buf, s.position)
-	}
+	n, _ := unix.Pread(s.from.fd, buf, s.position)
 	if n = max(n, 0); n < len(buf) {
 		_, _ = unix.Seek(s.from.fd, int64(n)-want, io.SeekCurrent)
 	}
@@ -140,30 +137,25 @@ func (s *splicer) takeFromFile(buf []byte, copied bool) int {
 }
 
 // send moves the first n of the bytes that are taken to the output, and returns how many it moved.
-func (s *splicer) send(n int) (moved int) {
+func (s *splicer) send(n int) int {
 	from, position := s.held[0], (*int64)(nil)
 	if s.from.isRegular() {
 		from, position = s.from.fd, &s.position
 	}
-	for moved < n && s.to.checkOpen() == nil {
-		spliced, err := unix.Splice(from, position, s.to.fd, nil, n-moved, unix.SPLICE_F_NONBLOCK)
-		if spliced > 0 {
-			moved += int(spliced)
-		} else if !mustRetry(err) || s.to.awaitRoom() != nil {
-			break
+	moved, _ := s.to.transfer(n, func(done int) (int, error) {
+		spliced, err := unix.Splice(from, position, s.to.fd, nil, n-done, unix.SPLICE_F_NONBLOCK)
+		if spliced == 0 && err == nil {
+			err = io.ErrUnexpectedEOF // the file has shrunk
 		}
-	}
+		return int(spliced), err
+	})
 	return moved
 }
 
-// read fills buf with all the bytes that are taken and not sent.
-func (s *splicer) read(buf []byte) (err error) {
+// skip discards the first of the bytes that are taken. It may store them in copied, which holds them already.
+func (s *splicer) skip(copied []byte) {
 	if s.from.isPipe() {
-		_, err = unix.Read(s.held[0], buf)
-		return s.from.pathError("read", err)
+		_, _ = unix.Read(s.held[0], copied) // it cannot fall short, as only we read held
 	}
-	if _, err = s.from.file.ReadAt(buf, s.position); err != nil {
-		return fmt.Errorf("%s shrank while it was being read: %w", s.from.file.Name(), err)
-	}
-	return nil
+	s.position += int64(len(copied))
 }

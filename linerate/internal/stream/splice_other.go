@@ -2,10 +2,7 @@
 
 package stream
 
-import (
-	"errors"
-	"io"
-)
+import "io"
 
 // Only Linux can resize or reopen a pipe, and splice.
 
@@ -19,7 +16,7 @@ type splicer struct{}
 
 func newSplicer(*descriptor, *outputFile) *splicer { return nil }
 
-func (*splicer) take([]byte, bool) int { return 0 }
-func (*splicer) send(int) int          { return 0 }
-func (*splicer) read([]byte) error     { return errors.ErrUnsupported }
-func (*splicer) close()                {}
+func (*splicer) take([]byte) int { return 0 }
+func (*splicer) send(int) int    { return 0 }
+func (*splicer) skip([]byte)     {}
+func (*splicer) close()          {}

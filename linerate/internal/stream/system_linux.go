@@ -9,7 +9,7 @@ import (
 // What a pipe takes without blocking, once it is writable and once it is empty: a page.
 const writableRoom, emptyRoom = 4096, 4096
 
-// poll is poll(2), with a timeout that may be less than a millisecond.
+// poll is poll(2), with a Duration for its timeout.
 func poll(fds []unix.PollFd, timeout time.Duration) error {
 	var limit *unix.Timespec
 	if timeout != Forever {

@@ -217,7 +217,6 @@ func (g *Gate) poll() {
 		return
 	}
 	g.polling = true
-	defer g.sleeper.Stop()
 	for g.look(); g.waits(); g.look() {
 		d := pause(g.age())
 		g.mu.Unlock()
