@@ -58,6 +58,7 @@ func (o *compareOptions) Run(paths []string) error {
 	if err := o.checkCompareUsage(paths); err != nil {
 		return err
 	}
+	o.limits.rateFor.ofDatagrams = !o.Given("time")
 	if err := o.limits.readRateFor(o.selectors.keys); err != nil {
 		return err
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"math"
+	"slices"
 	"time"
 
 	"github.com/throttle/throttle/shaper"
@@ -36,6 +37,7 @@ type Filter struct {
 
 	queued   int64
 	departed []departure
+	written  int    // of those
 	turn     uint64 // of the latest arrival
 	// After a jump back, the limits' clock is ahead of the file's times by shift.
 	shift, lastShift time.Duration
@@ -98,13 +100,8 @@ func (f *Filter) otherMemory() int64 {
 	return f.requests.Memory() + f.replies.Memory() - min(f.queued, f.rules.Queue.Units)*(entrySize+usualHeaders)
 }
 
-func (e *entry) keep() *entry {
-	e.waiting = true
-	return e
-}
-
 func (f *Filter) dequeue(e *entry) {
-	if e.waiting {
+	if e.kept {
 		f.queued--
 	}
 }
@@ -132,7 +129,7 @@ func (f *Filter) carry(e *entry) {
 	if e.isReply {
 		wire = f.replies
 	}
-	if wire.IsTransparent() && !e.waiting {
+	if wire.IsTransparent() && !e.kept {
 		e.passed = true
 		return
 	}
@@ -142,10 +139,11 @@ func (f *Filter) carry(e *entry) {
 	case why != "":
 		f.driver.Lost(f.rules.Cost(e.datagram.Size), why)
 		f.drop(e, why)
-	case !e.waiting:
-		e.passed = true
-	case !held:
+	case held:
+	case e.kept:
 		f.depart(e, now)
+	default:
+		e.passed = true
 	}
 }
 
@@ -192,9 +190,11 @@ func (f *Filter) retire(e *entry) {
 }
 
 func (f *Filter) writeDeparted(turn uint64) {
-	for len(f.departed) > 0 && f.departed[0].before <= turn {
-		f.writeWhole(f.forwarded, f.departed[0].entry)
-		f.departed = f.departed[1:]
+	for ; f.written < len(f.departed) && f.departed[f.written].before <= turn; f.written++ {
+		f.writeWhole(f.forwarded, f.departed[f.written].entry)
+	}
+	if f.written > len(f.departed)/2 { // the room is reused, so that a steady stream makes no garbage
+		f.departed, f.written = slices.Delete(f.departed, 0, f.written), 0
 	}
 }
 
@@ -204,7 +204,6 @@ func (f *Filter) writeWhole(w *Writer, e *entry) {
 		f.write(w, earlier)
 	}
 	f.write(w, e)
-	e.waiting = false
 	e.release()
 }
 

@@ -203,7 +203,7 @@ func (s *pcapngSource) frame(f *frame, id uint32, data []byte, captured, length 
 	case int(captured) > len(data):
 		return errShortBlock
 	}
-	f.data = data[:captured]
+	f.data = data[:captured:captured]
 	f.length = int(length)
 	f.iface = s.interfaces[id].captureInterface
 	return nil

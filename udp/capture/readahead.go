@@ -1,54 +1,40 @@
 package capture
 
 import (
+	"bytes"
 	"errors"
 	"io"
 	"sync"
-	"unsafe"
-
-	"github.com/throttle/throttle/shaper/driver/bytepool"
 )
 
-// An entry is a copy of a frame, with what is known of it.
-type entry struct {
-	frame    frame
-	datagram Datagram  // if content is contentDatagram
-	assembly *assembly // if the frame is a fragment
-	next     *entry    // in the file, until this one retires
-	offset   int64     // in the file
-	content  content
+// Entries and the file's bytes are in blocks that are read in order, never copied, and
+// reused once the walk has left them behind. That and a second core keep a copy
+// at twice the speed of editcap: with neither, it took half as long again.
+type (
+	entryBlock [1024]entry
+	byteBlock  [bufferSize]byte
+)
 
-	turn    uint64 // its place in time order, from 1; 0 until it has arrived
-	isReply bool   // if the walk marks replies
-	jumped  bool   // the file's times have jumped back before it
-	retired bool   // the walk is done with it
+var (
+	spareEntries = sync.Pool{New: func() any { return new(entryBlock) }}
+	spareBytes   = sync.Pool{New: func() any { return new(byteBlock) }}
+)
 
-	passed  bool // a Filter forwarded it on arrival
-	waiting bool // a Filter holds it in a queue, on a link or for its place in the output
+// blocks says where an entry and its data are. Either may be nil.
+type blocks struct {
+	entries *entryBlock
+	bytes   *byteBlock
 }
 
-const entrySize = int64(unsafe.Sizeof(entry{}))
-
-var spareEntries = sync.Pool{New: func() any { return new(entry) }}
-
-// release lets e be used again once nobody holds it. Fragments refer to each
-// other, so they are left to the collector.
-func (e *entry) release() {
-	if e.retired && !e.waiting && e.assembly == nil {
-		spareEntries.Put(e)
+// moveTo reuses those of b that the next entry is not in.
+func (b *blocks) moveTo(next blocks) {
+	if b.entries != next.entries && b.entries != nil {
+		spareEntries.Put(b.entries)
 	}
-}
-
-// memory is what e takes, with the other fragments of its datagram.
-func (e *entry) memory() int64 {
-	size := entrySize + bytepool.Size(len(e.frame.data)) + bytepool.Size(len(e.frame.options))
-	if link := e.frame.iface.link; e.assembly != nil || link == linkWiFi || link == linkRadiotap {
-		size += int64(len(e.frame.data)) // the payload is in a copy
+	if b.bytes != next.bytes && b.bytes != nil {
+		spareBytes.Put(b.bytes)
 	}
-	for _, earlier := range e.earlierFragments() {
-		size += entrySize + int64(2*len(earlier.frame.data)+len(earlier.frame.options))
-	}
-	return size
+	*b = next
 }
 
 // A batch is a list of entries.
@@ -80,18 +66,24 @@ func readBatches(r *Reader, stop <-chan struct{}) <-chan batch {
 func (a *readAhead) readAll(r *Reader) error {
 	var d decoder
 	var p packet
-	for {
-		e := spareEntries.Get().(*entry)
-		bytepool.Release(e.frame.data)
-		bytepool.Release(e.frame.options)
+	var block *entryBlock
+	for n := 0; ; n = (n + 1) % len(block) {
+		if n == 0 {
+			block = spareEntries.Get().(*entryBlock)
+		}
+		e := &block[n]
 		*e = entry{offset: r.in.offset}
 		if err := r.read(&e.frame); err != nil {
 			return err
 		}
-		e.frame.data, e.frame.options = bytepool.Copy(e.frame.data), bytepool.Copy(e.frame.options)
+		e.blocks = blocks{block, r.in.block}
 		e.content = d.frame(&e.frame, &p)
 		if e.content == contentDatagram && !d.datagram(&p, &e.datagram) {
 			e.content = contentUnopened
+		}
+		if e.content == contentFragment { // these refer to each other, so they are left to the collector
+			e = new(*e)
+			e.frame.data, e.frame.options = bytes.Clone(e.frame.data), bytes.Clone(e.frame.options)
 		}
 		*a.end, a.end = e, &e.next
 	}

@@ -85,7 +85,7 @@ func (r *Reader) open() error {
 // Format returns the format of the file.
 func (r *Reader) Format() Format { return r.format }
 
-// read puts the next frame in f, whose data is valid until the next call.
+// read puts the next frame in f.
 // It returns [io.EOF] after the last one, and a [*ReadError] for any other end.
 func (r *Reader) read(f *frame) error {
 	err := r.frames.next(f)
@@ -98,21 +98,20 @@ func (r *Reader) read(f *frame) error {
 // An input reads a file in large pieces, and lends out parts of them.
 type input struct {
 	source io.Reader
-	buffer []byte
-	unread []byte // a part of buffer
-	offset int64  // of that in the file
+	block  *byteBlock // nil if unread is in a larger buffer
+	unread []byte     // with room for more
+	offset int64      // of unread in the file
 }
 
 // peek returns the next n bytes. Its error is io.EOF only if there are none at all.
 func (in *input) peek(n int) ([]byte, error) {
 	if len(in.unread) < n {
-		size := max(n, bufferSize)
-		if len(in.buffer) < size {
-			in.buffer = make([]byte, size)
+		kept := len(in.unread)
+		if cap(in.unread) < n {
+			in.moveOn(n)
 		}
-		kept := copy(in.buffer, in.unread)
-		more, err := io.ReadAtLeast(in.source, in.buffer[kept:size], n-kept)
-		in.unread = in.buffer[:kept+more]
+		more, err := io.ReadAtLeast(in.source, in.unread[kept:cap(in.unread)], n-kept)
+		in.unread = in.unread[:kept+more]
 		if errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, io.EOF) && kept > 0 {
 			return nil, errCutShort
 		} else if err != nil {
@@ -120,6 +119,16 @@ func (in *input) peek(n int) ([]byte, error) {
 		}
 	}
 	return in.unread[:n:n], nil
+}
+
+// moveOn puts what is unread at the start of a buffer with room for n bytes.
+func (in *input) moveOn(n int) {
+	if n > bufferSize {
+		in.block, in.unread = nil, append(make([]byte, 0, n), in.unread...)
+		return
+	}
+	in.block = spareBytes.Get().(*byteBlock)
+	in.unread = append(in.block[:0], in.unread...)
 }
 
 func (in *input) skip(n int) {

@@ -80,7 +80,8 @@ type walker struct {
 
 	oldest, newest *entry // of the frames that have not retired
 	held           int
-	offset         int64 // in the file, of about the end of the newest frame
+	inUse          blocks // those of the frame that retired last
+	offset         int64  // in the file, of about the end of the newest frame
 }
 
 // walk shows v the whole capture, or as much as came before an error or the end of ctx.
@@ -202,8 +203,8 @@ func (w *walker) holdAtMost(frames int) {
 				w.visitor.retire(e)
 			}
 			w.held--
-			w.oldest, e.next, e.retired = e.next, nil, true
-			e.release()
+			w.inUse.moveTo(e.blocks)
+			w.oldest, e.next, e.blocks = e.next, nil, blocks{}
 		case w.held <= frames && w.offset-e.offset <= maxHeldBytes:
 			return
 		case e.turn > 0 && a.last == nil:
