@@ -24,7 +24,7 @@ func TestStories(t *testing.T) {
 		want   string
 	}{
 		{"lines leave evenly", linerate.Config{Shaping: at("10/s")}, []string{"a\nb\r\nc"}, "0s:a| 100ms:b\r| 200ms:c"},
-		{"a low byte rate makes small, even writes", linerate.Config{Shaping: at("20B/s")}, []string{"abcd\n"}, "0s:ab 100ms:cd 150ms:|"},
+		{"a low byte rate makes small, even writes", linerate.Config{Shaping: at("20B/s")}, []string{"abcd\n"}, "0s:ab 100ms:cd 200ms:|"},
 		{"a line costs its bytes", linerate.Config{Shaping: at("10B/s"), Unit: linerate.Lines}, []string{"abcd\ne\nf\n"}, "0s:abcd| 500ms:e| 700ms:f|"},
 		{"a line above the burst leaves a debt", linerate.Config{Shaping: at("10B/s,burst=4"), Unit: linerate.Lines}, []string{"a\nbcdefgh\ni\n"}, "0s:a| 200ms:bcdefgh| 800ms:i|"},
 		{"a quota pauses the pace", linerate.Config{Shaping: at("10/s", "2/min")}, []string{"a\nb\nc\n"}, "0s:a| 100ms:b| 1m0.1s:c|"},
