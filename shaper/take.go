@@ -43,7 +43,7 @@ func Take(ctx context.Context, config Config, cost Cost, maxWait func(Quota) tim
 	}
 	err = withStore(ctx, config, func(set *lease.Set, waiters *waitList) error {
 		// Asking first keeps a short maxWait from refusing a turn that is free.
-		now := set.FetchContext(ctx, cost, waiters.clock.now())
+		now := set.Fetch(ctx, cost, waiters.clock.now())
 		if taken = ctx.Err() == nil && algorithm.Admit(set, cost, algorithm.NoWait, now, now) <= now; taken {
 			return nil
 		}
@@ -73,7 +73,7 @@ func Take(ctx context.Context, config Config, cost Cost, maxWait func(Quota) tim
 // Peek says how the limits that config shares stand for cost, and changes nothing.
 func Peek(ctx context.Context, config Config, cost Cost) (quota Quota, err error) {
 	err = withStore(ctx, config, func(set *lease.Set, _ *waitList) error {
-		set, err := set.Reread(ctx)
+		err := set.Reread(ctx)
 		quota = set.Quota(cost)
 		return err
 	})
@@ -85,7 +85,7 @@ func Peek(ctx context.Context, config Config, cost Cost) (quota Quota, err error
 // config, if it has any, replace the store's for every process.
 func Refill(config Config) error {
 	ctx := context.Background()
-	return withStore(ctx, config, func(set *lease.Set, _ *waitList) error { return set.RefillContext(ctx) })
+	return withStore(ctx, config, func(set *lease.Set, _ *waitList) error { return set.Refill(ctx) })
 }
 
 // Hold lets nothing pass the limits that config shares for d, as a server's
@@ -93,7 +93,7 @@ func Refill(config Config) error {
 // shortens an earlier hold.
 func Hold(config Config, d time.Duration) error {
 	ctx := context.Background()
-	return withStore(ctx, config, func(set *lease.Set, _ *waitList) error { return set.HoldContext(ctx, max(d, 0)) })
+	return withStore(ctx, config, func(set *lease.Set, _ *waitList) error { return set.Hold(ctx, max(d, 0)) })
 }
 
 // withStore opens the limits that c shares, for the length of do.
@@ -140,7 +140,7 @@ func closeClient(ctx context.Context, client *lease.Client) {
 		ctx, cancel = context.WithTimeout(context.WithoutCancel(ctx), 20*time.Millisecond)
 		defer cancel()
 	}
-	client.CloseContext(ctx)
+	client.Close(ctx)
 }
 
 // resolveForTake prefers a rolling window, which is what an API's "5 per minute"

@@ -146,7 +146,7 @@ func (s *Set) Estimate(now instant) algorithm.Limits {
 // Reread brings s up to date with the store, if that answers, and returns it.
 func (s *Set) Reread(ctx context.Context) *Set {
 	if s.leased != nil {
-		_, _ = s.leased.Reread(ctx)
+		_ = s.leased.Reread(ctx)
 	}
 	return s
 }
@@ -176,7 +176,7 @@ func (s *Set) Fetch(c limit.Cost, now instant) instant {
 	if !s.Lacks(c, now) {
 		return now
 	}
-	return s.leased.FetchContext(context.Background(), c, now)
+	return s.leased.Fetch(context.Background(), c, now)
 }
 
 // Expect has the next [Source.FetchExpected] fetch credit for c too.

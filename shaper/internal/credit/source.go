@@ -115,7 +115,7 @@ func (s *Source) Join() error {
 func (s *Source) UpdateAll(list limit.List) error {
 	all, err := s.plan(list, isLocal)
 	if err == nil && all.shared != nil {
-		err = s.main.UpdateContext(context.Background(), all.shared)
+		err = s.main.Update(context.Background(), all.shared)
 	}
 	if err != nil {
 		return err
@@ -129,7 +129,7 @@ func (s *Source) UpdateAll(list limit.List) error {
 func (s *Source) UpdatePerKey(list limit.List) (*Plan, error) {
 	p, err := s.plan(list, isLocal)
 	if err == nil && p.shared != nil {
-		err = s.client.UpdateKeysContext(context.Background(), p.shared)
+		err = s.client.UpdateKeys(context.Background(), p.shared)
 	}
 	return p, err
 }
@@ -137,7 +137,7 @@ func (s *Source) UpdatePerKey(list limit.List) (*Plan, error) {
 // Reset returns All, and every limit in the store, to its starting state. A failure shows in Err.
 func (s *Source) Reset() {
 	if s.client != nil {
-		_ = s.main.ResetContext(context.Background())
+		_ = s.main.Reset(context.Background())
 	}
 	s.All.local.Reset(s.config.StartEmpty, s.now())
 }
@@ -164,6 +164,6 @@ func (s *Source) Away() bool { return s.Err() != nil && len(s.config.Sharing.Fal
 // Close hands back what is leased.
 func (s *Source) Close() {
 	if s.client != nil {
-		s.client.CloseContext(context.Background())
+		s.client.Close(context.Background())
 	}
 }

@@ -53,7 +53,7 @@ func TestASilentStoreFailsAnEdit(t *testing.T) {
 		f := newStore()
 		p := sharing(t, f, "5/h")
 		f.with(func() { f.silent = true })
-		p.locked(func() { equal(t, "it failed", p.Main().UpdateContext(t.Context(), propose("9/h")) != nil, true) })
+		p.locked(func() { equal(t, "it failed", p.Main().Update(t.Context(), propose("9/h")) != nil, true) })
 	})
 }
 

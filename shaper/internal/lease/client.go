@@ -112,7 +112,8 @@ func (s *Set) Join() error {
 	if !errors.Is(err, store.ErrUnusable) {
 		return nil
 	}
-	c.Close()
+	c.closed = true
+	c.stopUpkeep()
 	return err
 }
 
@@ -247,15 +248,10 @@ func (c *Client) unlocked(do func()) {
 	do()
 }
 
-// CloseContext hands back leases and tickets, unless the store is slow to take them.
+// Close hands back leases and tickets, unless the store is slow to take them.
 // A second call waits too, as its caller may go on to close the store, or to exit.
-func (c *Client) CloseContext(ctx context.Context) {
-	grace := closeGrace
-	if ctx.Err() != nil && c.current == nil {
-		// A wait that was cancelled must spend nothing, though its process exits.
-		ctx, grace = context.WithoutCancel(ctx), c.Term()
-	}
-	ctx, cancel := context.WithTimeout(ctx, grace)
+func (c *Client) Close(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, closeGrace)
 	defer cancel()
 	c.closed = true
 	c.stopUpkeep()

@@ -83,9 +83,9 @@ func (s *Set) refusalStands(now instant) bool {
 	return now < s.synced+poll || s != s.client.main && s.ledgerTime(s.synced) > leasesEnd
 }
 
-// FetchContext gets a lease for a cost that will not wait, if it [Set.Lacks] one. It
+// Fetch gets a lease for a cost that will not wait, if it [Set.Lacks] one. It
 // returns the time to judge at, and gives up if ctx ends or the store is late.
-func (s *Set) FetchContext(ctx context.Context, c cost, now instant) instant {
+func (s *Set) Fetch(ctx context.Context, c cost, now instant) instant {
 	client := s.client
 	if s != client.main && s.joined && !s.lease.covers(c, now) {
 		now = client.readMainIfStale(ctx, now)

@@ -46,8 +46,8 @@ func announceKey(main *ledger, now instant) error {
 	return nil
 }
 
-// UpdateContext replaces the limits, which carry on from the old ones.
-func (s *Set) UpdateContext(ctx context.Context, p *Proposal) error {
+// Update replaces the limits, which carry on from the old ones.
+func (s *Set) Update(ctx context.Context, p *Proposal) error {
 	err := s.edit(ctx, true, func(l *ledger, now instant) error {
 		l.pin(p.inPlaceOf(l.rules), now)
 		l.keepLong(now)
@@ -59,26 +59,26 @@ func (s *Set) UpdateContext(ctx context.Context, p *Proposal) error {
 	return err
 }
 
-// UpdateKeysContext is Update for the limits that each key gets.
-func (c *Client) UpdateKeysContext(ctx context.Context, p *Proposal) error {
+// UpdateKeys is Update for the limits that each key gets.
+func (c *Client) UpdateKeys(ctx context.Context, p *Proposal) error {
 	return c.main.edit(ctx, false, func(l *ledger, now instant) error {
 		l.pinKeys(p, now)
 		return nil
 	})
 }
 
-// ResetContext returns the limits to their starting state, and lifts a hold. On the
+// Reset returns the limits to their starting state, and lifts a hold. On the
 // main set it also refills every key.
-func (s *Set) ResetContext(ctx context.Context) error {
+func (s *Set) Reset(ctx context.Context) error {
 	return s.edit(ctx, false, func(l *ledger, now instant) error {
 		l.refill(s.client.config.StartEmpty, now)
 		return nil
 	})
 }
 
-// RefillContext is Reset for a process that does not join. The limits that it has
+// Refill is Reset for a process that does not join. The limits that it has
 // proposed, if any, replace the store's: those for keys, if it has no others.
-func (s *Set) RefillContext(ctx context.Context) error {
+func (s *Set) Refill(ctx context.Context) error {
 	p, empty := s.proposal, s.client.config.StartEmpty
 	return s.edit(ctx, true, func(l *ledger, now instant) error {
 		switch {
@@ -97,9 +97,9 @@ func (s *Set) RefillContext(ctx context.Context) error {
 	})
 }
 
-// HoldContext lets nothing pass for d, or until an earlier hold ends if that is later.
+// Hold lets nothing pass for d, or until an earlier hold ends if that is later.
 // It needs no limits.
-func (s *Set) HoldContext(ctx context.Context, d time.Duration) error {
+func (s *Set) Hold(ctx context.Context, d time.Duration) error {
 	return s.edit(ctx, s.proposal.rules.empty(), func(l *ledger, now instant) error {
 		l.hold(arith.Add(now, d))
 		return nil

@@ -34,6 +34,9 @@ type health struct {
 // Err returns the reason why the store is not working, or nil.
 func (c *Client) Err() error { return c.err }
 
+// Err is [Client.Err].
+func (s *Set) Err() error { return s.client.err }
+
 func (c *Client) hasFallback() bool { return c.fallback != nil || c.keyFallback != nil }
 
 // patience is how long a round trip may take before it is late.

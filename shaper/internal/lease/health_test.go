@@ -24,14 +24,11 @@ func timeOf(do func()) time.Duration {
 func TestWaitsForTheStoreEndWithTheirContext(t *testing.T) {
 	for name, wait := range map[string]func(context.Context, *Set) error{
 		"Fetch": func(ctx context.Context, s *Set) error {
-			s.FetchContext(ctx, limit.InAll(1), clock())
+			s.Fetch(ctx, limit.InAll(1), clock())
 			return ctx.Err()
 		},
-		"Reread": func(ctx context.Context, s *Set) error {
-			_, err := s.Reread(ctx)
-			return err
-		},
-		"Update": func(ctx context.Context, s *Set) error { return s.UpdateContext(ctx, propose("9/h")) },
+		"Reread": func(ctx context.Context, s *Set) error { return s.Reread(ctx) },
+		"Update": func(ctx context.Context, s *Set) error { return s.Update(ctx, propose("9/h")) },
 	} {
 		bubble(t, name, func(t *testing.T) {
 			f := newStore()
@@ -42,7 +39,7 @@ func TestWaitsForTheStoreEndWithTheirContext(t *testing.T) {
 			p.locked(func() {
 				equal(t, "time", timeOf(func() {
 					equal(t, "error", wait(ctx, p.Main()), context.DeadlineExceeded)
-					p.CloseContext(ctx)
+					p.Close(ctx)
 				}), 20*ms)
 			})
 		})
@@ -57,8 +54,8 @@ func TestACancelledFetchSpendsNothing(t *testing.T) {
 		ctx, cancel := context.WithTimeout(t.Context(), 20*ms)
 		defer cancel()
 		p.locked(func() {
-			p.Main().FetchContext(ctx, limit.InAll(1), clock())
-			p.CloseContext(ctx)
+			p.Main().Fetch(ctx, limit.InAll(1), clock())
+			p.Close(ctx)
 		})
 		time.Sleep(100 * ms)
 		equal(t, "remaining", remaining(t, f), 1)

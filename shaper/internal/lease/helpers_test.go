@@ -190,7 +190,7 @@ func (p *process) wake() {
 	}
 }
 
-func (p *process) exit() { p.locked(func() { p.CloseContext(context.Background()) }) }
+func (p *process) exit() { p.locked(func() { p.Close(context.Background()) }) }
 
 func (p *process) key(name string, own *Proposal) (s *Set) {
 	p.locked(func() { s = p.Key(name, own) })
@@ -206,7 +206,7 @@ func (p *process) noticeCount() (n int) {
 func (p *process) allow(s *Set, n int64) (ok bool) {
 	p.locked(func() {
 		c := limit.InAll(n)
-		now := s.FetchContext(p.t.Context(), c, clock())
+		now := s.Fetch(p.t.Context(), c, clock())
 		ok = algorithm.Admit(s, c, algorithm.NoWait, now, now) <= now
 	})
 	return ok
@@ -249,6 +249,9 @@ func (p *process) wait(ctx context.Context, s *Set, n int64) bool {
 func remaining(t *testing.T, s store.Store) (n int64) {
 	p := newProcess(t, Config{Store: s, Limits: propose()})
 	defer p.exit()
-	p.locked(func() { n = must(p.Main().Reread(t.Context())).Quota(limit.InAll(1)).Remaining.Units })
+	p.locked(func() {
+		equal(t, "Reread", p.Main().Reread(t.Context()), nil)
+		n = p.Main().Quota(limit.InAll(1)).Remaining.Units
+	})
 	return n
 }

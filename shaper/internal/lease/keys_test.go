@@ -63,7 +63,7 @@ func TestUpdateKeysIsHowADeployChangesTheLimit(t *testing.T) {
 		early := newProcess(t, Config{Store: f, KeyLimits: propose("8/day")})
 		early.locked(func() { equal(t, "a conflict", errors.As(early.Main().Join(), new(*ConflictError)), true) })
 
-		old.locked(func() { equal(t, "UpdateKeys", old.UpdateKeysContext(t.Context(), propose("8/day")), nil) })
+		old.locked(func() { equal(t, "UpdateKeys", old.UpdateKeys(t.Context(), propose("8/day")), nil) })
 		next := sharingKeys(t, f, "8/day")
 		equal(t, "the new process", next.spend(next.key("a", nil), 2), 2)
 		time.Sleep(poll)
@@ -79,7 +79,7 @@ func TestRefillOverrulesTheLimitsOfKeys(t *testing.T) {
 		running := sharingKeys(t, f, "5/day")
 		running.spend(running.key("a", nil), 9)
 		operator := newProcess(t, Config{Store: f, Limits: propose("8/day")})
-		operator.locked(func() { equal(t, "Refill", operator.Main().RefillContext(t.Context()), nil) })
+		operator.locked(func() { equal(t, "Refill", operator.Main().Refill(t.Context()), nil) })
 		time.Sleep(poll)
 		equal(t, "a running process", running.spend(running.key("a", nil), 9), 8)
 		for _, text := range []string{"8/day", "5/day"} {

@@ -21,7 +21,7 @@ func TestWhatIsReportedAgreesWithTheDecision(t *testing.T) {
 					for i := 0; i < 4000 && !t.Failed(); i++ {
 						p.locked(func() {
 							s := p.Key("a", nil)
-							now := s.FetchContext(t.Context(), one, clock())
+							now := s.Fetch(t.Context(), one, clock())
 							fits := s.Estimate(now).Room(algorithm.NoWait, now, now).Units > 0
 							ok := algorithm.Admit(s, one, algorithm.NoWait, now, now) <= now
 							equal(t, "the estimate has room", fits, ok)
@@ -79,11 +79,17 @@ func TestAQuestionCostsAWaiterNeitherItsLeaseNorItsClaim(t *testing.T) {
 		p.allow(p.Main(), 3)
 		go p.wait(t.Context(), p.Main(), 5)
 		time.Sleep(time.Second)
-		p.locked(func() { equal(t, "there is a claim", must(p.Main().Reread(t.Context())).seen.claim != claim{}, true) })
+		p.locked(func() {
+			equal(t, "Reread", p.Main().Reread(t.Context()), nil)
+			equal(t, "there is a claim", p.Main().seen.claim != claim{}, true)
+		})
 
 		p = sharing(t, newStore(), "10000/h")
 		p.spend(p.Main(), 30)
-		p.locked(func() { equal(t, "there is a lease", must(p.Main().Reread(t.Context())).lease.hasLeftover(), true) })
+		p.locked(func() {
+			equal(t, "Reread", p.Main().Reread(t.Context()), nil)
+			equal(t, "there is a lease", p.Main().lease.hasLeftover(), true)
+		})
 	})
 }
 

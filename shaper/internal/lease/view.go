@@ -129,18 +129,18 @@ func (s *Set) Quota(c cost) Quota {
 	}
 }
 
-// Reread brings s up to date, and returns it. It spends nothing, and writes
+// Reread brings s up to date. It spends nothing, and writes
 // nothing to a ledger that s has not seen before.
-func (s *Set) Reread(ctx context.Context) (*Set, error) {
+func (s *Set) Reread(ctx context.Context) error {
 	c := s.client
 	// A lease that is in use is recent enough, and a task would hand it back.
 	inUse := s.lease.hasLeftover() && s.lease.covers(cost{}, c.owner.Now())
 	if inUse || c.err != nil || c.closed {
-		return s, c.err
+		return c.err
 	}
 	if s.task == nil {
 		t := s.enqueue()
 		t.peeks, t.batch.peeks, t.batch.readsMain = s.seen == unknown, c.main.seen == unknown, true
 	}
-	return s, c.await(ctx, s.task.batch)
+	return c.await(ctx, s.task.batch)
 }
