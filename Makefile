@@ -28,11 +28,13 @@ build bin/throttle: $(SOURCES)
 	bin/throttle completion zsh >bin/$(ZSH)
 	bin/throttle completion fish >bin/$(FISH)
 
-# The tag puts portable code in place of Linux's fast paths.
+# The tag puts portable code in place of Linux's fast paths, so it tests only the packages that have both.
+PORTABLE = ./linerate ./linerate/internal/... ./udp ./udp/internal/socket ./udp/internal/session
+
 test:
 	$(if $(RACE),,@echo "cgo is off or there is no C compiler: testing without the race detector")
-	go test $(RACE) ./...
-	go test $(RACE) -tags portable ./...
+	go test $(RACE) -p 4 ./...
+	go test $(RACE) -p 4 -tags portable $(PORTABLE)
 
 lint:
 	@unformatted=$$(gofmt -l .); test -z "$$unformatted" || { echo "gofmt would change:" $$unformatted; exit 1; }

@@ -7,7 +7,7 @@ import (
 )
 
 // release is the version that this source is, or follows.
-const release = "0.2.0"
+const release = "0.3.0"
 
 func version() string {
 	var stamp string

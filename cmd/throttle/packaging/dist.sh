@@ -5,6 +5,7 @@ set -eu
 umask 022
 
 version=$(bin/throttle --version | cut -d' ' -f2)
+maintainer=${MAINTAINER:-$(git log -1 --format='%cn <%ce>' 2>/dev/null || echo "$(id -un) <$(id -un)@$(uname -n)>")}
 stage=$(mktemp -d)
 trap 'rm -rf "$stage"' EXIT
 rm -rf dist
@@ -33,11 +34,18 @@ debian_package() {
 	cp cmd/throttle/packaging/throttle-relay.service "$share/doc/throttle/examples"
 	mv "$share/zsh/site-functions" "$share/zsh/vendor-completions"
 	gzip -9n "$share/man/man1/throttle.1"
+	gzip -9n >"$share/doc/throttle/changelog.gz" <<-END
+		throttle ($version) unstable; urgency=medium
+
+		  * See CHANGELOG.md.
+
+		 -- $maintainer  $(LC_ALL=C date -R)
+	END
 	cat >"$root/DEBIAN/control" <<-END
 		Package: throttle
 		Version: $version
 		Architecture: $arch
-		Maintainer: ${MAINTAINER:-The throttle project}
+		Maintainer: $maintainer
 		Installed-Size: $(du -sk "$root/usr" | cut -f1)
 		Section: utils
 		Priority: optional
