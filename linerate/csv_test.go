@@ -50,6 +50,15 @@ func TestASlowTableStartsSoon(t *testing.T) {
 	})
 }
 
+func TestALoneQuoteBetweenTabsHoldsNothingUp(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		src := withGaps(time.Hour, "n\tuser\n\"1\tann\n2\tann\n3\tbob\n", "")
+		out := shape(t, byColumn("1/h", true), src)
+		equal(t, "output", out.String(), "n\tuser\n\"1\tann\n3\tbob\n")
+		equal(t, "last write", out.writes[len(out.writes)-1].at, 200*ms)
+	})
+}
+
 func TestBadTablesAreRefused(t *testing.T) {
 	for _, c := range []struct {
 		sources   []string

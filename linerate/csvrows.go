@@ -7,11 +7,11 @@ import (
 	"github.com/throttle/throttle/linerate/selector"
 )
 
-// The header is looked for once fewHeaderLines have come, the input pauses or
-// trickles, or it ends. It must be among the first mostHeaderLines.
+// The header is looked for once headerLines have come, the input pauses or
+// trickles, or it ends. It must be among the first maxHeaderLines.
 const (
-	fewHeaderLines  = 50
-	mostHeaderLines = 1000
+	headerLines    = 50
+	maxHeaderLines = 1000
 )
 
 // A rowSplitter cuts one source into its header and its rows.
@@ -44,20 +44,20 @@ func (r *rowSplitter) splitHeader(data []byte, why event) (size int, err error) 
 	if r.firstRead.IsZero() {
 		r.firstRead = time.Now()
 	}
-	size, lines := firstLines(data, mostHeaderLines, '\n')
-	if why == ending && lines < mostHeaderLines {
+	size, lines := firstLines(data, maxHeaderLines, '\n')
+	if why == ending && lines < maxHeaderLines {
 		size = len(data)
 	}
-	lastChance := why == ending || lines == mostHeaderLines || int64(len(data)) > r.maxSize
-	if !lastChance && why == arrival && lines < fewHeaderLines && time.Since(r.firstRead) < quiet {
+	lastChance := why == ending || lines == maxHeaderLines || int64(len(data)) > r.maxSize
+	if !lastChance && why == arrival && lines < headerLines && time.Since(r.firstRead) < quiet {
 		return 0, nil
 	}
 	if err := selector.CheckText(data); err != nil {
 		return 0, err
 	}
 	// The first few lines nearly always do, and many take long.
-	few, _ := firstLines(data, fewHeaderLines, '\n')
-	if lines < fewHeaderLines {
+	few, _ := firstLines(data, headerLines, '\n')
+	if lines < headerLines {
 		few = size
 	}
 	end, err := r.table.ReadHeader(data[:few])
@@ -67,7 +67,7 @@ func (r *rowSplitter) splitHeader(data []byte, why event) (size int, err error) 
 	switch r.hasHeader = end > 0; {
 	case r.hasHeader:
 		return end, nil
-	case !lastChance && (err == nil || lines < fewHeaderLines):
+	case !lastChance && (err == nil || lines < headerLines):
 		return 0, nil // perhaps only a title has come
 	case err != nil:
 		return 0, err

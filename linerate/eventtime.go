@@ -16,6 +16,8 @@ import (
 // prints them in the order of the input.
 type eventTime struct {
 	sequencer
+	out     *writer
+	summary *summarizer // nil without Config.Summary
 
 	places  []place // emitted by the sorter, and not yet judged
 	times   []int64
@@ -38,7 +40,7 @@ type decision struct {
 }
 
 func newEventTime(p *Pipe, hooks *shaper.Hooks[span]) *eventTime {
-	e := &eventTime{fates: []shaper.Reason{""}}
+	e := &eventTime{out: p.writer, summary: p.summary, fates: []shaper.Reason{""}}
 	e.init(p, e.emit, e.carriesOn)
 	e.key = p.config.Key
 	e.sorter.OnUnsorted = p.config.OnUnsortedTime
@@ -71,7 +73,7 @@ func (e *eventTime) emit(at time.Time, p place) {
 		if e.load(&s, p); !at.IsZero() {
 			e.config.visit(at, s.data)
 		}
-		e.shaper.Bypass(s)
+		e.engine.Bypass(s)
 		return
 	}
 	e.places = append(e.places, p)
@@ -95,7 +97,7 @@ func (e *eventTime) judge() {
 			e.touched += data[0] + data[len(data)-1] // a selector starts by trimming both ends
 		}
 	}
-	e.shaper.HandleBatchAt(e.times, batch)
+	e.engine.HandleBatchAt(e.times, batch)
 	e.applyDecisions()
 	// Where only newcomers are dropped, a unit in the queue is sure to pass.
 	if c := &e.config.Shaping; e.queues && c.Policy == shaper.Newest && c.MaxDelay == 0 {
@@ -160,7 +162,7 @@ func isLateness(err error) bool {
 }
 
 // drain plays the queue out. If it is paused, the units simply stay held.
-func (e *eventTime) drain() bool { return e.shaper.Drain(context.Background()) == nil }
+func (e *eventTime) drain() bool { return e.engine.Drain(context.Background()) == nil }
 
 // catchUp judges the units that need not be held after an event, and prints them.
 func (e *eventTime) catchUp(why event) error {
@@ -169,10 +171,10 @@ func (e *eventTime) catchUp(why event) error {
 	switch {
 	case why == ending || err != nil:
 		if !e.drain() {
-			_ = e.shaper.Close() // never fails
+			_ = e.engine.Close() // never fails
 		}
 	case why == silence && e.queues:
-		_ = e.shaper.Advance(e.shaper.Now().Add(quiet)) // a queue runs on as the silence lasts; never fails
+		_ = e.engine.Advance(e.engine.Now().Add(quiet)) // a queue runs on as the silence lasts; never fails
 	}
 	e.print()
 	for e.held.overflows() && (e.releaseSome() || e.drain()) {
@@ -199,23 +201,23 @@ func (e *eventTime) print() {
 		u := e.held.at(e.held.first)
 		e.load(&s, e.held.first)
 		switch {
-		case u.blank && (e.lastFate == "" || u.free && e.lastFate != shaper.ReasonClosed):
-			e.shaper.Bypass(s)
-		case u.blank:
-			e.shaper.Discard(s, e.lastFate)
+		case u.isUnjudged && (e.lastFate == "" || u.free && e.lastFate != shaper.ReasonClosed):
+			e.engine.Bypass(s)
+		case u.isUnjudged:
+			e.engine.Discard(s, e.lastFate)
 		}
 		e.lastFate = e.fates[u.fate]
 		e.summary.advance(u.at)
 		if e.lastFate == "" {
 			e.summary.noteForwarded(s)
-			e.forward(s)
+			e.out.forward(s)
 		} else {
-			e.drop(s, e.lastFate)
+			e.out.drop(s, e.lastFate)
 			if e.summary.count(s, e.lastFate) {
 				e.summary.write()
 			}
 		}
 		e.retire()
 	}
-	e.flush()
+	e.out.flush()
 }

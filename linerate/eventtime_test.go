@@ -81,3 +81,14 @@ func TestAWildTimeInALiveLogResetsNothing(t *testing.T) {
 		equal(t, "a lasting one", shape(t, config, withGaps(time.Second, "1\n1\n", wild, wild)).String(), "1\n1\n"+wild)
 	})
 }
+
+func TestTheLateLinesOfARecordShareItsFate(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		config := linerate.Config{Shaping: at("1/10s"), Drop: true, RecordStart: func(line []byte) bool { return line[0] != ' ' }}
+		config.Time = func(record []byte) (int64, bool) { return seconds(bytes.Fields(record)[0]) }
+		parts := []string{"1\n a\n", " 5\n2\n c\n", " 50\n", "11\n"}
+		equal(t, "dropping", shape(t, config, withGaps(time.Second, parts...)).String(), "1\n a\n 5\n11\n")
+		config.Drop, config.Speed = false, 1
+		equal(t, "replay", shape(t, config, withGaps(time.Second, parts...)).String(), strings.Join(parts, ""))
+	})
+}

@@ -19,9 +19,11 @@ type heldUnit struct {
 
 	ready bool // nothing keeps it from being retired
 	timed bool // it has a time of its own
-	blank bool
-	free  bool  // it is not counted as a unit
-	fate  uint8 // under event time, an index in eventTime.fates
+	// It is blank, free or continues a record. Unless free, it shares the fate of the unit before.
+	isUnjudged                  bool
+	free, unfinished, continues bool // as in a unit
+
+	fate uint8 // under event time, an index in eventTime.fates
 }
 
 // heldUnits is a queue of consecutive units, in which any can be reached by its place.
@@ -59,7 +61,7 @@ func (h *heldUnits) push(u unit) place {
 	if h.len() == 0 {
 		h.start = u.start
 	}
-	*h.at(h.next) = heldUnit{end: u.end, tokens: u.tokens}
+	*h.at(h.next) = heldUnit{end: u.end, tokens: u.tokens, free: u.free, unfinished: u.unfinished, continues: u.continues}
 	h.next++
 	return h.next - 1
 }

@@ -52,7 +52,7 @@ func (r *replay) play() {
 		if u.timed {
 			r.waitFor(u.at)
 		}
-		_ = r.limit.add(unit{start: r.held.start, end: u.end, tokens: u.tokens, free: u.free}) // never fails
+		_ = r.limit.add(unit{start: r.held.start, end: u.end, tokens: u.tokens, free: u.free, unfinished: u.unfinished, continues: u.continues}) // never fails
 	}
 }
 
@@ -78,7 +78,7 @@ func (r *replay) waitFor(at int64) {
 	defer timer.Stop()
 	select {
 	case <-timer.C:
-	case <-r.stopping:
+	case <-r.engine.stopping:
 	}
 	r.latest = at
 }

@@ -5,6 +5,7 @@ import (
 	"time"
 	"unicode"
 
+	"github.com/throttle/throttle/linerate/internal/stream"
 	"github.com/throttle/throttle/shaper/driver/timeline"
 )
 
@@ -24,7 +25,9 @@ const (
 // order. Event time and replay are built on it. The units stay in the input's
 // window until the stage retires them.
 type sequencer struct {
-	*Pipe
+	config *Config
+	in     *stream.Input
+	engine *engine
 	sorter *timeline.Sorter[place]
 	held   heldUnits
 	key    func(unit []byte) []byte // if each key has a clock of its own
@@ -51,13 +54,13 @@ type earlyUnits struct {
 }
 
 func (q *sequencer) init(p *Pipe, emit func(time.Time, place), tolerates func(error, event) bool) {
-	q.Pipe, q.tolerates = p, tolerates
+	q.config, q.in, q.engine, q.tolerates = &p.config, p.in, p.engine, tolerates
 	q.sorter = timeline.NewSorter(p.config.TimeSlack, emit, p.config.OnTimeJump)
 	q.sorter.OnStray = p.config.OnStrayTime
 }
 
 func (q *sequencer) add(u unit) error {
-	u.free = u.free || q.config.isDirective(q.in.Bytes(u.start, u.end))
+	u.free = u.free || !u.continues && q.config.isDirective(q.in.Bytes(u.start, u.end))
 	if q.hadTime {
 		if at, ok := q.timeOf(u); ok {
 			if len(q.unread) > 0 {
@@ -76,7 +79,7 @@ func (q *sequencer) add(u unit) error {
 }
 
 func (q *sequencer) timeOf(u unit) (unixNanos int64, ok bool) {
-	if u.free {
+	if u.free || u.continues {
 		return 0, false
 	}
 	return q.config.Time(q.in.Bytes(u.start, u.end))
@@ -92,13 +95,13 @@ func (q *sequencer) readSample(why event) error {
 	if q.config.TimeSample != nil {
 		var sample [][]byte
 		for _, u := range q.unread[max(0, len(q.unread)-sampleSize):] {
-			if data := q.in.Bytes(u.start, u.end); !u.free && !isBlank(data) {
+			if data := q.in.Bytes(u.start, u.end); !u.free && !u.continues && !isBlank(data) {
 				sample = append(sample, data)
 			}
 		}
 		q.config.TimeSample(sample)
 	}
-	if !q.hadTime && !q.stopped.Load() {
+	if !q.hadTime && !q.engine.stopped.Load() {
 		if err := q.findFirstTime(why); err != nil {
 			q.unread = nil
 			return err
@@ -114,7 +117,7 @@ func (q *sequencer) readSample(why event) error {
 func (q *sequencer) findFirstTime(why event) error {
 	for _, u := range q.unread {
 		data := q.in.Bytes(u.start, u.end)
-		if u.start < q.early.searched || u.free && q.config.Table != nil || isBlank(data) {
+		if u.start < q.early.searched || u.continues || u.free && q.config.Table != nil || isBlank(data) {
 			continue
 		}
 		if _, q.hadTime = q.timeOf(u); q.hadTime {
@@ -148,13 +151,13 @@ func (q *sequencer) holdUnread(timeOf func(unit) (int64, bool)) error {
 	return nil
 }
 
-// hold passes a unit to the sorter. A blank one is only held, to keep its place.
+// hold passes a unit to the sorter. One that is not to be judged is only held, to keep its place.
 func (q *sequencer) hold(u unit, unixNanos int64, timed bool) error {
 	data := q.in.Bytes(u.start, u.end)
 	p := q.held.push(u)
 	h := q.held.at(p)
-	if !timed && (u.free || isBlank(data)) {
-		h.ready, h.blank, h.free = true, true, u.free
+	if !timed && (u.free || u.continues || isBlank(data)) {
+		h.ready, h.isUnjudged = true, true
 		return nil
 	}
 	var at time.Time
@@ -171,7 +174,7 @@ func (q *sequencer) hold(u unit, unixNanos int64, timed bool) error {
 	} else {
 		err = q.sorter.Add(at, p)
 	}
-	if err != nil && !q.stopped.Load() && !q.tolerates(err, arrival) {
+	if err != nil && !q.engine.stopped.Load() && !q.tolerates(err, arrival) {
 		return &LineError{u.line, err}
 	}
 	return nil
@@ -206,7 +209,7 @@ func (q *sequencer) letGo(why event) error {
 		return nil
 	}
 	q.sorter.Flush()
-	if err != nil || q.stopped.Load() {
+	if err != nil || q.engine.stopped.Load() {
 		return err
 	}
 	if !q.hadTime && q.early.hasEntry {
@@ -231,7 +234,7 @@ func (q *sequencer) load(s *span, p place) {
 	u, start := q.held.at(p), q.held.startOf(p)
 	s.data, s.offset = q.in.Bytes(start, u.end), start
 	s.tokens, s.units, s.tag = u.tokens, 1, uint32(p)
-	if u.free {
+	if u.free || u.continues {
 		s.units = 0
 	}
 }

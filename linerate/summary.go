@@ -38,7 +38,9 @@ const (
 // A summarizer counts each key's drops, and writes them out one period after
 // the first. The methods that a stage calls for each unit do nothing if it is nil.
 type summarizer struct {
-	*Pipe
+	config    *Config
+	engine    *engine
+	out       *writer
 	ownPeriod time.Duration // the shortest in LimitsFor, used if nothing else is limited
 
 	// output is held while writing, since the timer has a goroutine of its own.
@@ -63,7 +65,10 @@ func newSummarizer(p *Pipe) *summarizer {
 		return nil
 	}
 	own := slices.Concat(slices.Collect(maps.Values(p.config.Shaping.LimitsFor))...)
-	return &summarizer{Pipe: p, ownPeriod: shortestPeriod(own), seed: maphash.MakeSeed(), counts: map[uint64]int64{}}
+	return &summarizer{
+		config: &p.config, engine: p.engine, out: p.writer,
+		ownPeriod: shortestPeriod(own), seed: maphash.MakeSeed(), counts: map[uint64]int64{},
+	}
 }
 
 // watch extends the callbacks of a stage that writes from inside them.
@@ -94,7 +99,7 @@ func (m *summarizer) watch(hooks *shaper.Hooks[span]) {
 // noteForwarded sees whether a unit lacks its delimiter. The caller has locked the output.
 func (m *summarizer) noteForwarded(s span) {
 	if m != nil {
-		m.midUnit = s.data[len(s.data)-1] != m.delimiter
+		m.midUnit = s.data[len(s.data)-1] != m.config.delimiter()
 	}
 }
 
@@ -136,7 +141,7 @@ func (m *summarizer) count(s span, why shaper.Reason) (full bool) {
 // startPeriod uses the shortest period of the limits in force, but at least a
 // second, so that summaries cannot become a flood themselves.
 func (m *summarizer) startPeriod() {
-	period := max(time.Second, cmp.Or(shortestPeriod(slices.Concat(m.Stats().Limits, m.config.Shaping.Total)), m.ownPeriod))
+	period := max(time.Second, cmp.Or(shortestPeriod(slices.Concat(m.engine.Stats().Limits, m.config.Shaping.Total)), m.ownPeriod))
 	m.due = m.logTime + int64(period)
 	var timer *time.Timer
 	timer = time.AfterFunc(period, func() {
@@ -192,12 +197,12 @@ func (m *summarizer) write() {
 	for _, key := range keys {
 		line = line[:0]
 		if m.midUnit {
-			line, m.midUnit = append(line, m.delimiter), false
+			line, m.midUnit = append(line, m.config.delimiter()), false
 		}
-		line = append(m.appendCount(line, key, counts[maphash.String(m.seed, key)]), m.delimiter)
-		m.insert(line)
+		line = append(m.appendCount(line, key, counts[maphash.String(m.seed, key)]), m.config.delimiter())
+		m.out.insert(line)
 	}
-	m.flush()
+	m.out.flush()
 }
 
 // end writes the last summary.

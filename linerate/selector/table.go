@@ -97,12 +97,6 @@ func (t *Table) Column(i int) *Selector {
 // atEnd says that no more will come.
 func (t *Table) RowSize(data []byte, atEnd bool) (int, error) { return t.rows.size(data, atEnd) }
 
-// EndsInQuotes reports whether a line below the header ends inside a quoted
-// cell, so that its row goes on. inQuotes is the answer for the line before.
-func (t *Table) EndsInQuotes(line []byte, inQuotes bool) (bool, error) {
-	return t.separator.endsInQuotes(line, inQuotes)
-}
-
 // QuotesAreOptional reports whether a quote that pairs with none is plain text, as it is between tabs.
 func (t *Table) QuotesAreOptional() bool { return t.separator == '\t' }
 

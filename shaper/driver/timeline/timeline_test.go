@@ -93,6 +93,10 @@ func TestStories(t *testing.T) {
 		{"all keys jump back", "A:3600 B:3601 A:2 A:3 B:4 C:5", "jump a@3600 b@3601 c@3601 d@3602 e@3603 f@3604"},
 		{"the joined logs of two keys", "A:0 A:900 A:901 A:902 B:1 B:2 B:3", "a@0 b@900 c@901 d@902 e@1 f@2 g@3"},
 		{"keys that share a limit are aligned", "shared A:7200 B:0 C:9000 A:7201 B:2 C:9002", "a@7200 b@7200 c@7200 d@7201 e@7202 f@7202"},
+		{"keys jump back in slow input", "shared A:3600 A:0 idle A:1 idle A:2 idle A:3 idle B:4", "a@3600 b@3600 c@3601 d@3602 jump e@3603 f@3604"},
+		{"a key's late items show no pause", "shared A:1000 A:100 B:1000 B:1001 A:400", "a@1000 b@1000 c@1000 d@1001 e@1001"},
+		{"a skewed key does not push the clock", "shared A:1000 B:0 A:1001 B:50 A:945", "e@945 a@1000 b@1000 c@1001 d@1050"},
+		{"a key's newest first", "A:900 A:800 A:790 A:700 A:690 A:600 A:590 A:500 A:490", "the times run backwards (7 of the last 9)"},
 		{"wild past in slow input", "1000 idle 5 idle 1001", "a@1000 b@1000 c@1001"},
 	} {
 		if got := play(c.script); got != c.want {
