@@ -168,7 +168,9 @@ func ceiling(l shaper.Limit, d time.Duration) int64 {
 	switch l.Algorithm {
 	case shaper.RollingWindow:
 		return l.Count * int64(d/l.Period+1)
-	case shaper.FixedWindow, shaper.SlidingWindow: // it may lie across the ends of windows
+	case shaper.FixedWindow: // as below, and a stall may begin with the counts of two windows unread
+		return l.Count * int64(d/l.Period+3)
+	case shaper.SlidingWindow: // it may lie across the ends of windows
 		return l.Count * int64(d/l.Period+2)
 	}
 	return max(l.Burst, heaviest) + l.Count*int64(d)/int64(l.Period) + 1
