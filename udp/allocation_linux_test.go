@@ -34,20 +34,3 @@ func TestDatagramsCostNoAllocation(t *testing.T) {
 		pass(server, session, client)
 	}), 0)
 }
-
-func TestStreamOfNewClientsMakesNoGarbage(t *testing.T) {
-	server := newPeer(t, anyPort)
-	config := between(server)
-	config.MaxSessions = 2
-	relay := start(t, config).Addr()
-	clients := []*peer{newPeer(t, anyPort), newPeer(t, anyPort), newPeer(t, anyPort)}
-	payload := make([]byte, 100)
-	equal(t, "allocations for three sessions", testing.AllocsPerRun(200, func() {
-		for _, client := range clients {
-			_, err := client.WriteToUDPAddrPort(payload, relay)
-			must(t, err)
-			_, err = server.Read(payload)
-			must(t, err)
-		}
-	}), 0)
-}

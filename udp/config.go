@@ -25,12 +25,15 @@ type Config struct {
 	// To is the upstream server.
 	To Addr
 	// Output, in place of To, gets the requests. An error of it ends Serve.
-	// The Key and Pass of Requests must then be safe for concurrent use.
 	Output Output
 
 	// Requests limits what clients send, and Replies what comes back. A Key
 	// sees a reply with its addresses swapped, so that it names the client.
 	Requests, Replies Rules
+
+	// DrainTime is how long Serve, told to stop, goes on letting out what waits
+	// in the queues and on the links.
+	DrainTime time.Duration
 
 	// Idle ends a session that has carried nothing, either way, for this long.
 	Idle time.Duration
@@ -80,8 +83,8 @@ func (c Config) withDefaults() (Config, error) {
 		return c, errors.New("a relay with an output has no upstream, sessions or replies")
 	case c.Output == nil && c.To.Port == 0:
 		return c, errors.New("the upstream address needs a port other than 0")
-	case c.Idle < 0 || c.MaxSessions < 0 || c.ResolveEvery < 0:
-		return c, errors.New("the idle time, the number of sessions or the time between look-ups is negative")
+	case c.Idle < 0 || c.MaxSessions < 0 || c.ResolveEvery < 0 || c.DrainTime < 0:
+		return c, errors.New("a time, or the number of sessions, is negative")
 	case c.Requests.Block || c.Replies.Block || c.Requests.CallerClock || c.Replies.CallerClock:
 		return c, errors.New("a relay runs on the real clock and cannot block its senders: give it a queue")
 	}

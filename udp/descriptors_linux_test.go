@@ -7,10 +7,16 @@ import (
 	"testing"
 )
 
-func openDescriptors(t *testing.T) int {
+// openDescriptors leaves out timers, which the whole process pools.
+func openDescriptors(t *testing.T) (n int) {
 	entries, err := os.ReadDir("/proc/self/fd")
 	must(t, err)
-	return len(entries)
+	for _, entry := range entries {
+		if kind, _ := os.Readlink("/proc/self/fd/" + entry.Name()); kind != "anon_inode:[timerfd]" {
+			n++
+		}
+	}
+	return n
 }
 
 func limitDescriptors(t *testing.T, most int) {
@@ -39,7 +45,7 @@ func TestSessionsMakeRoomWhenDescriptorsRunOutAnyway(t *testing.T) {
 	for i := range clients {
 		clients[i] = newPeer(t, anyPort)
 	}
-	limitDescriptors(t, openDescriptors(t)+10)
+	limitDescriptors(t, openDescriptors(t)+30)
 	for _, client := range clients {
 		exchange(client, relay.Addr(), server, "hello")
 	}

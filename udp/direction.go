@@ -55,6 +55,8 @@ func newForwarder(way Direction, config pipeline.Config, hooks Hooks) (*forwarde
 	return f, nil
 }
 
+func (f *forwarder) SetLink(link Link) error { return f.Pipeline.SetLink(link) }
+
 func (f *forwarder) receive(d Datagram) {
 	f.received = append(f.received, pipeline.Unit{Datagram: d, Size: len(d.Payload)})
 }

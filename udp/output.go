@@ -5,10 +5,10 @@ import "context"
 // An Output is a stream that takes a relay's requests in place of a server. The
 // LineWriter of package linerate is one, and writes each as a line.
 //
-// The limits hold at the Output's reader. It may be behind by what a count limit
-// lets out at once, or in 50 ms. With no count limit, a write may block for
-// 250 ms. Beyond that, requests stay in their queue. With no queue, or after a
-// [Link] that delays, they are dropped with [shaper.ReasonSend].
+// The limits hold at the Output's reader. While it is over 50 ms behind, requests
+// stay in their queue. With no queue, it finds no more waiting than the limits
+// let out at once or, with no limit either, than came in 250 ms. What comes off a
+// [Link] that delays, or finds no room, is dropped with [shaper.ReasonSend].
 type Output interface {
 	// Open comes first. Once ctx ends, writes should no longer wait for the
 	// reader: the relay's Close waits for one that is under way. Fail ends Serve.

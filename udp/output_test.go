@@ -13,7 +13,7 @@ import (
 
 func TestOutputGetsEachDatagramAsALine(t *testing.T) {
 	var out bytes.Buffer
-	relay := listen(t, Config{Listen: Addr{Host: "127.0.0.1"}, Output: linerate.NewLineWriter(&out)})
+	relay := listen(t, Config{Listen: Addr{Host: "127.0.0.1"}, Output: linerate.NewLineWriter(&out), DrainTime: testTimeout})
 	client, large := newPeer(t, anyPort), pattern(1, 60000)+"."
 	for _, payload := range []string{"bare", "ended\n", "", "two\nlines", large} {
 		client.send(relay.Addr(), payload)

@@ -73,6 +73,7 @@ func (r *Relay) open(ctx context.Context) (err error) {
 	if r.listenerGroup, err = socket.NewGroup(!c.NoOffload); err != nil {
 		return err
 	}
+	socket.Pair(r.listenerGroup, r.sessions.Group())
 	if err := r.bind(ctx); err != nil || c.Output != nil {
 		return err
 	}
@@ -125,8 +126,8 @@ func (r *Relay) Addr() netip.AddrPort { return r.listener.LocalAddr() }
 // that a client or upstream does ends it; an error of the Output does. It can be
 // called once.
 //
-// Queued datagrams go on leaving until Close. To see them all out, call Drain
-// on the Shapers in between.
+// When ctx ends, it stops reading and lets out what is due within [Config.DrainTime].
+// Whatever is left goes on leaving until Close.
 func (r *Relay) Serve(ctx context.Context) error {
 	err := errClosed
 	r.serveOnce.Do(func() { err = r.serve(ctx) })
@@ -134,17 +135,31 @@ func (r *Relay) Serve(ctx context.Context) error {
 }
 
 func (r *Relay) serve(ctx context.Context) error {
-	var resolving sync.WaitGroup
-	defer resolving.Wait()
-	ctx, cancel := context.WithCancel(ctx)
+	ctx, stopRequests := context.WithCancel(ctx)
+	defer stopRequests()
+	defer context.AfterFunc(r.closing, stopRequests)()
+	// Replies are read for as long as requests leave, so that those are still answered.
+	sending, stopReplies := context.WithCancel(r.closing)
+	var background sync.WaitGroup
+	var repliesErr error
+	background.Go(func() { r.upstream.follow(sending, r.config.ResolveEvery, r.config.Notice) })
+	background.Go(func() {
+		defer stopRequests()
+		repliesErr = r.sessions.Group().Serve(sending, r.replies.endBatch)
+	})
+	err := r.listenerGroup.Serve(ctx, r.requests.endBatch)
+
+	draining, cancel := context.WithTimeout(r.closing, r.config.DrainTime)
 	defer cancel()
-	defer context.AfterFunc(r.closing, cancel)()
-	resolving.Go(func() { r.upstream.follow(ctx, r.config.ResolveEvery, r.config.Notice) })
-	err := socket.ServeBoth(ctx, r.listenerGroup, r.requests.endBatch, r.sessions.Group(), r.replies.endBatch)
+	_ = r.requests.Drain(draining) // Close accounts for what is left
+	stopReplies()
+	background.Wait()
+	_ = r.replies.Drain(draining)
+
 	if cause := context.Cause(r.closing); cause != nil && !errors.Is(cause, errClosed) {
 		return cause
 	}
-	return err
+	return errors.Join(err, repliesErr)
 }
 
 // Close ends Serve, drops what is queued or on a [Link] with [shaper.ReasonClosed],
@@ -171,26 +186,21 @@ func (r *Relay) Close() error {
 	return nil
 }
 
-// A Shaper controls the limits and the queue of one direction while it runs.
+// A Shaper controls one direction while it runs.
 type Shaper interface {
 	driver.Control
+	// SetLink changes the link. Datagrams in flight keep their times, and a
+	// client's later ones do not overtake them.
+	SetLink(Link) error
 	// Drain returns once nothing is queued or on the link, or with the error of ctx.
+	// It does not wait for the deadline of ctx if nothing more is due by then.
 	Drain(ctx context.Context) error
 }
 
 // Shaper returns the Shaper of one direction, to update, pause, reset or drain it.
 func (r *Relay) Shaper(way Direction) Shaper {
 	if way == Reply {
-		return r.replies.Pipeline
+		return r.replies
 	}
-	return r.requests.Pipeline
-}
-
-// SetLink changes the link of one direction. Datagrams in flight keep their times,
-// and a client's later ones do not overtake them.
-func (r *Relay) SetLink(way Direction, link Link) error {
-	if way == Reply {
-		return r.replies.SetLink(link)
-	}
-	return r.requests.SetLink(link)
+	return r.requests
 }

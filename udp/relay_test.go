@@ -117,7 +117,7 @@ func TestIPv6PayloadTooLargeForIPv4IsCountedAndCostsNoOther(t *testing.T) {
 }
 
 func TestUpstreamGoesDownAndReturns(t *testing.T) {
-	server, client := newPeer(t, anyPort), newPeer(t, anyPort)
+	server, client := newPeer(t, vacantAddr(t).String()), newPeer(t, anyPort)
 	sent := make(chan string, 100)
 	config := between(server)
 	config.Forwarded = func(_ time.Time, way Direction, d Datagram) {
@@ -207,6 +207,42 @@ func TestWhatArrivedBeforeAStopIsReadHoweverSlowly(t *testing.T) {
 	stop()
 	must(t, relay.Serve(stopped))
 	equal(t, "forwarded", relay.Stats().Requests.Forwarded.Units, 20)
+}
+
+func TestStopLetsOutTheQueueAndTheLinkAndPassesOnAnswers(t *testing.T) {
+	server, client := newPeer(t, anyPort), newPeer(t, anyPort)
+	config := between(server)
+	config.DrainTime = testTimeout
+	config.Requests = limited(t, "100/s,leaky")
+	config.Requests.Link.Latency = 20 * time.Millisecond
+	config.Replies.Link.Latency = 100 * time.Millisecond
+	read := make(chan struct{})
+	config.Forwarded = func(_ time.Time, way Direction, d Datagram) {
+		if way == Request && string(d.Payload) == "9" {
+			<-read // keeps the last request under way until the first has its answer
+		}
+	}
+	relay := listen(t, config)
+	for i := range 10 {
+		client.send(relay.Addr(), fmt.Sprint(i))
+	}
+	stopped, stop := context.WithCancel(t.Context())
+	stop()
+	done, began := make(chan error), time.Now()
+	go func() { done <- errors.Join(relay.Serve(stopped), relay.Close()) }()
+	for i := range 10 {
+		if session := server.expect(fmt.Sprint(i)); i == 9 {
+			server.send(session, "answer")
+		}
+	}
+	if took := time.Since(began); took < 100*time.Millisecond {
+		t.Errorf("the queue and the link emptied in %v", took)
+	}
+	client.send(relay.Addr(), "too late")
+	close(read)
+	must(t, <-done)
+	client.expect("answer")
+	equal(t, "requests", relay.Stats().Requests.Received.Units, 10)
 }
 
 func TestServeRunsOnce(t *testing.T) {

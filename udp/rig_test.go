@@ -42,6 +42,13 @@ func newPeer(t *testing.T, addr string) *peer {
 
 const anyPort = "127.0.0.1:0"
 
+// vacantAddr returns an address at which nothing listens, and that no other test
+// will be given: its port stays taken on 127.0.0.1, and so on all addresses together.
+func vacantAddr(t *testing.T) netip.AddrPort {
+	newPeer(t, "127.0.0.99:0").Close() // skips where loopback has one address
+	return netip.AddrPortFrom(netip.MustParseAddr("127.0.0.99"), newPeer(t, anyPort).addr().Port())
+}
+
 func (p *peer) addr() netip.AddrPort { return socket.Unmap(p.LocalAddr().(*net.UDPAddr).AddrPort()) }
 
 func (p *peer) send(to netip.AddrPort, payload string) {
@@ -115,8 +122,9 @@ func finish(t *testing.T, relay *Relay, sent int64) Stats {
 	done := make(chan error, 1)
 	go func() { done <- relay.Serve(ctx) }()
 	await(t, relay, func(s Stats) bool { return s.Requests.Received.Units == sent })
-	must(t, relay.Close())
+	cancel()
 	must(t, <-done)
+	must(t, relay.Close())
 	return relay.Stats()
 }
 

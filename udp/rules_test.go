@@ -79,7 +79,7 @@ func TestPayloadKeysAndExemptions(t *testing.T) {
 	}
 }
 
-// A capture is judged by rules.NewDriver on its own clock. The relay, on a simulated
+// A capture is judged by rules.New on its own clock. The relay, on a simulated
 // one, must let the same datagrams out at the same times.
 func TestRelayDecidesAsACaptureIsJudged(t *testing.T) {
 	for _, policy := range []shaper.Policy{shaper.Newest, shaper.Oldest, shaper.CoDel} {
@@ -97,8 +97,8 @@ func TestRelayDecidesAsACaptureIsJudged(t *testing.T) {
 			must(t, err)
 			defer relay.Close()
 			r.CallerClock = true
-			var judge *driver.Driver[Datagram]
-			judge, err = rules.NewDriver(r, func(d Datagram) (Datagram, int) { return d, len(d.Payload) },
+			var judge *rules.Driver[Datagram]
+			judge, err = rules.New(r, func(d Datagram) (Datagram, int) { return d, len(d.Payload) },
 				shaper.Hooks[Datagram]{Forward: func(d Datagram) { note(&offline, judge.Now(), d) }}, driver.Options[Datagram]{})
 			must(t, err)
 			defer judge.Close()

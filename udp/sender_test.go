@@ -27,10 +27,8 @@ func TestSenderKeepsOrderAndReportsWhatIsTooLarge(t *testing.T) {
 }
 
 func TestSenderTellsOfRefusals(t *testing.T) {
-	server := newPeer(t, anyPort)
-	server.Close()
 	notices := make(chan error, 1)
-	sender, err := Dial(t.Context(), SenderConfig{To: addrOf(server.addr()), Notice: func(err error) { notices <- err }})
+	sender, err := Dial(t.Context(), SenderConfig{To: addrOf(vacantAddr(t)), Notice: func(err error) { notices <- err }})
 	must(t, err)
 	defer sender.Close()
 	sender.Send([][]byte{[]byte("hello")}, func(_ int, err error) { t.Error(err) })

@@ -1,6 +1,7 @@
 package udp
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -90,16 +91,15 @@ func TestRelayPointedAtItselfIsRefused(t *testing.T) {
 		{"127.0.0.1", "self.test", true}, {"0.0.0.0", "127.0.0.1", true}, {"", "127.0.0.1", true}, {"", "::1", true}, {"", "", true},
 		{"127.0.0.1", "127.0.0.2", false}, {"127.0.0.1", "::1", false}, {"0.0.0.0", "::1", false},
 	} {
-		free := newPeer(t, "[::]:0")
-		port := free.addr().Port()
-		free.Close()
-		relay, err := Listen(t.Context(), Config{Listen: Addr{c.listen, port}, To: Addr{c.to, port}, Resolver: resolver})
-		if err == nil {
-			relay.Close()
-		}
+		listener := netip.AddrPortFrom(netip.MustParseAddr(cmp.Or(c.listen, "::")), 53)
+		err := (&upstream{name: Addr{c.to, 53}, resolver: resolver, listener: listener}).resolve(t.Context()) // sends nothing
 		if errors.Is(err, ErrLoop) != c.loops || !c.loops && err != nil {
 			t.Errorf("from %q to %q: %v", c.listen, c.to, err)
 		}
+	}
+	self := addrOf(vacantAddr(t))
+	if _, err := Listen(t.Context(), Config{Listen: self, To: self}); !errors.Is(err, ErrLoop) {
+		t.Errorf("Listen returned %v", err)
 	}
 }
 

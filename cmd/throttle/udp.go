@@ -5,12 +5,16 @@ import (
 	"errors"
 	"io/fs"
 	"net"
+	"os"
 	"slices"
+	"strings"
 	"syscall"
 	"time"
 
 	"github.com/throttle/throttle/cmd/throttle/internal/cli"
 	"github.com/throttle/throttle/cmd/throttle/internal/report"
+	"github.com/throttle/throttle/cmd/throttle/internal/signals"
+	"github.com/throttle/throttle/linerate"
 	"github.com/throttle/throttle/shaper"
 	"github.com/throttle/throttle/udp"
 )
@@ -21,8 +25,9 @@ var udpCommand = cli.Command{
 	Summary: "relay UDP datagrams at a rate",
 	About: `Relay datagrams from clients to a server, and the replies back, each client
 through a socket of its own. What is over the limit is dropped, or waits first
-if there is a --queue or a --max-delay. Runs until SIGINT or SIGTERM.
---rate is optional with another limit, a bad link, --capture or --to -.`,
+if there is a --queue or a --max-delay. On SIGINT or SIGTERM it lets out what is
+due within 5 s, and ends. --rate is optional with another limit, a bad link,
+--control, --capture or --to -.`,
 	Examples: `  throttle udp --listen :514 --to logs.example:514 --rate 200/s --key ip --total 5000/s
   throttle udp --listen :514 --to - --rate 100/s --key ip --rate-for 10.0.9.0/24=unlimited
   throttle udp --listen 5002 --to 5001 --rate 20Mbit/s --queue 100
@@ -32,6 +37,9 @@ if there is a --queue or a --max-delay. Runs until SIGINT or SIGTERM.
 	New:    func() cli.Options { return new(udpOptions) },
 }
 
+// drainTime is well within the 10 s that Docker allows between SIGTERM and SIGKILL.
+const drainTime = 5 * time.Second
+
 type udpOptions struct {
 	cli.Parsed
 	datagramFlags
@@ -40,7 +48,7 @@ type udpOptions struct {
 
 	listen, to       string
 	replyTotal       []shaper.Limit
-	null             bool
+	null, bytes      bool
 	replyRates       []shaper.Limit
 	idle             time.Duration
 	maxSessions      int
@@ -59,6 +67,8 @@ func (o *udpOptions) Flags() cli.Flags {
 			Help: "the server: PORT or HOST:PORT; or - to write each datagram to stdout as a line"},
 		{Name: "null", Short: "z", Group: cli.Addresses, Set: cli.Bool(&o.null),
 			Help: "with --to -, end each datagram with NUL"},
+		{Name: "bytes", Group: cli.Addresses, Excludes: []string{"null"}, Set: cli.Bool(&o.bytes),
+			Help: "with --to -, write payloads as they are, with nothing added"},
 		noOffloadFlag(&o.noOffload),
 		{Name: "reply-rate", Arg: "LIMIT", Group: cli.Limits, Repeats: true, Set: cli.LimitList(&o.replyRates),
 			Help: "limit the replies too; with --key ip, flow or prefix, those to each client"},
@@ -99,6 +109,9 @@ func (o *udpOptions) Run(operands []string) error {
 		j.replies = relay.Shaper(udp.Reply)
 	}
 	j.limitsOnlyReplies = o.limitsReplies() && !o.Given("rate") && !o.Given("total")
+	j.setLink = o.link.changer(relay, o.reports.quiet)
+	j.rateFor = &o.limits.rateFor
+	j.reopens = watcher.reopens()
 	j.more = func(t *report.Totals) { o.addRelayTotals(t, relay.Stats()) }
 	j.start = func() error {
 		// The files are created last, so that a mistake leaves old ones alone.
@@ -119,6 +132,7 @@ func (o *udpOptions) Run(operands []string) error {
 		defer keyTrial.end()
 		defer o.noteOverflows(relay)
 		defer relay.Close()
+		defer context.AfterFunc(signals.Second(), func() { relay.Close() })()
 		return relay.Serve(ctx)
 	}
 	o.sharing.watch(j, true)
@@ -162,4 +176,146 @@ func explainListenError(err error) error {
 		return cli.Failed(err).Hint("check the name, or give an IP address")
 	}
 	return err
+}
+
+// relayConfig turns the flags into a relay's configuration, but for its hooks.
+func (o *udpOptions) relayConfig(operands []string) (c udp.Config, keyTrial *trial, err error) {
+	if c, err = o.relayEnds(operands); err != nil {
+		return c, nil, err
+	}
+	o.link.mayChange = o.Given("control")
+	o.link.oneWay = o.writesStdout()
+	if err := o.checkRequestFlags(); err != nil {
+		return c, nil, err
+	}
+	switch {
+	case len(o.limits.config.Limits) > 0:
+	case o.limitsReplies(), o.writesStdout() && o.waitsOnlyForReader():
+		o.limits.config.Limits = []shaper.Limit{shaper.Unlimited()}
+	case o.capture != "" || o.writesStdout() || o.Given("control"):
+		o.makeRateOptional()
+	}
+	if c.Requests, keyTrial, err = o.datagramRules(); err != nil || o.writesStdout() {
+		return c, keyTrial, err
+	}
+	c.Replies, err = o.replyRules(c.Requests)
+	return c, keyTrial, err
+}
+
+// relayEnds returns a configuration with what the relay listens on and sends to.
+func (o *udpOptions) relayEnds(operands []string) (c udp.Config, err error) {
+	const example = "as in: throttle udp --listen 5353 --to 127.0.0.1:53 --rate 100/s"
+	switch {
+	case len(operands) > 0:
+		return c, cli.Usagef("unexpected argument %q: udp takes only flags", operands[0]).Hint("give each value after its flag, " + example)
+	case o.listen == "":
+		return c, cli.Usagef("no --listen address given").Hint("say where clients send, " + example)
+	case o.to == "":
+		return c, cli.Usagef("no --to address given").Hint("say where the server is, " + example)
+	case o.null && !o.writesStdout():
+		return c, cli.Usagef("--null means nothing without --to -")
+	case o.bytes && !o.writesStdout():
+		return c, cli.Usagef("--bytes means nothing without --to -").Hint("to limit bytes, give the rate in them: --rate 1MB/s")
+	}
+	c = udp.Config{DrainTime: drainTime, Idle: o.idle, MaxSessions: o.maxSessions, NoOffload: o.noOffload}
+	if c.Listen, err = udpAddr("listen", o.listen); err != nil {
+		return c, err
+	}
+	if o.writesStdout() {
+		err = o.setOutput(&c)
+	} else {
+		c.To, err = udpAddr("to", o.to)
+	}
+	return c, err
+}
+
+// waitsOnlyForReader reports whether there is a queue, and no flag that needs a limit.
+func (o *udpOptions) waitsOnlyForReader() bool {
+	needsLimit := []string{"algorithm", "burst", "start-empty", "textbook", "shared"}
+	return o.limits.config.Waits() && !slices.ContainsFunc(needsLimit, o.Given)
+}
+
+func (o *udpOptions) limitsReplies() bool { return len(o.replyRates)+len(o.replyTotal) > 0 }
+
+// checkRequestFlags refuses what shapes only requests, if only replies are limited.
+func (o *udpOptions) checkRequestFlags() error {
+	switch {
+	case o.Given("rate") || !o.limitsReplies():
+	case o.Given("algorithm") || o.Given("burst"):
+		return cli.Usagef("--algorithm and --burst mean nothing without --rate").Hint("for replies, write them in the limit: --reply-rate 1000/s,token,burst=50")
+	case o.Given("total") || o.Given("rate-for"):
+	case o.Given("pass"):
+		return cli.Usagef("--pass means nothing without --rate").Hint("it exempts requests, and never replies")
+	case slices.ContainsFunc(o.selectors.keys, isPayloadKey):
+		return cli.Usagef("a --key from the payload means nothing without --rate").Hint("replies are keyed by ip, flow or prefix:24,48")
+	}
+	return nil
+}
+
+// replyRules has replies wait and be dropped as requests are. What is about
+// --rate, or about a request's payload, does not carry over.
+func (o *udpOptions) replyRules(requests udp.Rules) (udp.Rules, error) {
+	r := udp.Rules{Overhead: requests.Overhead, Link: o.link.ways[udp.Reply]}
+	if !o.limitsReplies() && !o.Given("control") { // or ctl may set a limit later
+		return r, nil
+	}
+	r.Config = shaper.Config{
+		Limits:     o.replyRates,
+		Total:      o.replyTotal,
+		StartEmpty: requests.StartEmpty,
+		Textbook:   requests.Textbook,
+		Queue:      requests.Queue,
+		MaxDelay:   requests.MaxDelay,
+		Policy:     requests.Policy,
+	}
+	if len(r.Limits) == 0 {
+		r.Limits = []shaper.Limit{shaper.Unlimited()}
+	}
+	r.Key = o.addressKey
+	if r.Key != nil {
+		r.MaxKeys = requests.MaxKeys
+	} else if len(r.Total) > 0 {
+		r.Key = func([]byte, udp.Datagram) []byte { return nil } // a total needs keys, and one will do
+	}
+	if err := r.Check(); err != nil {
+		return r, cli.Usage(err)
+	}
+	return r, checkLimits(r.Config)
+}
+
+// writesStdout reports whether datagrams go to stdout and not to a server.
+func (o *udpOptions) writesStdout() bool { return o.to == "-" }
+
+// setOutput has the relay write to stdout, and refuses what needs a server.
+func (o *udpOptions) setOutput(c *udp.Config) error {
+	for _, flag := range []string{"reply-rate", "reply-total", "idle", "max-sessions"} {
+		if o.Given(flag) {
+			return cli.Usagef("--%s means nothing with --to -", flag).Hint("with no server, there are no sessions and no replies")
+		}
+	}
+	stdout := standard("stdout", os.Stdout)
+	for _, path := range []string{o.capture, o.dropped} {
+		if err := refuseOverlap(nil, stdout, fileAt(path)); err != nil {
+			return err
+		}
+		if err := refuseSharedPipe(stdout, fileAt(path)); err != nil {
+			return err
+		}
+	}
+	lines := linerate.NewLineWriter(os.Stdout)
+	lines.Null, lines.Raw = o.null, o.bytes
+	if isTerminal(os.Stdout) {
+		lines.Escape = escapeControls
+	}
+	c.Output = lines
+	return nil
+}
+
+// escapeControls keeps senders on the network from controlling a terminal. It leaves newlines alone.
+func escapeControls(text []byte) []byte {
+	lines := strings.Split(string(text), "\n")
+	for i, line := range lines {
+		lines[i] = report.Printable(line)
+	}
+	return []byte(strings.Join(lines, "\n"))
 }

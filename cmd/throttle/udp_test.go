@@ -29,12 +29,13 @@ import (
 //	echo PAYLOAD...          the server gets just these next, and sends each back
 //	hear CLIENT PAYLOAD...   the client gets just these next
 //	await REGEX              the relay prints a line that matches on stderr
+//	signal                   SIGTERM
 //	stop                     SIGTERM, after which the relay must exit 0; sets stdout and stderr
 func TestUDPScripts(t *testing.T) {
 	commands := map[string]func(*testscript.TestScript, bool, []string){"status": expectStatus}
 	for name, run := range map[string]func(*udpScript, []string){
 		"relay": (*udpScript).start, "send": (*udpScript).send, "echo": (*udpScript).echo,
-		"hear": (*udpScript).hear, "await": (*udpScript).await, "stop": (*udpScript).stop,
+		"hear": (*udpScript).hear, "await": (*udpScript).await, "signal": (*udpScript).signal, "stop": (*udpScript).stop,
 	} {
 		commands[name] = func(ts *testscript.TestScript, _ bool, args []string) {
 			s := ts.Value("udp").(*udpScript)
@@ -114,8 +115,10 @@ func (s *udpScript) start(flags []string) {
 	s.Setenv("PORT", addr[strings.LastIndex(addr, ":")+1:])
 }
 
+func (s *udpScript) signal([]string) { s.Check(s.relay.Process.Signal(syscall.SIGTERM)) }
+
 func (s *udpScript) stop([]string) {
-	s.Check(s.relay.Process.Signal(syscall.SIGTERM))
+	s.signal(nil)
 	_, err := io.Copy(s.Stderr(), s.stderr)
 	s.Check(err)
 	s.Check(s.relay.Wait())

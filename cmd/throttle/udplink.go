@@ -185,6 +185,6 @@ func (l linkFlags) changer(relay *udp.Relay, quiet bool) func(changes map[string
 			announced = l.usesChosenSeed()
 			l.announceSeed()
 		}
-		return errors.Join(relay.SetLink(udp.Request, l.ways[udp.Request]), relay.SetLink(udp.Reply, l.ways[udp.Reply]))
+		return errors.Join(relay.Shaper(udp.Request).SetLink(l.ways[udp.Request]), relay.Shaper(udp.Reply).SetLink(l.ways[udp.Reply]))
 	}
 }

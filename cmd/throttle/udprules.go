@@ -1,9 +1,11 @@
 package main
 
 import (
+	"errors"
 	"net/netip"
 	"reflect"
 	"slices"
+	"sync"
 
 	"github.com/throttle/throttle/cmd/throttle/internal/cli"
 	"github.com/throttle/throttle/cmd/throttle/internal/report"
@@ -42,11 +44,16 @@ func noOffloadFlag(to *bool) cli.Flag {
 // qualify a limit still need one.
 func (o *datagramFlags) makeRateOptional() {
 	c := &o.limits.config
-	hasOtherLimit := len(c.Total)+len(c.LimitsFor) > 0
+	hasOtherLimit := len(c.Total) > 0 || o.hasRateFor()
 	qualifiesLimit := len(o.selectors.keys)+len(o.selectors.passes) > 0 || !reflect.ValueOf(o.limits).IsZero()
 	if len(c.Limits) == 0 && (hasOtherLimit || !qualifiesLimit) {
 		c.Limits = []shaper.Limit{shaper.Unlimited()}
 	}
+}
+
+// hasRateFor is true even of an empty file, which ctl reload may find filled.
+func (o *datagramFlags) hasRateFor() bool {
+	return len(o.limits.rateFor.pairs)+len(o.limits.rateFor.files) > 0
 }
 
 // datagramRules turns the flags into the rules for datagrams, live or captured.
@@ -54,6 +61,10 @@ func (o *datagramFlags) makeRateOptional() {
 func (o *datagramFlags) datagramRules() (rules udp.Rules, payloadKey *trial, err error) {
 	if o.link.given {
 		o.makeRateOptional()
+	}
+	o.limits.rateFor.ofDatagrams = true
+	if err := o.limits.readRateFor(o.selectors.keys); err != nil {
+		return rules, nil, err
 	}
 	rules = udp.Rules{Config: o.limits.config, Overhead: o.overhead}
 	if o.overhead > udp.MaxOverhead {
@@ -66,12 +77,7 @@ func (o *datagramFlags) datagramRules() (rules udp.Rules, payloadKey *trial, err
 	if rules.Key, payloadKey, err = o.datagramKey(); err != nil {
 		return rules, nil, err
 	}
-	if o.addressKey != nil {
-		rules.LimitsFor = nil
-		if rules.Networks, err = networkLimits(o.limits.config.LimitsFor); err != nil {
-			return rules, nil, err
-		}
-	}
+	rules.BySender = o.addressKey != nil && o.hasRateFor()
 	if rules.Pass, err = o.datagramPass(); err != nil {
 		return rules, nil, err
 	}
@@ -119,3 +125,76 @@ func udpAddr(flag, text string) (udp.Addr, error) {
 	}
 	return addr, nil
 }
+
+func describeDatagramKeys(key *cli.Flag) {
+	addAddressKeys(key)
+	key.Help = "limit each key on its own: ip, flow or prefix:V4BITS,V6BITS, or from the payload " +
+		"field:N, json:PATH, logfmt:NAME, regex:RE, host, pattern or line; several make one key"
+}
+
+func addAddressKeys(key *cli.Flag) {
+	key.Help += "; for datagrams also flow"
+	key.Offer.Words = append([]string{"flow"}, key.Offer.Words...)
+}
+
+// datagramKey makes one key of every --key: those of addresses, and then those of the payload.
+func (o *datagramFlags) datagramKey() (udp.Key, *trial, error) {
+	typed := o.selectors.keys
+	defer func() { o.selectors.keys = typed }()
+	o.selectors.keys = nil // keySelector is to see only those of the payload
+	for _, text := range typed {
+		key, err := udp.ParseKey(text)
+		switch {
+		case err == nil:
+			o.addressKey = joinKeys(o.addressKey, key)
+		case errors.Is(err, udp.ErrUnknownKey):
+			o.selectors.keys = append(o.selectors.keys, text)
+		default:
+			return nil, nil, cli.Usagef("--key: %w", err)
+		}
+	}
+	find, t, err := o.selectors.keySelector()
+	switch {
+	case err != nil:
+		return nil, nil, cli.Usage(err).Hint("for a key from the addresses, use ip, flow or prefix:24,48")
+	case find == nil:
+		return o.addressKey, nil, nil
+	}
+	return joinKeys(o.addressKey, udp.ByPayload(find)), t, nil
+}
+
+// joinKeys returns both keys with a comma between, which no address contains.
+// The first may be nil.
+func joinKeys(addresses, rest udp.Key) udp.Key {
+	if addresses == nil {
+		return rest
+	}
+	return func(scratch []byte, d udp.Datagram) []byte {
+		key := append(addresses(scratch, d), ',')
+		return append(key, rest(key[len(key):], d)...)
+	}
+}
+
+func isPayloadKey(key string) bool {
+	_, err := udp.ParseKey(key)
+	return errors.Is(err, udp.ErrUnknownKey)
+}
+
+type dropNotices interface {
+	Note(shaper.Reason) (wantKey bool)
+	NoteKey([]byte)
+}
+
+// noteDatagram tells the notices of a drop. The key may be nil.
+func noteDatagram(n dropNotices, key udp.Key, d udp.Datagram, why shaper.Reason) {
+	if n.Note(why) && key != nil {
+		scratch := keyScratch.Get().(*keyBuffer)
+		n.NoteKey(key(scratch[:0], d))
+		keyScratch.Put(scratch)
+	}
+}
+
+// A keyBuffer has room for any key made of addresses: two of IPv6, with ports and zones.
+type keyBuffer [128]byte
+
+var keyScratch = sync.Pool{New: func() any { return new(keyBuffer) }}

@@ -17,8 +17,9 @@ import (
 	"github.com/throttle/throttle/udp/internal/schedule"
 )
 
-// Config describes a link. Package udp documents it as Link.
-type Config struct {
+// Config describes a link. It is an unnamed struct, so that a udp.Link, which
+// documents the fields, can be assigned to it.
+type Config = struct {
 	Latency, Jitter          time.Duration
 	Loss, LossBurst, Reorder float64
 	Seed                     uint64
@@ -120,7 +121,7 @@ func (l *Link[T]) holds() bool { return Delays(l.config) || l.Len() > 0 }
 // the link has what keep returned, which refers to so much memory. Otherwise it leaves at once.
 func (l *Link[T]) Carry(now time.Duration, from, to netip.AddrPort, memory int64, keep func() T) (held bool, why shaper.Reason) {
 	switch {
-	case l.Lose():
+	case l.lose():
 		return false, ReasonLoss
 	case !l.holds():
 		return false, ""
@@ -133,9 +134,9 @@ func (l *Link[T]) Carry(now time.Duration, from, to netip.AddrPort, memory int64
 	return true, ""
 }
 
-// Lose follows Gilbert's model if losses come in bursts. A burst ends with the chance
+// lose follows Gilbert's model if losses come in bursts. A burst ends with the chance
 // 1/LossBurst at each datagram, and begins with the chance that makes Loss the share in all.
-func (l *Link[T]) Lose() bool {
+func (l *Link[T]) lose() bool {
 	c := &l.config
 	chance := c.Loss
 	switch {

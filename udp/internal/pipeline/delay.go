@@ -38,35 +38,15 @@ type delayLine struct {
 	sending sync.Mutex
 
 	mu      sync.Mutex
-	link    *link.Link[*Unit]
-	lag     time.Duration // of the link's clock behind the real one
-	batch   []Unit        // taken from the link, and not yet reported
-	drains  drainWaiters
+	link    *link.Link[*Unit] // by pointer, as its arrays never shrink
+	lag     time.Duration     // of the link's clock behind the real one
+	batch   []Unit            // taken from the link, and not yet reported
 	stopped bool
 }
 
 type droppedUnit struct {
 	Unit
 	why shaper.Reason
-}
-
-// The link holds units by pointer, as its arrays never shrink. The pool keeps a
-// steady stream from making garbage.
-var boxes = sync.Pool{New: func() any { return new(Unit) }}
-
-const boxSize = int64(unsafe.Sizeof(Unit{}))
-
-func box(u Unit) *Unit {
-	boxed := boxes.Get().(*Unit)
-	*boxed = u
-	return boxed
-}
-
-func unbox(boxed *Unit) Unit {
-	u := *boxed
-	*boxed = Unit{}
-	boxes.Put(boxed)
-	return u
 }
 
 func startDelayLine(p *Pipeline) *delayLine {
@@ -101,7 +81,7 @@ func (l *delayLine) put(units []Unit) {
 	if len(units) > 0 {
 		l.sending.Lock()
 		defer l.sending.Unlock()
-		l.pipeline.deliver(units)
+		l.pipeline.deliver(units, false)
 	}
 }
 
@@ -111,8 +91,8 @@ func (l *delayLine) carry(units []Unit) []Unit {
 	before, wasBusy := l.link.Next()
 	l.link.Allowance = l.pipeline.linkAllowance()
 	for _, u := range units {
-		memory := bytepool.Size(len(u.Payload)) + boxSize
-		if held, why := l.link.Carry(now, u.From, u.To, memory, func() *Unit { return box(u.keep()) }); why != "" {
+		memory := bytepool.Size(len(u.Payload)) + int64(unsafe.Sizeof(u))
+		if held, why := l.link.Carry(now, u.From, u.To, memory, func() *Unit { return new(u.keep()) }); why != "" {
 			l.dropped = append(l.dropped, droppedUnit{u, why})
 		} else if !held {
 			leaving = append(leaving, u)
@@ -127,7 +107,6 @@ func (l *delayLine) carry(units []Unit) []Unit {
 
 func (l *delayLine) run() {
 	const untilWoken = 1000 * time.Hour
-	defer l.sleeper.Stop()
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for !l.stopped {
@@ -139,8 +118,6 @@ func (l *delayLine) run() {
 		wait := untilWoken
 		if due, ok := l.link.Next(); ok {
 			wait = max(due-now, minSleep)
-		} else {
-			l.drains.announceEmpty()
 		}
 		l.mu.Unlock()
 		l.sleeper.Sleep(context.Background(), wait)
@@ -154,7 +131,7 @@ func (l *delayLine) takeDue(now time.Duration) {
 		if due, ok := l.link.Next(); !ok || due > now {
 			break
 		}
-		l.batch = append(l.batch, unbox(l.link.Take()))
+		l.batch = append(l.batch, *l.link.Take())
 	}
 	l.pipeline.memory.inFlight.Store(l.link.Memory())
 }
@@ -163,15 +140,19 @@ func (l *delayLine) takeDue(now time.Duration) {
 func (l *delayLine) sendBatch() {
 	l.sending.Lock()
 	l.mu.Unlock()
-	l.pipeline.deliver(l.batch)
+	l.pipeline.deliver(l.batch, true)
 	l.sending.Unlock()
 	l.mu.Lock()
 	clear(l.batch)
 	l.batch = l.batch[:0]
 }
 
-func (l *delayLine) drain(ctx context.Context) error {
-	return l.drains.wait(ctx, &l.mu, func() bool { return l.link.Len() == 0 && len(l.batch) == 0 })
+// isDueWithin reports whether a unit leaves within d.
+func (l *delayLine) isDueWithin(d time.Duration) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	due, ok := l.link.Next()
+	return len(l.batch) > 0 || ok && due-l.now() <= d
 }
 
 // close ends the goroutine and drops what is left. No put may be under way.
@@ -190,8 +171,7 @@ func (l *delayLine) takeLeftover() (u Unit, ok bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.link.Len() == 0 {
-		l.drains.announceEmpty()
 		return u, false
 	}
-	return unbox(l.link.Take()), true
+	return *l.link.Take(), true
 }

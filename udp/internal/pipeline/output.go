@@ -3,11 +3,14 @@ package pipeline
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/throttle/throttle/shaper"
 	"github.com/throttle/throttle/shaper/driver"
+	"github.com/throttle/throttle/shaper/driver/unread"
 	"github.com/throttle/throttle/udp/internal/link"
 	"github.com/throttle/throttle/udp/internal/socket"
 )
@@ -20,150 +23,127 @@ type Output interface {
 	Close() error
 }
 
-// closeGrace is how long an output gets, at the end, to take what waits for it.
-const closeGrace = time.Second
-
 var errReaderBehind = errors.New("its reader is too far behind")
 
 // An outputBuffer stands in front of an Output, which may block for ever. Its
 // goroutine writes, so that datagrams are still received and counted meanwhile.
+// Units count as unread from when they enter it, so that it saves up no burst.
 type outputBuffer struct {
 	pipeline  *Pipeline
 	output    Output
-	gate      *unreadGate
-	maxMemory int64
+	gate      *unread.Gate
+	canWait   bool               // units have a queue to stay in
+	interrupt context.CancelFunc // ends the goroutine, and any write
+	writing   sync.WaitGroup
+	filled    chan struct{} // waiting is no longer empty
 
-	// waitsForReader says that units which find no room stay in the Shaper's queue.
-	waitsForReader bool
-	waitsEnded     <-chan struct{}
-	endWaits       context.CancelFunc
-	interrupt      context.CancelFunc // ends the goroutine, and any write
-	writing        sync.WaitGroup
-	closeOnce      sync.Once
-	filled         chan struct{} // waiting is no longer empty
+	isLimited atomic.Bool
+	isLate    atomic.Bool  // the reader is
+	written   atomic.Int64 // units
 
-	admitted []Unit   // belongs to put
-	payloads [][]byte // belongs to the goroutine
+	added       int64     // units; belongs to put
+	rechargedAt time.Time // belongs to beforeJudging
+	payloads    [][]byte  // belongs to the goroutine
 
 	mu           sync.Mutex
 	waiting      []Unit
 	waitingSince time.Time // when the first of those came
-	heldSince    time.Time // the same for the units that the goroutine is writing, or zero
-	bytes        int64     // the cost of both sets of units
-	writeStart   time.Time // zero unless a write is under way
-	drains       drainWaiters
-}
-
-// waitsForReader needs a queue to hold units back in. It is false with a link
-// that delays, whose units have already left the queue.
-func waitsForReader(c *Config) bool {
-	return c.Output != nil && c.Rules.Waits() && !link.Delays(c.Rules.Link)
+	writingSince time.Time // the same for the units that the goroutine has, or zero
 }
 
 func startOutputBuffer(p *Pipeline) (*outputBuffer, error) {
 	c := &p.config
-	gate, err := newUnreadGate(p)
-	if err != nil {
-		return nil, err
-	}
-	b := &outputBuffer{pipeline: p, output: c.Output, gate: gate, waitsForReader: waitsForReader(c), filled: make(chan struct{}, 1)}
-	b.maxMemory = link.MaxMemory
-	if link.Delays(c.Rules.Link) {
-		b.maxMemory = driver.QueueMemory - link.MaxMemory
-	}
 	ctx, interrupt := context.WithCancel(context.Background())
-	if err := b.output.Open(ctx, c.OutputFailed); err != nil {
+	if err := c.Output.Open(ctx, c.OutputFailed); err != nil {
 		interrupt()
 		return nil, err
 	}
-	b.interrupt = interrupt
-	waits, endWaits := context.WithCancel(ctx)
-	b.waitsEnded = waits.Done()
-	b.endWaits = endWaits
+	b := &outputBuffer{pipeline: p, output: c.Output, canWait: c.Rules.Waits(), interrupt: interrupt, filled: make(chan struct{}, 1)}
+	b.gate = unread.NewGate(unread.Config{Limits: b, Taken: b.taken})
+	b.noteLimits(c.Rules.Limits)
 	b.writing.Go(func() { b.run(ctx) })
 	return b, nil
 }
 
-// put takes over units: each is buffered, perhaps after a wait for the reader,
-// or dropped. One goroutine at a time may call it.
-func (b *outputBuffer) put(units []Unit) {
-	p := b.pipeline
-	b.gate.beginBatch()
-	stalled := b.isStalled()
-	for i := range units {
-		u := &units[i]
-		class := b.gate.classify(u)
-		switch {
-		case !stalled && b.hasRoom(u, class): // admitted at once
-		case b.waitsForReader:
-			if !b.awaitRoom(u, class) {
-				p.lose(*u, shaper.ReasonClosed)
-				continue
-			}
-			stalled = false
-		case stalled || !b.hasMemory(u) || b.gate.isReaderLate():
-			p.fail(*u, errReaderBehind)
+// noteLimits is told the plain limits. Keys and a store may bring others at any time.
+func (b *outputBuffer) noteLimits(limits []shaper.Limit) {
+	r := &b.pipeline.config.Rules
+	isLimit := func(l shaper.Limit) bool { return !l.IsUnlimited() }
+	b.isLimited.Store(r.Key != nil || r.Sharing.Store != nil || slices.ContainsFunc(limits, isLimit))
+}
+
+// taken lets the pipe fill up if there is no limit to keep at its reader.
+func (b *outputBuffer) taken() int64 {
+	if b.isLimited.Load() {
+		return b.output.Taken()
+	}
+	return b.written.Load()
+}
+
+// PassUpTo implements [unread.Limits]. Holding back units that have no queue would
+// drop even those within the limits, so beforeJudging sees to them.
+func (b *outputBuffer) PassUpTo(n int64) {
+	b.isLate.Store(n == 0)
+	if b.canWait {
+		b.pipeline.driver.PassUpTo(n)
+	}
+}
+
+// Recharge implements [unread.Limits].
+func (b *outputBuffer) Recharge(charges []driver.Charge) { b.pipeline.driver.Recharge(charges) }
+
+// beforeJudging keeps the limits from refilling while the reader is late, so that
+// what it finds waiting is no more than they let out at once.
+func (b *outputBuffer) beforeJudging() {
+	if !b.canWait && b.isLate.Load() && time.Since(b.rechargedAt) >= maxCatchUp {
+		b.rechargedAt = time.Now()
+		b.gate.Recharge()
+	}
+}
+
+// put takes over units, and buffers or drops each. One goroutine at a time may call it.
+func (b *outputBuffer) put(units []Unit, wereDelayed bool) {
+	p, admitted := b.pipeline, units[:0]
+	isFull := b.isFull(wereDelayed)
+	for _, u := range units {
+		size := p.memory.sizeOf(&u)
+		// A unit that has waited already has its memory.
+		if isFull || !u.pooled && p.memory.outsideQueue()+size > link.MaxMemory {
+			p.fail(u, errReaderBehind)
 			continue
-		default: // over its allowance, but the reader has not yet had time to take a burst
 		}
-		b.gate.add(class)
-		p.memory.buffered.Add(p.memory.sizeOf(u))
-		b.admitted = append(b.admitted, u.keep())
+		p.memory.buffered.Add(size)
+		admitted = append(admitted, u.keep())
+		if b.added++; u.charged {
+			b.gate.Add(b.added, driver.Charge{Key: u.chargedKey, Cost: p.config.Rules.Cost(u.Size)})
+		}
 	}
-	b.handOver()
-}
+	b.gate.Commit()
 
-func (b *outputBuffer) hasRoom(u *Unit, class unreadClass) bool {
-	return b.hasMemory(u) && b.gate.hasRoom(class)
-}
-
-func (b *outputBuffer) hasMemory(u *Unit) bool {
-	m := &b.pipeline.memory
-	return m.buffered.Load()+m.sizeOf(u) <= b.maxMemory
-}
-
-// isStalled reports whether the buffer should take no unit of any key. The reader
-// gets as long as a full socket does, to end a write or a backlog of bytes.
-func (b *outputBuffer) isStalled() bool {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	isOld := func(t time.Time) bool { return !t.IsZero() && time.Since(t) > socket.SendTimeout }
-	if b.bytes > b.gate.maxBytes && isOld(b.heldSince) {
-		return true
-	}
-	// A pipe can be full long before the keys' allowances are. With no queue to
-	// stay in, units within their allowance wait here, or they would be lost.
-	if !b.waitsForReader && b.gate.boundsBacklog() {
-		return false
-	}
-	return isOld(b.writeStart)
-}
-
-// awaitRoom reports false if the Pipeline is closed first.
-func (b *outputBuffer) awaitRoom(u *Unit, class unreadClass) bool {
-	b.handOver()
-	return b.gate.await(class, b.waitsEnded, func() bool { return !b.isStalled() && b.hasRoom(u, class) })
-}
-
-// handOver gives the admitted units to the goroutine.
-func (b *outputBuffer) handOver() {
-	if len(b.admitted) == 0 {
-		return
-	}
-	b.gate.endBatch()
 	b.mu.Lock()
 	if len(b.waiting) == 0 {
 		b.waitingSince = time.Now()
 	}
-	b.waiting = append(b.waiting, b.admitted...)
-	b.bytes += b.pipeline.costOf(b.admitted).Bytes
+	b.waiting = append(b.waiting, admitted...)
 	b.mu.Unlock()
-	clear(b.admitted)
-	b.admitted = b.admitted[:0]
 	select {
 	case b.filled <- struct{}{}:
 	default:
 	}
+}
+
+// isFull reports whether a late reader must lose units that have passed the limits.
+func (b *outputBuffer) isFull(wereDelayed bool) bool {
+	switch {
+	case b.isLimited.Load():
+		return wereDelayed && b.isLate.Load() // they were judged before the reader fell behind
+	case b.canWait:
+		return false
+	}
+	// With neither limit nor queue, the reader gets as long as a full socket does.
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return !b.writingSince.IsZero() && time.Since(b.writingSince) > socket.SendTimeout
 }
 
 func (b *outputBuffer) run(ctx context.Context) {
@@ -179,6 +159,7 @@ func (b *outputBuffer) run(ctx context.Context) {
 		case <-ctx.Done():
 		}
 	}
+	b.write(ctx, b.takeWaiting(nil))
 }
 
 // takeWaiting returns all units that wait, and leaves spare in their place.
@@ -187,10 +168,9 @@ func (b *outputBuffer) takeWaiting(spare []Unit) []Unit {
 	defer b.mu.Unlock()
 	units := b.waiting
 	b.waiting = spare[:0]
-	b.heldSince = b.waitingSince
+	b.writingSince = b.waitingSince
 	if len(units) == 0 {
-		b.heldSince = time.Time{}
-		b.drains.announceEmpty()
+		b.writingSince = time.Time{}
 	}
 	return units
 }
@@ -206,14 +186,15 @@ func (b *outputBuffer) write(ctx context.Context, units []Unit) {
 	var err error
 	done := 0
 	for done < len(units) && err == nil && ctx.Err() == nil {
-		start := b.beginWrite()
+		start := time.Now()
 		var n int
 		n, err = b.output.WriteSome(b.payloads[done:])
-		b.remove(units[done : done+n])
+		b.written.Add(int64(n))
+		b.free(units[done : done+n])
 		p.reportSent(units[done:done+n], start)
 		done += n
 	}
-	b.remove(units[done:])
+	b.free(units[done:])
 	for _, u := range units[done:] {
 		if ctx.Err() != nil {
 			p.lose(u, shaper.ReasonClosed)
@@ -223,44 +204,18 @@ func (b *outputBuffer) write(ctx context.Context, units []Unit) {
 	}
 }
 
-func (b *outputBuffer) beginWrite() time.Time {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	b.writeStart = time.Now()
-	return b.writeStart
-}
-
-// remove takes units out of the buffer's counts, and ends any write.
-func (b *outputBuffer) remove(units []Unit) {
+func (b *outputBuffer) free(units []Unit) {
 	var size int64
 	for i := range units {
 		size += b.pipeline.memory.sizeOf(&units[i])
 	}
 	b.pipeline.memory.buffered.Add(-size)
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	b.bytes -= b.pipeline.costOf(units).Bytes
-	b.writeStart = time.Time{}
 }
 
-func (b *outputBuffer) drain(ctx context.Context) error {
-	return b.drains.wait(ctx, &b.mu, func() bool { return len(b.waiting) == 0 && b.heldSince.IsZero() })
-}
-
-// close ends the goroutine and drops what is left. No put may be under way.
+// close ends the goroutine, which drops what is left. No put may be under way.
 func (b *outputBuffer) close() {
-	b.closeOnce.Do(func() {
-		ctx, cancel := context.WithTimeout(context.Background(), closeGrace)
-		defer cancel()
-		_ = b.drain(ctx) // what is left is dropped below
-		b.interrupt()
-		b.writing.Wait()
-		for units := b.takeWaiting(nil); len(units) > 0; units = b.takeWaiting(nil) {
-			b.remove(units)
-			for _, u := range units {
-				b.pipeline.lose(u, shaper.ReasonClosed)
-			}
-		}
-		_ = b.output.Close() // OutputFailed has had any error
-	})
+	b.gate.Stop()
+	b.interrupt()
+	b.writing.Wait()
+	_ = b.output.Close() // OutputFailed has had any error
 }

@@ -148,7 +148,7 @@ func TestCeilingHoldsAtAReaderThatFallsBehind(t *testing.T) {
 	}
 	hundred := limitedTo("100/s", nil)
 	networks := limitedTo("unlimited", byAddress)
-	networks.Networks = map[netip.Prefix][]shaper.Limit{netip.MustParsePrefix("10.0.0.0/8"): hundred.Limits}
+	networks.BySender, networks.LimitsFor = true, map[string][]shaper.Limit{"10.0.0.0/8": hundred.Limits}
 	total := limitedTo("unlimited", byAddress)
 	total.Total = hundred.Limits
 	for name, c := range map[string]struct {
@@ -205,7 +205,7 @@ func TestByteLimitSavesUpNoBacklogForASlowReader(t *testing.T) {
 func TestKeysOwnByteLimitSavesUpNoBacklogInAStall(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := limitedTo("1000/s", byAddress)
-		r.Networks = map[netip.Prefix][]shaper.Limit{netip.MustParsePrefix("10.0.0.0/8"): limitedTo("100B/s,burst=5B", nil).Limits}
+		r.BySender, r.LimitsFor = true, map[string][]shaper.Limit{"10.0.0.0/8": limitedTo("100B/s,burst=5B", nil).Limits}
 		pipe, _ := outputTrial{rules: r, gap: ms, capacity: 10, pause: stallAt(50)}.run(t)
 		// The pipe, and for each client a burst and what passes in 250 ms.
 		if got := pipe.mostWithin(time.Nanosecond); got > 10+2*(5+25) {
@@ -246,10 +246,9 @@ func TestReaderThatKeepsUpLosesNothing(t *testing.T) {
 func TestFullPipeDropsNothingWithinTheAllowance(t *testing.T) {
 	exempting := func(r *rules.Rules) { r.Pass = func([]byte) bool { return true } }
 	for name, r := range map[string]rules.Rules{
-		"one limit":   limitedTo("100/s", nil),
-		"each key":    limitedTo("50/s", byAddress),
-		"over a link": limitedTo("100/s", overLink),
-		"exempt":      limitedTo("100/s", exempting),
+		"one limit": limitedTo("100/s", nil),
+		"each key":  limitedTo("50/s", byAddress),
+		"exempt":    limitedTo("100/s", exempting),
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
@@ -259,6 +258,18 @@ func TestFullPipeDropsNothingWithinTheAllowance(t *testing.T) {
 					t.Errorf("the counts are %+v", stats)
 				}
 			})
+		})
+	}
+}
+
+func TestQueueAloneServesASlowReader(t *testing.T) {
+	for room, loses := range map[int64]bool{2500: false, 1000: true} {
+		synctest.Test(t, func(t *testing.T) {
+			r := limitedTo("unlimited", func(r *rules.Rules) { r.Queue.Units = room })
+			_, stats := outputTrial{rules: r, gap: ms, capacity: 10, pause: stallAt(5)}.run(t)
+			if lost := stats.Dropped.Units - stats.DroppedBy[shaper.ReasonClosed]; (lost > 0) != loses || lost != stats.DroppedBy[shaper.ReasonQueue] || lost > 1000 {
+				t.Errorf("with room for %d, the counts are %+v", room, stats)
+			}
 		})
 	}
 }

@@ -21,6 +21,9 @@ type Unit struct {
 	Size int // of the whole payload, of which a capture may have only a part
 
 	pooled bool // Payload is a copy from bytepool
+	// These are set only for an Output, and not for an exempt unit.
+	charged    bool
+	chargedKey uint64
 }
 
 // keep returns u with a payload that outlives the caller's buffer.
@@ -66,14 +69,18 @@ type Config struct {
 type Pipeline struct {
 	driver.Control
 	config Config
-	driver *driver.Driver[Unit]
+	driver *rules.Driver[Unit]
 	delay  *delayLine
 	buffer *outputBuffer // nil without an Output
 	memory memoryAccount
 	closed sync.Once
 
-	passed   []Unit           // belongs to the Driver's Forward and Flush, which run one at a time
 	messages []socket.Message // belongs to whoever sends: Flush, or the delay line
+
+	// These belong to the Driver's callbacks for units that pass, which run one at a time.
+	passed     []Unit
+	charged    bool // the next unit was, to chargedKey
+	chargedKey uint64
 }
 
 // New returns a Pipeline, which must be closed.
@@ -92,8 +99,11 @@ func New(config Config) (*Pipeline, error) {
 		Keep:    p.memory.enqueue,
 		Size:    func(u Unit) int64 { return max(bytepool.Size(len(u.Payload)), config.MinSize) },
 	}
-	options := driver.Options[Unit]{InSteps: config.InSteps, Async: waitsForReader(&config), Held: p.memory.outsideQueue}
-	engine, err := rules.NewDriver(config.Rules, describe, hooks, options)
+	options := driver.Options[Unit]{AsyncStore: true, InSteps: config.InSteps, Held: p.memory.outsideQueue}
+	if config.Output != nil {
+		options.Charged = func(c driver.Charge) { p.charged, p.chargedKey = true, c.Key }
+	}
+	engine, err := rules.New(config.Rules, describe, hooks, options)
 	if err != nil {
 		return nil, err
 	}
@@ -111,33 +121,23 @@ func New(config Config) (*Pipeline, error) {
 }
 
 // Handle judges units in order. It copies the payloads of those that wait.
-func (p *Pipeline) Handle(units []Unit) { p.driver.HandleBatch(units) }
+func (p *Pipeline) Handle(units []Unit) {
+	if p.buffer != nil {
+		p.buffer.beforeJudging()
+	}
+	p.driver.HandleBatch(units)
+}
 
 // Discard counts and drops a unit that the caller has judged itself.
 func (p *Pipeline) Discard(u Unit, why shaper.Reason) { p.driver.Discard(u, why) }
 
-// Update is that of [driver.Control], and refuses a limit of tokens.
+// Update is that of [driver.Control].
 func (p *Pipeline) Update(limits ...shaper.Limit) error {
-	if shaper.Limits(limits).Counts(shaper.Tokens) {
-		return rules.ErrTokens
+	err := p.driver.Update(limits...)
+	if err == nil && p.buffer != nil {
+		p.buffer.noteLimits(limits)
 	}
-	defer p.limitsChanged()
-	return p.driver.Update(limits...)
-}
-
-// UpdateTotal is that of [driver.Control], and refuses a limit of tokens.
-func (p *Pipeline) UpdateTotal(total ...shaper.Limit) error {
-	if shaper.Limits(total).Counts(shaper.Tokens) {
-		return rules.ErrTokens
-	}
-	defer p.limitsChanged()
-	return p.driver.UpdateTotal(total...)
-}
-
-func (p *Pipeline) limitsChanged() {
-	if p.buffer != nil {
-		p.buffer.gate.stale.Store(true)
-	}
+	return err
 }
 
 // SetLink changes the link. Units in flight keep their times.
@@ -152,29 +152,44 @@ func (p *Pipeline) SetLink(config link.Config) error {
 }
 
 // Drain returns once nothing is queued or in flight, or with the error of ctx.
+// It does not wait for the deadline of ctx if nothing more is due by then.
 func (p *Pipeline) Drain(ctx context.Context) error {
-	err := p.driver.Drain(ctx)
-	if err == nil {
-		err = p.delay.drain(ctx)
+	const poll = 5 * time.Millisecond
+	wasStuck := false
+	for p.Stats().Queued.Units > 0 {
+		// A unit between two stages is in neither, so it takes two looks to be sure.
+		deadline, hasDeadline := ctx.Deadline()
+		isStuck := hasDeadline && !p.isDueBy(deadline)
+		if isStuck && wasStuck {
+			return context.DeadlineExceeded
+		}
+		wasStuck = isStuck
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-time.After(poll):
+		}
 	}
-	if err == nil && p.buffer != nil {
-		err = p.buffer.drain(ctx)
-	}
-	return err
+	return nil
+}
+
+func (p *Pipeline) isDueBy(deadline time.Time) bool {
+	next, isQueued := p.driver.NextRelease()
+	awaitsStore := !isQueued && p.memory.queued.Load() > 0
+	return isQueued && !next.After(deadline) || awaitsStore || p.delay.isDueWithin(time.Until(deadline)) || p.memory.buffered.Load() > 0
 }
 
 // Close drops what is queued or in flight, with [shaper.ReasonClosed]. When it
 // returns, every unit handled so far has been reported. It may be called again.
 func (p *Pipeline) Close() {
-	if p.buffer != nil {
-		p.buffer.endWaits()
-	}
-	p.driver.Close()
-	_ = p.driver.Drain(context.Background()) // waits for a send under way, and fails only with its context
-	p.closed.Do(p.delay.close)
-	if p.buffer != nil {
-		p.buffer.close()
-	}
+	p.closed.Do(func() {
+		p.driver.Close()
+		_ = p.driver.Drain(context.Background()) // waits for a send under way, and fails only with its context
+		p.delay.close()
+		if p.buffer != nil {
+			p.buffer.close()
+		}
+	})
 }
 
 // reject drops a unit that has not passed the limits.
@@ -185,6 +200,7 @@ func (p *Pipeline) reject(u Unit, why shaper.Reason) {
 
 func (p *Pipeline) forward(u Unit) {
 	p.memory.dequeue(&u)
+	u.charged, u.chargedKey, p.charged = p.charged, p.chargedKey, false
 	p.passed = append(p.passed, u)
 }
 
@@ -195,9 +211,9 @@ func (p *Pipeline) flush() {
 }
 
 // deliver takes over units that have passed the limits and the link.
-func (p *Pipeline) deliver(units []Unit) {
+func (p *Pipeline) deliver(units []Unit, wereDelayed bool) {
 	if p.buffer != nil {
-		p.buffer.put(units)
+		p.buffer.put(units, wereDelayed)
 	} else {
 		p.send(units)
 	}

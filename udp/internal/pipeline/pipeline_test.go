@@ -1,6 +1,7 @@
 package pipeline
 
 import (
+	"context"
 	"fmt"
 	"maps"
 	"slices"
@@ -20,7 +21,8 @@ const ms = time.Millisecond
 // A trial is a Pipeline whose Send notes each payload and its time.
 type trial struct {
 	*Pipeline
-	t *testing.T
+	t     *testing.T
+	start time.Time
 
 	mu      sync.Mutex
 	sent    []string
@@ -28,8 +30,7 @@ type trial struct {
 }
 
 func newTrial(t *testing.T, config Config) *trial {
-	tr := &trial{t: t}
-	start := time.Now()
+	tr := &trial{t: t, start: time.Now()}
 	config.Send = func(batch []socket.Message) {
 		tr.mu.Lock()
 		blocked := tr.blocked
@@ -40,7 +41,7 @@ func newTrial(t *testing.T, config Config) *trial {
 		tr.mu.Lock()
 		defer tr.mu.Unlock()
 		for _, m := range batch {
-			tr.sent = append(tr.sent, fmt.Sprintf("%.5s@%d", m.Payload, time.Since(start)/ms))
+			tr.sent = append(tr.sent, fmt.Sprintf("%.5s@%d", m.Payload, time.Since(tr.start)/ms))
 		}
 	}
 	var err error
@@ -103,6 +104,57 @@ func TestLatencyFollowsTheLimit(t *testing.T) {
 	})
 }
 
+func TestLinkChangesWhileUnitsAreInFlight(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		tr := newTrial(t, Config{})
+		for _, step := range []struct {
+			link    link.Config
+			payload string
+		}{
+			{link.Config{}, "a"}, {link.Config{Latency: 35 * ms}, "b"}, {link.Config{Loss: 1}, "lost"},
+			{link.Config{Latency: time.Hour, Reorder: 1}, "early"}, {link.Config{}, "c"}, {link.Config{}, "d"},
+		} {
+			if err := tr.SetLink(step.link); err != nil {
+				t.Fatal(err)
+			}
+			tr.offer(10*ms, step.payload)
+		}
+		tr.expect("a@0", "early@30", "b@45", "c@45", "d@50")
+		tr.expectCounts(5, map[shaper.Reason]int64{link.ReasonLoss: 1})
+		if tr.SetLink(link.Config{Loss: 2}) == nil {
+			t.Error("a loss of 200% is accepted")
+		}
+	})
+}
+
+func TestDrainWaitsOnlyForWhatIsDueByItsDeadline(t *testing.T) {
+	for name, c := range map[string]struct {
+		limit         string
+		latency, took time.Duration
+		sent          int64
+	}{
+		"all":           {"2/s,leaky", time.Second, 2 * time.Second, 3},
+		"some":          {"1/3s,leaky", time.Second, 4 * time.Second, 2},
+		"a slow queue":  {"1/h,leaky", 0, 0, 1},
+		"a long link":   {"unlimited", time.Hour, 0, 0},
+		"just too slow": {"unlimited", 5001 * ms, 0, 0},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				tr := newTrial(t, Config{Rules: limitedTo(c.limit, func(r *rules.Rules) { r.Link.Latency, r.Queue.Units = c.latency, 5 })})
+				tr.offer(0, "a", "b", "c")
+				ctx, cancel := context.WithTimeout(t.Context(), 5*time.Second)
+				defer cancel()
+				err := tr.Drain(ctx)
+				took, sent := time.Since(tr.start).Round(100*ms), tr.Stats().Forwarded.Units
+				if took != c.took || sent != c.sent || (err == nil) != (sent == 3) {
+					t.Errorf("sent %d in %v, and returned %v", sent, took, err)
+				}
+			})
+		})
+	}
+}
+
 func TestStallIsNotFollowedByABurst(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		tr := newTrial(t, delayed(time.Second))
@@ -111,8 +163,9 @@ func TestStallIsNotFollowedByABurst(t *testing.T) {
 		time.Sleep(2600 * ms)
 		unblock()
 		tr.expect("a@3000", "b@3000", "c@3090", "d@3190")
+		time.Sleep(time.Until(tr.start.Add(4 * time.Second)))
 		tr.offer(0, "e")
-		tr.expect("a@3000", "b@3000", "c@3090", "d@3190", "e@4190")
+		tr.expect("a@3000", "b@3000", "c@3090", "d@3190", "e@5000")
 	})
 }
 

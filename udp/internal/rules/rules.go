@@ -4,8 +4,10 @@ package rules
 
 import (
 	"errors"
+	"maps"
 	"net/netip"
 	"slices"
+	"sync/atomic"
 
 	"github.com/throttle/throttle/shaper"
 	"github.com/throttle/throttle/shaper/driver"
@@ -29,10 +31,8 @@ type Rules struct {
 	shaper.Config
 	// Key makes the limits apply to each key.
 	Key Key
-	// Networks gives each key of a client in a network these limits, in place of
-	// Limits. The longest prefix wins, and an empty list is no limit. It needs a
-	// Key, and cannot be used with LimitsFor.
-	Networks map[netip.Prefix][]shaper.Limit
+	// BySender matches the names of LimitsFor against the sender's address, and not the Key.
+	BySender bool
 	// Pass exempts a datagram: it overtakes those that wait, and is not charged.
 	Pass func(payload []byte) bool
 	// Overhead is added to each payload's size, to count headers: 28 for IPv4
@@ -59,33 +59,75 @@ func (r *Rules) Check() error {
 		return errors.New("the overhead must be from 0 to 65535 bytes")
 	}
 	all := slices.Concat(r.Limits, r.Total, r.Sharing.Fallback)
-	for _, limits := range r.LimitsFor {
-		all = append(all, limits...)
-	}
-	for _, limits := range r.Networks {
-		all = append(all, limits...)
-	}
-	if shaper.Limits(all).Counts(shaper.Tokens) || r.Queue.Tokens > 0 {
+	if shaper.Limits(all).Counts(shaper.Tokens) || countsTokens(r.LimitsFor) || r.Queue.Tokens > 0 {
 		return ErrTokens
+	}
+	if r.BySender && r.Key == nil {
+		return errors.New("limits for senders need a key")
 	}
 	return link.Check(r.Link)
 }
 
-// ScratchSize holds any key made of addresses: two of IPv6 with ports and zones, and a network.
-const ScratchSize = 192
+// scratchSize holds two keys made of addresses: four of IPv6, with ports and zones.
+const scratchSize = 256
 
-// NewDriver returns a Driver that judges units by the rules; the link is left to
-// the caller. It fills in the hooks for costs, keys and exemptions from describe,
-// which gives a unit's datagram and the size of its payload. That may be more than
-// is at hand, as in a capture. Hand the Driver units from one goroutine at a time.
-func NewDriver[T any](r Rules, describe func(T) (d Datagram, size int), hooks shaper.Hooks[T], options driver.Options[T]) (*driver.Driver[T], error) {
-	if err := r.Check(); err != nil {
-		return nil, err
+// A Driver is one of package driver that also checks new limits as [Rules] are checked.
+type Driver[T any] struct {
+	*driver.Driver[T]
+	blocks atomic.Pointer[driver.Matcher]
+}
+
+// Update is that of [driver.Control].
+func (d *Driver[T]) Update(limits ...shaper.Limit) error {
+	if shaper.Limits(limits).Counts(shaper.Tokens) {
+		return ErrTokens
 	}
-	r, classOf, err := r.ExpandNetworks()
+	return d.Driver.Update(limits...)
+}
+
+// UpdateTotal is that of [driver.Control].
+func (d *Driver[T]) UpdateTotal(total ...shaper.Limit) error {
+	if shaper.Limits(total).Counts(shaper.Tokens) {
+		return ErrTokens
+	}
+	return d.Driver.UpdateTotal(total...)
+}
+
+// UpdateLimitsFor is that of [driver.Control].
+func (d *Driver[T]) UpdateLimitsFor(limitsFor map[string][]shaper.Limit) (err error) {
+	if countsTokens(limitsFor) {
+		return ErrTokens
+	}
+	blocks := driver.NewMatcher(limitsFor)
+	if err = d.Driver.UpdateLimitsFor(limitsFor); err == nil {
+		d.blocks.Store(&blocks)
+	}
+	return err
+}
+
+func countsTokens(limitsFor map[string][]shaper.Limit) bool {
+	return slices.ContainsFunc(slices.Collect(maps.Values(limitsFor)), func(l []shaper.Limit) bool { return shaper.Limits(l).Counts(shaper.Tokens) })
+}
+
+// NewDriver is going away: use New.
+func NewDriver[T any](r Rules, describe func(T) (d Datagram, size int), hooks shaper.Hooks[T], options driver.Options[T]) (*driver.Driver[T], error) {
+	d, err := New(r, describe, hooks, options)
 	if err != nil {
 		return nil, err
 	}
+	return d.Driver, nil
+}
+
+// New returns a Driver that judges units by the rules; the link is left to
+// the caller. It fills in the hooks for costs, keys and exemptions from describe,
+// which gives a unit's datagram and the size of its payload. That may be more than
+// is at hand, as in a capture. Hand the Driver units from one goroutine at a time.
+func New[T any](r Rules, describe func(T) (d Datagram, size int), hooks shaper.Hooks[T], options driver.Options[T]) (*Driver[T], error) {
+	if err := r.Check(); err != nil {
+		return nil, err
+	}
+	engine := new(Driver[T])
+	r, classOf := r.expand(&engine.blocks)
 	if len(r.Limits) == 0 {
 		r.Limits = []shaper.Limit{shaper.Unlimited()}
 	}
@@ -94,7 +136,7 @@ func NewDriver[T any](r Rules, describe func(T) (d Datagram, size int), hooks sh
 		return r.Cost(size)
 	}
 	if r.Key != nil {
-		scratch := make([]byte, 0, ScratchSize)
+		scratch := make([]byte, 0, scratchSize)
 		hooks.Key = func(unit T) []byte {
 			d, _ := describe(unit)
 			return r.Key(scratch, d)
@@ -112,5 +154,7 @@ func NewDriver[T any](r Rules, describe func(T) (d Datagram, size int), hooks sh
 			return r.Pass(d.Payload)
 		}
 	}
-	return driver.New(r.Config, hooks, options)
+	var err error
+	engine.Driver, err = driver.New(r.Config, hooks, options)
+	return engine, err
 }

@@ -1,15 +1,12 @@
 // Package schedule is a priority queue of items by their times.
 package schedule
 
-import (
-	"container/heap"
-	"time"
-)
+import "time"
 
 // A Queue yields its earliest item, and the first pushed among equals. The zero
 // value is empty.
 type Queue[T any] struct {
-	entries entries[T]
+	entries []entry[T] // a binary heap; container/heap would add a fifth to the time of a delayed capture
 	pushed  uint64
 }
 
@@ -28,33 +25,37 @@ func (q *Queue[T]) Earliest() time.Duration { return q.entries[0].at }
 // Push adds an item.
 func (q *Queue[T]) Push(at time.Duration, item T) {
 	q.pushed++
-	q.entries = append(q.entries, entry[T]{at, q.pushed, item})
-	heap.Push(&q.entries, nil)
+	e := entry[T]{at, q.pushed, item}
+	q.entries = append(q.entries, e)
+	q.fill(len(q.entries)-1, e)
 }
 
 // Pop removes the earliest item. The Queue must not be empty.
 func (q *Queue[T]) Pop() (at time.Duration, item T) {
-	first := q.entries[0]
-	heap.Pop(&q.entries)
+	h, last, hole := q.entries, len(q.entries)-1, 0
+	first := h[0]
+	// The last entry is mostly among the latest, so the hole goes all the way down to meet it.
+	for child := 1; child < last; child = 2*hole + 1 {
+		if child+1 < last && h[child+1].isBefore(&h[child]) {
+			child++
+		}
+		h[hole], hole = h[child], child
+	}
+	q.fill(hole, h[last])
+	clear(h[last:])
+	q.entries = h[:last]
 	return first.at, first.item
 }
 
-// entries is a [heap.Interface] whose Push and Pop carry no value, since boxing
-// one would allocate. The Queue appends and reads the entries itself.
-type entries[T any] []entry[T]
-
-func (e *entries[T]) Len() int      { return len(*e) }
-func (e *entries[T]) Swap(i, j int) { (*e)[i], (*e)[j] = (*e)[j], (*e)[i] }
-func (e *entries[T]) Push(any)      {}
-
-func (e *entries[T]) Less(i, j int) bool {
-	a, b := &(*e)[i], &(*e)[j]
-	return a.at < b.at || a.at == b.at && a.serial < b.serial
+// fill puts e in a hole, or as far above it as it belongs.
+func (q *Queue[T]) fill(hole int, e entry[T]) {
+	h := q.entries
+	for parent := (hole - 1) / 2; hole > 0 && e.isBefore(&h[parent]); parent = (hole - 1) / 2 {
+		h[hole], hole = h[parent], parent
+	}
+	h[hole] = e
 }
 
-func (e *entries[T]) Pop() any {
-	last := len(*e) - 1
-	clear((*e)[last:])
-	*e = (*e)[:last]
-	return nil
+func (e *entry[T]) isBefore(other *entry[T]) bool {
+	return e.at < other.at || e.at == other.at && e.serial < other.serial
 }

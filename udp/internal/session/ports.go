@@ -23,65 +23,55 @@ const (
 	shortestShortage   = time.Second
 	longestShortage    = time.Minute
 
-	// When few ports are free, the kernel's search for one takes a millisecond or
-	// more. Searches then get one part in searchShare of the time, and the rest is
-	// for the clients that have a session. Up to searchCredit can be saved up.
-	searchShare  = 4
-	searchCredit = 200 * time.Millisecond
-	// longestSearch is the most that one is charged. More means that we were not running.
-	longestSearch = 5 * time.Millisecond
+	// searchPause follows a search for a port that fails even though sessions were
+	// ended for it. Each takes a millisecond or more, which those with a session need.
+	searchPause = 100 * time.Millisecond
 )
 
 // A portShortage begins with a search for a port that fails.
 type portShortage struct {
-	until      time.Duration // zero if there is none
+	until      time.Duration // the cap is lowered
 	nextSearch time.Duration // no search starts before this
 	nextNotice time.Duration // nor any notice
 }
 
-// dial opens a socket for s, unless too much time has lately gone on searching for ports.
+// dial opens a socket for s. For want of a descriptor or a port, it ends sessions and tries again.
 func (t *Table) dial(s *session, upstream netip.AddrPort) (*socket.Conn, error) {
-	p := &t.ports
-	if p.until == 0 {
-		return t.dialOtherPort(s, upstream)
-	}
-	start := t.now()
-	switch {
-	case start >= p.until:
-		p.until = 0
-		t.capacity.Store(int64(t.config.Max))
-	case start < p.nextSearch:
+	switch now := t.now(); {
+	case now < t.ports.nextSearch:
 		return nil, ErrNoPorts
+	case now >= t.ports.until:
+		t.capacity.Store(int64(t.config.Max))
 	}
 	conn, err := t.dialOtherPort(s, upstream)
-	p.nextSearch = max(p.nextSearch, start-searchCredit) + searchShare*min(t.now()-start, longestSearch)
+	switch {
+	case isOutOfPorts(err):
+		t.halveCapacity()
+	case len(t.byFlow) > 0 && (errors.Is(err, syscall.EMFILE) || errors.Is(err, syscall.ENFILE)):
+		t.evictAndWarn()
+	default:
+		return conn, err
+	}
+	if conn, err = t.dialOtherPort(s, upstream); isOutOfPorts(err) {
+		t.ports.nextSearch = t.now() + searchPause
+		return nil, ErrNoPorts
+	}
 	return conn, err
 }
 
 // dialOtherPort avoids upstream's own port, which the kernel may hand us while a
 // server on this machine is down. We would answer ourselves, and keep it from returning.
 func (t *Table) dialOtherPort(s *session, upstream netip.AddrPort) (*socket.Conn, error) {
-	conn, err := t.group.Dial(upstream, s.receive)
+	receive := func(payload []byte, _, _ netip.AddrPort) {
+		t.config.Reply(payload, s.client, s.local)
+		s.used.Store(int64(t.now()))
+	}
+	conn, err := t.group.Dial(upstream, receive)
 	if err == nil && conn.LocalAddr().Port() == upstream.Port() {
 		defer conn.Close()
-		return t.group.Dial(upstream, s.receive)
+		return t.group.Dial(upstream, receive)
 	}
 	return conn, err
-}
-
-// makeRoomAfter ends sessions if a dial failed for want of a descriptor or a
-// port, and reports whether to dial again.
-func (t *Table) makeRoomAfter(err error) bool {
-	hasSessions := len(t.byFlow) > 0
-	switch {
-	case isOutOfPorts(err):
-		t.halveCapacity()
-		return hasSessions
-	case hasSessions && (errors.Is(err, syscall.EMFILE) || errors.Is(err, syscall.ENFILE)):
-		t.evictAndWarn()
-		return true
-	}
-	return false
 }
 
 // halveCapacity gives up half of our ports. Other programs then find some, and

@@ -26,7 +26,6 @@ type refusals struct {
 
 	mu        sync.Mutex
 	unrefused time.Time // when the first datagram since the last refusal was sent, if one was
-	timer     *time.Timer
 }
 
 func (r *refusals) add() {
@@ -46,30 +45,9 @@ func (r *refusals) sending() {
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if !r.unrefused.IsZero() {
-		return
-	}
-	r.unrefused = time.Now()
-	if r.timer == nil {
-		r.timer = time.AfterFunc(refusalWait, r.check)
-	} else {
-		r.timer.Reset(refusalWait)
-	}
-}
-
-func (r *refusals) check() {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if !r.unrefused.IsZero() && time.Since(r.unrefused) >= refusalWait && r.ongoing.Swap(false) {
+	if r.unrefused.IsZero() {
+		r.unrefused = time.Now()
+	} else if time.Since(r.unrefused) >= refusalWait && r.ongoing.Swap(false) {
 		r.notice(fmt.Errorf("%s takes datagrams again", r.upstream()))
-	}
-}
-
-func (r *refusals) close() {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.unrefused = time.Time{}
-	if r.timer != nil {
-		r.timer.Stop()
 	}
 }

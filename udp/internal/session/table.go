@@ -54,7 +54,6 @@ type flow struct{ client, local netip.AddrPort }
 type session struct {
 	flow
 	conn     *socket.Conn
-	receive  socket.Receiver
 	upstream netip.AddrPort
 	used     atomic.Int64 // when a datagram last passed either way, on the table's clock
 }
@@ -74,7 +73,6 @@ type Table struct {
 	writer    socket.Writer
 	byFlow    map[flow]*session
 	byAge     schedule.Queue[*session] // each under a time at which it was used, perhaps not the latest
-	spare     *session                 // the last one ended, so that a stream of new clients makes no garbage
 	expiry    *time.Timer              // runs only while there are sessions
 	ports     portShortage
 	hasWarned bool // that the table is full
@@ -158,45 +156,19 @@ func (t *Table) Send(batch []socket.Message) {
 func (t *Table) connect(f flow, upstream netip.AddrPort) (*session, error) {
 	s := t.byFlow[f]
 	if s == nil {
-		s = t.newSession(f)
+		s = &session{flow: f}
 	}
 	conn, err := t.dial(s, upstream)
-	if err != nil && t.makeRoomAfter(err) {
-		t.spare = nil // it may be s itself
-		conn, err = t.dial(s, upstream)
-	}
-	if isOutOfPorts(err) {
-		err = ErrNoPorts
-	}
 	if err != nil {
 		return nil, err
 	}
-	if t.byFlow[f] == s {
+	if t.byFlow[f] == s { // dialing may have ended it
 		s.conn.Close()
 	} else {
 		t.admit(s)
 	}
-	s.conn = conn
-	s.upstream = upstream
+	s.conn, s.upstream = conn, upstream
 	return s, nil
-}
-
-func (t *Table) newSession(f flow) *session {
-	s := t.spare
-	t.spare = nil
-	if s == nil {
-		s = new(session)
-		s.receive = t.receiver(s)
-	}
-	s.flow = f
-	return s
-}
-
-func (t *Table) receiver(s *session) socket.Receiver {
-	return func(payload []byte, _, _ netip.AddrPort) {
-		t.config.Reply(payload, s.client, s.local)
-		s.used.Store(int64(t.now()))
-	}
 }
 
 func (t *Table) admit(s *session) {
@@ -248,7 +220,6 @@ func (t *Table) end(s *session) {
 	delete(t.byFlow, s.flow)
 	s.conn.Close()
 	t.open.Add(-1)
-	t.spare = s
 }
 
 func (t *Table) expire() {
@@ -275,7 +246,6 @@ func (t *Table) Close() {
 	if t.stopReading != nil {
 		t.stopReading()
 	}
-	t.refusals.close()
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.expiry != nil {

@@ -73,11 +73,7 @@ func (g *Group) Dial(addr netip.AddrPort, receive Receiver) (*Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := g.spare.Swap(nil)
-	if c == nil {
-		c = new(Conn)
-	}
-	*c = Conn{fd: fd, dialed: true, receive: receive}
+	c := &Conn{fd: fd, dialed: true, receive: receive}
 	return g.add(c, c.connect(addr))
 }
 
@@ -149,8 +145,7 @@ func (c *Conn) overflows() int64 {
 	return c.overflowed
 }
 
-// Close closes the socket. Its Receiver is not called afterwards, and a later
-// Dial may use the Conn again.
+// Close closes the socket. Its Receiver is not called afterwards.
 func (c *Conn) Close() {
 	c.closeStandby()
 	g := c.group
@@ -162,5 +157,4 @@ func (c *Conn) Close() {
 	delete(g.conns, c.fd)
 	g.pastOverflows += c.overflows()
 	_, _, _ = unix.RawSyscall(unix.SYS_CLOSE, uintptr(c.fd), 0, 0)
-	g.spare.Store(c)
 }

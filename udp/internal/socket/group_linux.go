@@ -24,12 +24,12 @@ type Group struct {
 
 	offload  bool
 	listener *Conn
+	reader   *reader
 	epoll    *os.File
 	epollFD  int
 	// Where datagrams are read to. Only the pages that they reach take up memory,
 	// but on Go's heap all of it would count, and as much garbage be allowed.
 	slots []byte
-	spare atomic.Pointer[Conn] // the last one closed
 
 	promptAnswers atomic.Int64
 
@@ -55,7 +55,9 @@ func NewGroup(offload bool) (*Group, error) {
 		unix.Close(fd)
 		return nil, os.NewSyscallError("mmap", err)
 	}
-	return &Group{offload: offload, epoll: os.NewFile(uintptr(fd), "epoll"), epollFD: fd, slots: slots, conns: map[int]*Conn{}}, nil
+	g := &Group{offload: offload, epoll: os.NewFile(uintptr(fd), "epoll"), epollFD: fd, slots: slots, conns: map[int]*Conn{}}
+	g.reader = newReader(g)
+	return g, nil
 }
 
 // add takes in a new socket, or closes it if setting it up gave an error.

@@ -182,12 +182,8 @@ func (g *Group) Serve(ctx context.Context, endBatch func()) error {
 	return nil
 }
 
-// ServeBoth serves two Groups whose datagrams answer each other.
-func ServeBoth(ctx context.Context, a *Group, endA func(), b *Group, endB func()) error {
-	served := make(chan error)
-	go func() { served <- a.Serve(ctx, endA) }()
-	return errors.Join(b.Serve(ctx, endB), <-served)
-}
+// Pair says that the datagrams of two Groups answer each other, which only Linux makes use of.
+func Pair(_, _ *Group) {}
 
 func (g *Group) setEndBatch(endBatch func()) {
 	g.mu.Lock()

@@ -41,7 +41,7 @@ func TestBusyPollingStopsForASilentPeerAndResumes(t *testing.T) {
 	tries := func(answered bool) (n int) {
 		for range 10000 {
 			if now = now.Add(time.Millisecond); l.isDue(now) {
-				l.record(answered, now, now.Add(20*time.Microsecond))
+				l.record(answered)
 				n++
 			}
 		}
@@ -55,17 +55,13 @@ func TestBusyPollingStopsForASilentPeerAndResumes(t *testing.T) {
 	}
 }
 
-func TestBusyPollingTakesASmallShareOfTheTime(t *testing.T) {
+func TestBusyPollingIsForLightTraffic(t *testing.T) {
 	var b pollBackoff
-	var polling time.Duration
-	start := time.Now()
-	for now := start; now.Sub(start) < time.Second; now = now.Add(100 * time.Microsecond) {
-		if b.isDue(now) {
-			b.record(true, now, now.Add(busyPollTime))
-			polling += busyPollTime
+	now := time.Now()
+	b.isDue(now)
+	for range 1000 {
+		if now = now.Add(100 * time.Microsecond); b.isDue(now) {
+			t.Fatal("polled at 10,000 datagrams a second")
 		}
-	}
-	if polling == 0 || polling > time.Second/pollShare {
-		t.Errorf("polled for %v of a second", polling)
 	}
 }

@@ -3,6 +3,7 @@
 package socket
 
 import (
+	"context"
 	"net/netip"
 	"sync"
 	"time"
@@ -19,11 +20,11 @@ const (
 
 // A reader fills slots from a Group's sockets, and ends a batch to free them.
 type reader struct {
-	group    *Group
-	endBatch func()
-	other    *reader // where answers come, if anywhere
+	group *Group
+	other *reader // where answers come, if anywhere
 
 	mu        sync.Mutex // held for a round
+	endBatch  func()     // nil unless Serve is running
 	wasBatch  bool       // the last round had several reads
 	events    []unix.EpollEvent
 	total     int64 // reads
@@ -38,8 +39,8 @@ type reader struct {
 	controls [readSlots]control
 }
 
-func newReader(g *Group, endBatch func()) *reader {
-	r := &reader{group: g, endBatch: endBatch}
+func newReader(g *Group) *reader {
+	r := &reader{group: g}
 	for i := range r.headers {
 		r.iovecs[i].Base = &g.slots[i*slotStride]
 		r.iovecs[i].SetLen(maxRead)
@@ -49,6 +50,50 @@ func newReader(g *Group, endBatch func()) *reader {
 		r.reset(i)
 	}
 	return r
+}
+
+// Pair says that the datagrams of two Groups answer each other. Call it before Serve.
+func Pair(a, b *Group) { a.reader.other, b.reader.other = b.reader, a.reader }
+
+// Serve calls the sockets' Receivers, and endBatch after each run of them, all
+// one at a time. When ctx ends it reads what has arrived by then, and returns.
+// A Receiver must not call the Group or its sockets; endBatch may.
+func (g *Group) Serve(ctx context.Context, endBatch func()) error {
+	raw, err := g.epoll.SyscallConn()
+	if err != nil {
+		return err
+	}
+	r := g.reader
+	r.setEndBatch(endBatch)
+	defer r.setEndBatch(nil)
+	defer context.AfterFunc(ctx, func() { _ = g.epoll.SetReadDeadline(time.Unix(1, 0)) })()
+	// Going back to Go's poller after every round, even under a flood, lets
+	// timers and other goroutines run on a single core. If more is waiting,
+	// arming its socket has already raised the event that brings us back.
+	err = raw.Read(func(uintptr) bool {
+		if isFew(r.lockedRound()) && r.other != nil {
+			r.other.busyPoll()
+		}
+		return false
+	})
+	if ctx.Err() == nil {
+		return err
+	}
+	for start := time.Now(); r.lockedRound() > 0 && time.Since(start) < finalReadTime; {
+	}
+	return nil
+}
+
+func (r *reader) setEndBatch(endBatch func()) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.endBatch = endBatch
+}
+
+func (r *reader) lockedRound() (reads int) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.round()
 }
 
 // reset restores the lengths that the kernel overwrites.

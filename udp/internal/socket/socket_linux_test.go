@@ -45,7 +45,8 @@ func newPair(t *testing.T, loopback string, gro bool) *pair {
 	if l.from.maxSegment == 0 {
 		t.Skip("this kernel has no UDP offload")
 	}
-	l.reader = newReader(receivers, func() {})
+	l.reader = receivers.reader
+	l.reader.setEndBatch(func() {})
 	return l
 }
 
