@@ -92,7 +92,9 @@ func New[T any](config Config, hooks Hooks[T], options ...Option) (*Shaper[T], e
 	}
 	s.waiters = newWaitList(&s.mu, s.clock)
 	s.waiters.onThread = s.options.ThreadSleep && s.excess == blocked
-	s.waiters.preciseBelow = Never
+	if s.driven {
+		s.waiters.preciseBelow = Never // a front end has few Shapers, and promises even gaps
+	}
 	s.queue = fairqueue.NewQueue(fairqueue.Config{MaxDelay: config.MaxDelay, DropOldest: config.Policy == Oldest, CoDel: config.Policy == CoDel}, &s.outbox)
 	if err := s.openLimits(); err != nil {
 		return nil, err
