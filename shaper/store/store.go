@@ -29,11 +29,12 @@ type Store interface {
 	// Swap carries out the requests, each atomically and all in one round trip
 	// if it can. No two may name the same record, and one for [Main] comes first.
 	// It returns a reply for each, and the time by the store's clock. After an
-	// error, any of the writes may have happened.
+	// error, any of the writes may have happened. It returns when ctx ends.
 	Swap(ctx context.Context, requests []Request) ([]Reply, time.Time, error)
 
 	// Durable reports whether records outlast a restart of the store. If not,
-	// idle processes watch the store, to put back what it loses.
+	// idle processes watch the store, to put back what it loses. If so, it
+	// is taken to be on this host, and is given longer to answer.
 	Durable() bool
 
 	// Close releases the store's connections. The records stay.

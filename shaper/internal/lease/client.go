@@ -134,8 +134,8 @@ func (c *Client) readMain() *batch {
 	return b
 }
 
-// batchFor returns the batch that a task of s joins, and sees that it will be
-// sent. Neither the main set nor a retry after a failure waits behind keys.
+// batchFor returns the batch that a task of s joins. Neither the main set nor a
+// retry after a failure waits behind keys.
 func (c *Client) batchFor(s *Set) *batch {
 	switch n := len(c.queue); {
 	case n > 0 && (s == c.main || c.err != nil):
@@ -143,6 +143,11 @@ func (c *Client) batchFor(s *Set) *batch {
 	case n > 0 && len(c.queue[n-1].keys) < maxBatch:
 		return c.queue[n-1]
 	}
+	return c.newBatch()
+}
+
+// newBatch queues a batch, and sees that it will be sent.
+func (c *Client) newBatch() *batch {
 	b := &batch{config: &c.config, onLate: c.noteLate, done: make(chan struct{})}
 	c.queue = append(c.queue, b)
 	if c.current == nil {

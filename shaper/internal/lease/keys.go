@@ -7,7 +7,6 @@ import (
 	"unsafe"
 
 	"github.com/throttle/throttle/shaper/internal/algorithm"
-	"github.com/throttle/throttle/shaper/internal/limit"
 )
 
 const (
@@ -66,6 +65,19 @@ func (c *Client) Key(key string, own *Proposal) *Set {
 	return s
 }
 
+// readmit puts s back in the cache, if it has left. If that displaces a successor
+// that has a task, it returns the batch of that.
+func (k *keyCache) readmit(s *Set) *batch {
+	other := k.sets[s.name]
+	if other != s {
+		k.sets[s.name] = s
+	}
+	if other == nil || other.task == nil {
+		return nil
+	}
+	return other.task.batch
+}
+
 // OnlyKey returns the set of the one key that a process uses. Like the main
 // set, it takes the store's limits if p has none, and refuses to replace others
 // that are in use.
@@ -118,9 +130,7 @@ func (c *Client) restoreKeys(now instant) {
 	}
 }
 
-// KeyLimits returns the limits that a key gets, unless it has its own.
-func (c *Client) KeyLimits() limit.List { return c.keyRules().Limits }
-
+// keyRules returns the limits that a key gets, unless it has its own.
 func (c *Client) keyRules() *rules {
 	switch keys := c.main.seen.keys; {
 	case c.keys.joins != nil:

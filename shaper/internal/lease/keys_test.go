@@ -88,3 +88,15 @@ func TestRefillOverrulesTheLimitsOfKeys(t *testing.T) {
 		}
 	})
 }
+
+func TestAForgottenSetAndItsSuccessorGoInSeparateBatches(t *testing.T) {
+	bubble(t, "", func(t *testing.T) {
+		p := sharingKeys(t, newStore(), "5/h")
+		p.locked(func() {
+			forgotten := p.Key("a", nil)
+			p.sweepKeys()
+			successor := p.Key("a", nil)
+			equal(t, "the same batch", forgotten.enqueue().batch == successor.enqueue().batch, false)
+		})
+	})
+}

@@ -179,6 +179,9 @@ func (s *Set) enqueue() (t *task) {
 		t = new(task)
 	}
 	b := c.batchFor(s)
+	if s != c.main && c.keys.readmit(s) == b {
+		b = c.newBatch() // a batch may name a record only once
+	}
 	*t = task{set: s, batch: b, returned: s.lease, doubtful: s.doubtful, stall: s.stall}
 	s.task, s.lease, s.doubtful, s.stall = t, nil, nil, stall{}
 	if c.closed {

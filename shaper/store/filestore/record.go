@@ -2,6 +2,7 @@ package filestore
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/binary"
 	"encoding/hex"
 	"hash/crc32"
@@ -60,57 +61,37 @@ func parseRecord(data []byte) (r record, size int, needsMore bool) {
 	if len(data) <= len(checksumField) {
 		return record{}, 0, true
 	}
-	f := fields{rest: data[len(checksumField):]}
-	var escaped []byte
-	if !isFormat1(data) {
-		escaped = bytes.TrimPrefix(f.next(), []byte("/"))
-		r.expires = int64(f.number())
+	// The state may hold any bytes, but the fields before it end within the line.
+	line, _, ended := bytes.Cut(data[len(checksumField):], []byte("\n"))
+	head := 4
+	if isFormat1(data) {
+		head = 2
 	}
-	r.revision = f.number()
-	length := f.number()
-	switch {
-	case f.bad:
-		return record{}, 0, bytes.IndexByte(f.rest, '\n') < 0
-	case length > uint64(min(len(f.rest), store.MaxState)):
-		return record{}, 0, length <= store.MaxState
+	fields := bytes.SplitN(line, []byte(" "), head+1)
+	if len(fields) <= head {
+		return record{}, 0, !ended
 	}
-	r.state = f.rest[:length]
-	size = len(data) - len(f.rest) + len(r.state)
-
-	var sum [8]byte
-	putChecksum(sum[:], data[len(checksumField):size])
-	name, err := url.QueryUnescape(string(escaped))
-	if err != nil || !bytes.HasPrefix(data, sum[:]) {
+	stateAt := len(checksumField) + len(line) - len(fields[head])
+	if isFormat1(data) {
+		fields = append([][]byte{[]byte("/"), []byte("0")}, fields...)
+	}
+	name, errName := url.QueryUnescape(string(fields[0][1:]))
+	expires, errExpires := parseNumber(fields[1])
+	revision, errRevision := parseNumber(fields[2])
+	length, errLength := parseNumber(fields[3])
+	if cmp.Or(errName, errExpires, errRevision, errLength) != nil || length > store.MaxState {
 		return record{}, 0, false
 	}
-	r.name = name
-	return r, size, false
-}
-
-// fields reads words that each end in a space.
-type fields struct {
-	rest []byte
-	bad  bool
-}
-
-func (f *fields) next() []byte {
-	for i, c := range f.rest {
-		if c == '\n' {
-			break
-		}
-		if c == ' ' {
-			word := f.rest[:i]
-			f.rest = f.rest[i+1:]
-			return word
-		}
+	if size = stateAt + int(length); size > len(data) {
+		return record{}, 0, true
 	}
-	f.bad = true
-	return nil
+	var sum [8]byte
+	putChecksum(sum[:], data[len(checksumField):size])
+	if !bytes.HasPrefix(data, sum[:]) {
+		return record{}, 0, false
+	}
+	return record{name, version{int64(expires), revision}, data[stateAt:size]}, size, false
 }
 
-// number has 63 bits, so that adding one to a revision cannot wrap.
-func (f *fields) number() uint64 {
-	n, err := strconv.ParseUint(string(f.next()), 10, 63)
-	f.bad = f.bad || err != nil
-	return n
-}
+// parseNumber takes 63 bits, so that adding one to a revision cannot wrap.
+func parseNumber(field []byte) (uint64, error) { return strconv.ParseUint(string(field), 10, 63) }
