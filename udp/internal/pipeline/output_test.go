@@ -3,6 +3,7 @@ package pipeline
 import (
 	"context"
 	"net/netip"
+	"slices"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -295,4 +296,35 @@ func TestCloseEndsAWaitForTheReader(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestPipeFillsBeforeAQueueWithNoLimit(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := limitedTo("unlimited", func(r *rules.Rules) { r.Queue.Units = 1 })
+		if _, stats := (outputTrial{rules: r, gap: ms, capacity: 10_000, pause: stallAt(5)}).run(t); stats.Dropped.Units > 0 {
+			t.Errorf("the counts are %+v", stats)
+		}
+	})
+}
+
+func TestBacklogForAReaderIsBoundedAndDrained(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		pipe := &fakePipe{lines: make(chan struct{})}
+		tr := newTrial(t, Config{Output: pipe})
+		tr.offer(0, slices.Repeat([]string{string(make([]byte, 1<<16-256))}, 1100)...)
+		held := tr.Stats().Queued.Units
+		if held < 700 || held > link.MaxMemory>>16 {
+			t.Errorf("%d wait for the reader", held)
+		}
+		var reading sync.WaitGroup
+		reading.Go(func() { pipe.read(func(int) time.Duration { return ms }) })
+		ctx, cancel := context.WithTimeout(t.Context(), 5*time.Second)
+		defer cancel()
+		if err := tr.Drain(ctx); err != nil {
+			t.Error(err)
+		}
+		tr.Close()
+		reading.Wait()
+		tr.expectCounts(held, map[shaper.Reason]int64{shaper.ReasonSend: 1100 - held})
+	})
 }

@@ -194,3 +194,31 @@ func TestQueueAndLinkShareOneBound(t *testing.T) {
 		}
 	})
 }
+
+// A wait for a lock would stop a fake clock, so this runs on the real one.
+func TestUnitDoesNotOvertakeTheLastOneOffTheLink(t *testing.T) {
+	sending, sent := make(chan struct{}), make(chan int, 2)
+	config := delayed(ms)
+	config.Send = func(batch []socket.Message) {
+		size := len(batch[0].Payload)
+		if size == 0 {
+			close(sending)
+			time.Sleep(50 * ms)
+		}
+		sent <- size
+	}
+	p, err := New(config)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer p.Close()
+	p.Handle([]Unit{{}})
+	<-sending
+	if err := p.SetLink(link.Config{}); err != nil {
+		t.Fatal(err)
+	}
+	p.Handle([]Unit{{Datagram: rules.Datagram{Payload: []byte("x")}, Size: 1}})
+	if <-sent != 0 {
+		t.Error("the second unit left first")
+	}
+}
