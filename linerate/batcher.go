@@ -40,7 +40,7 @@ func newBatcher(p *Pipe, hooks *shaper.Hooks[span]) *batcher {
 
 func (b *batcher) add(u unit) error {
 	data, units, kind := b.in.Bytes(u.start, u.end), int32(1), oneUnit
-	if u.unfinished && !u.continues {
+	if u.unfinished {
 		b.handOver()
 		b.records.open(data, u.start)
 	}

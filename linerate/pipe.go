@@ -27,7 +27,6 @@ type Pipe struct {
 	engine  *engine
 	summary *summarizer // nil without Config.Summary
 	writer  *writer
-	shims   // SHIM
 
 	started   atomic.Bool
 	remainder Remainder
@@ -83,7 +82,6 @@ func newPipe(dst io.Writer, sender Sender, config Config) (*Pipe, error) {
 		return nil, err
 	}
 	p.in = p.writer.in
-	p.shims = shims{p.engine, &p.engine.stopped, nil, config.delimiter(), p.writer} // SHIM
 	p.summary = newSummarizer(p)
 
 	_, toFile := dst.(*os.File)

@@ -61,7 +61,6 @@ func (p *Pipe) RunAll(ctx context.Context, sources iter.Seq2[io.Reader, error]) 
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
 	p.engine.stopping = ctx.Done()
-	p.stopping = ctx.Done() // SHIM
 	defer p.engine.stop()
 	w := p.writer
 	if err := w.open(ctx, fail); err != nil {

@@ -6,13 +6,23 @@ import (
 	"github.com/throttle/throttle/linerate/internal/stream"
 )
 
-// A cut is the next unit of the input.
+// A cut is the next unit of the input. With more than four fields it would not
+// stay in registers, and lines with keys would take a tenth longer.
 type cut struct {
 	size  int // zero if more input is needed
 	lines int64
-	// See [unit] for these.
-	free, unfinished, continues bool
+	free  bool // as in a [unit]
+	part  recordPart
 }
+
+// A recordPart says which part of a record a unit is, if silence has divided it.
+type recordPart uint8
+
+const (
+	wholeRecord recordPart = iota
+	firstLinesOfRecord
+	lateLinesOfRecord
+)
 
 // A splitFunc finds the unit at the start of data, which is not empty. Until it
 // has found one, it is shown the same data and more, so it may remember how far it
@@ -104,7 +114,9 @@ func (r *recordSplitter) split(data []byte, why event) (cut, error) {
 		return cut{}, nil
 	}
 	done := r.record
-	done.unfinished, r.record = why == silence, cut{continues: true}
+	if r.record = (cut{part: lateLinesOfRecord}); why == silence && done.part == wholeRecord {
+		done.part = firstLinesOfRecord
+	}
 	return done, nil
 }
 

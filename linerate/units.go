@@ -128,14 +128,19 @@ func (f *unitFramer) cut(why event) error {
 		case int64(c.size) > f.config.MaxLine && !c.free:
 			return &TooLongError{f.line + 1, f.config.MaxLine}
 		}
-		u := unit{start: f.start, end: f.start + int64(c.size), line: f.line + 1, free: c.free, unfinished: c.unfinished, continues: c.continues}
-		if u.start == 0 || f.config.Cost != nil {
-			if err := f.inspect(&u, data[:c.size]); err != nil {
+		var tokens int64
+		if f.start == 0 || f.config.Cost != nil {
+			if tokens, err = f.inspect(c, data[:c.size]); err != nil {
 				return err
 			}
 		}
-		f.start, f.line, data = u.end, f.line+c.lines, data[c.size:]
-		if err := f.stage.add(u); err != nil {
+		start, line := f.start, f.line
+		f.start, f.line, data = start+int64(c.size), line+c.lines, data[c.size:]
+		err = f.stage.add(unit{
+			start: start, end: f.start, line: line + 1, tokens: tokens,
+			free: c.free, unfinished: c.part == firstLinesOfRecord, continues: c.part == lateLinesOfRecord,
+		})
+		if err != nil {
 			return err
 		}
 	}
@@ -152,24 +157,24 @@ func (f *unitFramer) locate(err error) error {
 
 // inspect refuses an input that selectors cannot read, and finds a unit's cost.
 // It asks no cost of a unit that is blank, exempt, or cut short by a stop.
-func (f *unitFramer) inspect(u *unit, data []byte) error {
+func (f *unitFramer) inspect(next cut, data []byte) (tokens int64, err error) {
 	c := f.config
 	selects := c.Key != nil || c.Time != nil || c.Cost != nil || c.Pass != nil || c.RecordStart != nil
-	if u.start == 0 && selects && !c.Null {
+	if f.start == 0 && selects && !c.Null {
 		if err := selector.CheckText(data); err != nil {
-			return err
+			return 0, err
 		}
 	}
-	if c.Cost == nil || u.free || u.continues || c.isDirective(data) {
-		return nil
+	if c.Cost == nil || next.free || next.part == lateLinesOfRecord || c.isDirective(data) {
+		return 0, nil
 	}
-	switch tokens, err := c.Cost(data); {
+	switch tokens, err = c.Cost(data); {
 	case err == nil && tokens < 0:
-		return &LineError{u.line, errors.New("the cost is negative")}
+		return 0, &LineError{f.line + 1, errors.New("the cost is negative")}
 	case err == nil:
-		u.tokens = tokens
-	case !isBlank(data) && (c.Pass == nil || !c.Pass(data)) && !f.engine.stopped.Load():
-		return &LineError{u.line, err}
+		return tokens, nil
+	case isBlank(data) || c.Pass != nil && c.Pass(data) || f.engine.stopped.Load():
+		return 0, nil
 	}
-	return nil
+	return 0, &LineError{f.line + 1, err}
 }

@@ -31,9 +31,10 @@ type unit struct {
 
 // A pipe is the output of a Driver under a Gate. Its positions are in units.
 type pipe struct {
-	driver *driver.Driver[unit]
-	gate   *unread.Gate
-	began  time.Time
+	driver    *driver.Driver[unit]
+	gate      *unread.Gate
+	began     time.Time
+	recharges atomic.Int64
 
 	mu    sync.Mutex
 	units []unit
@@ -67,9 +68,16 @@ func newPipe(t *testing.T, config shaper.Config, keyed bool, gate unread.Config)
 	if p.driver, err = driver.New(config, hooks, driver.Options[unit]{InSteps: true, Charged: func(c driver.Charge) { charge = c }}); err != nil {
 		t.Fatal(err)
 	}
-	gate.Limits, gate.Taken = p.driver, func() int64 { return int64(p.take(0)) }
+	gate.Limits, gate.Taken = p, func() int64 { return int64(p.take(0)) }
 	p.gate = unread.NewGate(gate)
 	return p
+}
+
+func (p *pipe) PassUpTo(n int64) { p.driver.PassUpTo(n) }
+
+func (p *pipe) Recharge(charges []driver.Charge) {
+	p.recharges.Add(1)
+	p.driver.Recharge(charges)
 }
 
 // take reads up to n units, and returns how many have been read in all.
@@ -132,6 +140,7 @@ type trial struct {
 	keys, maxKeys int
 	shared        bool
 	units         []unit
+	recharges     int64 // in the latest run
 }
 
 const heaviest = 4 // the greatest cost of a unit
@@ -159,6 +168,7 @@ func (c *trial) readBy(t *testing.T, r *rand.Rand, read reader, watched bool) (t
 				p.take(n)
 			}
 		})
+		c.recharges = p.recharges.Load()
 	})
 	return taken
 }
@@ -215,8 +225,8 @@ func TestTheLimitsHoldAtTheReader(t *testing.T) {
 
 func (c *trial) check(t *testing.T, r *rand.Rand) {
 	unwatched := len(c.readBy(t, r, keepsUp, false))
-	if got := len(c.readBy(t, r, keepsUp, true)); got < unwatched*97/100 {
-		t.Errorf("a reader that keeps up got %d units, and %d with no rule", got, unwatched)
+	if got := len(c.readBy(t, r, keepsUp, true)); got < unwatched*97/100 || c.recharges > 0 {
+		t.Errorf("a reader that keeps up got %d units, and %d with no rule; %d recharges", got, unwatched, c.recharges)
 	}
 	for _, read := range []reader{stalls, lags()} {
 		c.checkCeiling(t, c.readBy(t, r, read, true))
