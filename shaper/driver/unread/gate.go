@@ -69,12 +69,12 @@ type Gate struct {
 
 // unitList is units in the order of the output, each with its charge.
 type unitList struct {
-	stamps  []stamp
+	marks   []mark
 	charges []driver.Charge
 }
 
-// A stamp says where a unit ends in the output, and when it was written.
-type stamp struct {
+// A mark says where a unit ends in the output, and when it was written.
+type mark struct {
 	end int64
 	at  time.Duration // since Gate.epoch
 }
@@ -91,24 +91,24 @@ func NewGate(config Config) *Gate {
 // Add notes a charge of [driver.Options.Charged], and the position in the output
 // at which its units will end. Calls of Add and Commit must not overlap.
 func (g *Gate) Add(end int64, charge driver.Charge) {
-	g.added.stamps = append(g.added.stamps, stamp{end: end})
+	g.added.marks = append(g.added.marks, mark{end: end})
 	g.added.charges = append(g.added.charges, charge)
 }
 
 // Commit starts the time of the units that were added. Call it just before their write.
 func (g *Gate) Commit() {
-	if len(g.added.stamps) == 0 {
+	if len(g.added.marks) == 0 {
 		return
 	}
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	now := time.Since(g.epoch)
-	for i, m := range g.added.stamps {
-		g.unread.stamps = append(g.unread.stamps, stamp{m.end, now})
+	for i, m := range g.added.marks {
+		g.unread.marks = append(g.unread.marks, mark{m.end, now})
 		g.written += g.added.charges[i].Cost.Units
 	}
 	g.unread.charges = append(g.unread.charges, g.added.charges...)
-	g.added = unitList{g.added.stamps[:0], g.added.charges[:0]}
+	g.added = unitList{g.added.marks[:0], g.added.charges[:0]}
 	if !g.stopped {
 		g.look()
 		g.schedule()
@@ -139,7 +139,7 @@ func (g *Gate) Stop() {
 // look applies the rule to what the reader has taken by now.
 func (g *Gate) look() {
 	position, read := g.config.Taken(), 0
-	for read < len(g.unread.stamps) && g.unread.stamps[read].end <= position {
+	for read < len(g.unread.marks) && g.unread.marks[read].end <= position {
 		read++
 	}
 	if read > 0 && g.late {
@@ -150,9 +150,9 @@ func (g *Gate) look() {
 	g.hasRead = g.hasRead || position > 0
 	g.forget(read)
 
-	g.late = len(g.unread.stamps) > 0 && g.age() >= Time
+	g.late = len(g.unread.marks) > 0 && g.age() >= Time
 	if g.late && g.config.Most == 0 && g.config.Applies != nil && !g.config.Applies() {
-		g.forget(len(g.unread.stamps))
+		g.forget(len(g.unread.marks))
 		g.late = false
 	}
 	g.setRoom()
@@ -170,12 +170,12 @@ func (g *Gate) forget(n int) {
 	for _, c := range u.charges[:n] {
 		g.taken += c.Cost.Units
 	}
-	u.stamps = u.stamps[:copy(u.stamps, u.stamps[n:])]
+	u.marks = u.marks[:copy(u.marks, u.marks[n:])]
 	u.charges = u.charges[:copy(u.charges, u.charges[n:])]
 }
 
 // age is how long the first unread unit has waited. There must be one.
-func (g *Gate) age() time.Duration { return time.Since(g.epoch) - g.unread.stamps[0].at }
+func (g *Gate) age() time.Duration { return time.Since(g.epoch) - g.unread.marks[0].at }
 
 func (g *Gate) holds() bool { return g.passUpTo <= g.written }
 
@@ -201,7 +201,7 @@ func (g *Gate) waits() bool { return g.late || g.holds() }
 // reader keeps up, that time never comes.
 func (g *Gate) schedule() {
 	switch {
-	case g.polling || len(g.unread.stamps) == 0:
+	case g.polling || len(g.unread.marks) == 0:
 	case g.waits():
 		g.timer.Reset(0)
 	default:
