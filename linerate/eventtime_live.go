@@ -9,13 +9,15 @@ type paceCheck struct {
 	wasLive         bool
 }
 
+func (c *paceCheck) hasStarted() bool { return !c.since.IsZero() }
+
 // measure takes the log's latest time.
 func (c *paceCheck) measure(latest time.Time) {
 	elapsed := time.Since(c.since)
 	if elapsed < time.Second {
 		return
 	}
-	if !c.since.IsZero() && !c.hasOutrun(latest) && latest.Sub(c.logSince) >= elapsed/2 {
+	if c.hasStarted() && !c.hasOutrun(latest) && latest.Sub(c.logSince) >= elapsed/2 {
 		c.wasLive = true
 	}
 	c.since, c.logSince = time.Now(), latest

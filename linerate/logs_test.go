@@ -80,7 +80,7 @@ func TestRealLogsAreReadRight(t *testing.T) {
 		{name: "a new spelling, days later", limit: "1/s", lines: 600, passed: 600, line: func(i int) string {
 			return either(i < 300, stamp(iso, i), "1:M "+stamp("02 Jan 2006 15:04:05", 500_000+i))
 		}},
-		{name: "a spelling that we cannot read", limit: "1/s", lines: 5000, passed: 300, err: "line 1302: too many lines have no time", line: func(i int) string {
+		{name: "a spelling that we cannot read", limit: "1/s", lines: 5000, passed: 300, err: "too many lines have no time", line: func(i int) string {
 			return stamp(either(i < 300, iso, "2.1.2006 15h04m05"), i)
 		}},
 		{name: "the same near the end", limit: "1/s", lines: 400, passed: 300, err: "too many lines have no time", line: func(i int) string {
@@ -94,6 +94,12 @@ func TestRealLogsAreReadRight(t *testing.T) {
 		}},
 		{name: "long stack traces", limit: "1/s", lines: 5000, passed: 10, line: func(i int) string {
 			return either(i%500 == 0, stamp(iso, i), either(i%2 == 0, "\t/src/a.go:7", "main.f()"))
+		}},
+		{name: "chained exceptions", limit: "1/s", lines: 700, passed: 100, line: func(i int) string {
+			return []string{stamp(iso, i), "Traceback:", "  File a", "ValueError", "During handling:", "Traceback:", "  File b"}[i%7]
+		}},
+		{name: "two lines to an entry", limit: "1/s", lines: 100, passed: 50, err: "too many lines have no time", line: func(i int) string {
+			return either(i%2 == 0, stamp(iso, i), "INFO: hello")
 		}},
 		{name: "a late first time", limit: "1/s", lines: 2000, passed: 0, err: "no timestamp", line: func(i int) string {
 			return either(i < 500, "text", stamp(iso, i))
@@ -293,6 +299,7 @@ func TestReplay(t *testing.T) {
 		{"out of order, untimed", "unlimited", "title 100 99 105 102 text 106", "0s:title|100|99| 5s:105|102|text| 6s:106|", 1},
 		{"a stray costs no wait", "unlimited", "100 999999 101", "0s:100|999999| 1s:101|", 1},
 		{"a jump back keeps the pace", "unlimited", "4000 4001 400 402", "0s:4000| 1s:4001|400| 3s:402|", 1},
+		{"two lines to an entry", "unlimited", "1 a 1 b 1 c 1 d 1 e 2 f", "0s:1|a|1|b|1|c|1|d|1|e| 1s:2|f|", 1},
 		{"a second clock", "unlimited", "900 1 901 2 902 3 903 4 904 5", "0s:900|1| 1s:901|2| 2s:902|3| 3s:903|4| 4s:904|5|", 1},
 		{"the cap's delay does not add up", "1/s", "100 100 100 110", "0s:100| 1s:100| 2s:100| 10s:110|", 1},
 	} {

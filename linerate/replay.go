@@ -2,10 +2,12 @@ package linerate
 
 import (
 	"cmp"
+	"errors"
 	"math"
 	"time"
 
 	"github.com/throttle/throttle/shaper"
+	"github.com/throttle/throttle/shaper/driver/timeline"
 )
 
 // replay is the stage that hands each unit to the limit when its own time has
@@ -23,9 +25,15 @@ type replay struct {
 
 func newReplay(p *Pipe, hooks *shaper.Hooks[span]) *replay {
 	r := &replay{limit: newBatcher(p, hooks)}
-	// Lines from a second clock are out of order, and so simply leave at once.
-	r.init(p, r.emit, func(err error, _ event) bool { return isLateness(err) })
+	r.init(p, r.emit, replayCarriesOn)
 	return r
+}
+
+// replayCarriesOn lets lines be late, or entries have several lines: those
+// simply leave at once. A log with hardly any times would leave as a flood.
+func replayCarriesOn(err error, _ event) bool {
+	untrusted, ok := errors.AsType[*timeline.UntrustedError](err)
+	return isLateness(err) || ok && errors.Is(err, timeline.ErrUntimed) && 5*untrusted.Strays <= 4*untrusted.Of
 }
 
 // emit takes a unit's time from the sorter, which has mended strays and jumps back.

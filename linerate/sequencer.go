@@ -35,15 +35,11 @@ type sequencer struct {
 	// tolerates reports whether the stage carries on though the times cannot be trusted.
 	tolerates func(cause error, why event) bool
 
-	unread  []unit // they wait for a sample to be complete
+	unparsed  []unit // they wait for a sample to be complete
 	hadTime bool
 	early   earlyUnits
 	pace    paceCheck
-
-	// A line without a time is part of a stack trace if it is indented, or
-	// next to one that is. So it is counted only when the next has come.
-	untimedLine int64 // zero if none waits
-	wasIndented bool
+	untimed untimedRun
 }
 
 // earlyUnits counts those before the first time.
@@ -63,16 +59,16 @@ func (q *sequencer) add(u unit) error {
 	u.free = u.free || !u.continues && q.config.isDirective(q.in.Bytes(u.start, u.end))
 	if q.hadTime {
 		if at, ok := q.timeOf(u); ok {
-			if len(q.unread) > 0 {
-				if err := q.holdUnread(func(unit) (int64, bool) { return 0, false }); err != nil {
+			if len(q.unparsed) > 0 {
+				if err := q.holdUnparsed(func(unit) (int64, bool) { return 0, false }); err != nil {
 					return err
 				}
 			}
 			return q.hold(u, at, true)
 		}
 	}
-	q.unread = append(q.unread, u)
-	if len(q.unread)%sampleSize == 0 || u.end-q.unread[0].start > sampleBytes {
+	q.unparsed = append(q.unparsed, u)
+	if len(q.unparsed)%sampleSize == 0 || u.end-q.unparsed[0].start > sampleBytes {
 		return q.readSample(arrival)
 	}
 	return nil
@@ -85,16 +81,16 @@ func (q *sequencer) timeOf(u unit) (unixNanos int64, ok bool) {
 	return q.config.Time(q.in.Bytes(u.start, u.end))
 }
 
-// readSample shows the unread units to Config.TimeSample, and then reads their
-// times. While input keeps coming and none has had a time, they stay unread, so
+// readSample shows the unparsed units to Config.TimeSample, and then reads their
+// times. While input keeps coming and none has had a time, they stay unparsed, so
 // that a wrong selector lets nothing out.
 func (q *sequencer) readSample(why event) error {
-	if len(q.unread) == 0 {
+	if len(q.unparsed) == 0 {
 		return nil
 	}
 	if q.config.TimeSample != nil {
 		var sample [][]byte
-		for _, u := range q.unread[max(0, len(q.unread)-sampleSize):] {
+		for _, u := range q.unparsed[max(0, len(q.unparsed)-sampleSize):] {
 			if data := q.in.Bytes(u.start, u.end); !u.free && !u.continues && !isBlank(data) {
 				sample = append(sample, data)
 			}
@@ -103,19 +99,19 @@ func (q *sequencer) readSample(why event) error {
 	}
 	if !q.hadTime && !q.engine.stopped.Load() {
 		if err := q.findFirstTime(why); err != nil {
-			q.unread = nil
+			q.unparsed = nil
 			return err
 		}
-		size := q.unread[len(q.unread)-1].end - q.unread[0].start
-		if !q.hadTime && why == arrival && len(q.unread) < 2*maxEarly && size <= sampleBytes {
+		size := q.unparsed[len(q.unparsed)-1].end - q.unparsed[0].start
+		if !q.hadTime && why == arrival && len(q.unparsed) < 2*maxEarly && size <= sampleBytes {
 			return nil
 		}
 	}
-	return q.holdUnread(q.timeOf)
+	return q.holdUnparsed(q.timeOf)
 }
 
 func (q *sequencer) findFirstTime(why event) error {
-	for _, u := range q.unread {
+	for _, u := range q.unparsed {
 		data := q.in.Bytes(u.start, u.end)
 		if u.start < q.early.searched || u.continues || u.free && q.config.Table != nil || isBlank(data) {
 			continue
@@ -139,10 +135,10 @@ func (q *sequencer) findFirstTime(why event) error {
 	return nil
 }
 
-func (q *sequencer) holdUnread(timeOf func(unit) (int64, bool)) error {
-	unread := q.unread
-	q.unread = q.unread[:0]
-	for _, u := range unread {
+func (q *sequencer) holdUnparsed(timeOf func(unit) (int64, bool)) error {
+	unparsed := q.unparsed
+	q.unparsed = q.unparsed[:0]
+	for _, u := range unparsed {
 		at, timed := timeOf(u)
 		if err := q.hold(u, at, timed); err != nil {
 			return err
@@ -164,7 +160,7 @@ func (q *sequencer) hold(u unit, unixNanos int64, timed bool) error {
 	if h.timed = timed; timed {
 		at = time.Unix(0, unixNanos)
 	}
-	if timed && q.pace.since.IsZero() {
+	if timed && !q.pace.hasStarted() {
 		q.pace.measure(at)
 	}
 	q.countUntimed(u.line, timed, isIndented(data))
@@ -180,24 +176,40 @@ func (q *sequencer) hold(u unit, unixNanos int64, timed bool) error {
 	return nil
 }
 
+// maxTraceGap is how many lines in a row a stack trace may have that are not
+// indented, as Python's have between two exceptions and Go's at their start.
+const maxTraceGap = 3
+
+// An untimedRun is the latest lines that have neither a time nor an indent.
+// They are counted only once they have proved to be no part of a stack trace.
+type untimedRun struct {
+	lines       []int64
+	afterIndent bool
+}
+
 func (q *sequencer) countUntimed(line int64, timed, indented bool) {
-	inTrace := indented && !timed
-	if q.untimedLine > 0 && !inTrace {
-		q.sorter.CountUntimed()
-		if q.config.OnUntimed != nil {
-			q.config.OnUntimed(q.untimedLine)
+	run := &q.untimed
+	switch {
+	case timed && run.afterIndent, !timed && indented:
+		run.lines, run.afterIndent = run.lines[:0], !timed
+		return
+	case !timed && q.pace.hasStarted():
+		if run.lines = append(run.lines, line); len(run.lines) <= maxTraceGap {
+			return
 		}
 	}
-	q.untimedLine = 0
-	if !timed && !inTrace && !q.wasIndented && !q.pace.since.IsZero() {
-		q.untimedLine = line
+	for _, line := range run.lines {
+		q.sorter.CountUntimed()
+		if q.config.OnUntimed != nil {
+			q.config.OnUntimed(line)
+		}
 	}
-	q.wasIndented = inTrace
+	run.lines, run.afterIndent = run.lines[:0], false
 }
 
 // letGo has the sorter emit what it need not hold after an event.
 func (q *sequencer) letGo(why event) error {
-	if !q.pace.since.IsZero() {
+	if q.pace.hasStarted() {
 		q.pace.measure(q.sorter.Latest())
 	}
 	if why == arrival {
@@ -221,7 +233,7 @@ func (q *sequencer) letGo(why event) error {
 	return nil
 }
 
-func (q *sequencer) holding() bool { return len(q.unread) > 0 || q.held.len() > 0 }
+func (q *sequencer) holding() bool { return len(q.unparsed) > 0 || q.held.len() > 0 }
 
 // retire gives up the first held unit, and its bytes in the input.
 func (q *sequencer) retire() {

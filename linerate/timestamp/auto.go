@@ -58,19 +58,18 @@ func (p *Parser) readElsewhere(unit []byte, r *reading) (found bool) {
 	if isIndented(unit) || p.table != nil { // another column's date is not the row's time
 		return false
 	}
-	if bytes.ContainsAny(unit, "{=") {
-		if c, ok := p.likeliest(unit); ok && c.rank < unnamed {
-			*r = c.reading
-			return true
-		}
-	}
 	nearest := int64(24 * time.Hour)
 	for m := range matches(p.spellings, unit) {
 		if at, ok := p.peek(m.reading); ok && max(at-p.last, p.last-at) < nearest {
 			*r, nearest, found = m.reading, max(at-p.last, p.last-at), true
 		}
 	}
-	return found
+	if found || !bytes.ContainsAny(unit, "{=") {
+		return found
+	}
+	c, ok := p.likeliest(unit)
+	*r = c.reading
+	return ok && c.rank < unnamed
 }
 
 // peek resolves a reading, and leaves the calendar as it was.

@@ -99,6 +99,14 @@ func TestAMessagesDateDoesNotStandInForAnUnreadTime(t *testing.T) {
 	}
 }
 
+func TestANamedTimeIsBelievedHoweverFarOff(t *testing.T) {
+	p := newParser(t, "", "")
+	p.Time([]byte(`{"ts":1600000000}`))
+	if got := timeOf(p, `{"time":1773478801}`); got != "2026-03-14T09:00:01Z" {
+		t.Errorf("got %s", got)
+	}
+}
+
 func when(condition bool, text string) string {
 	if condition {
 		return text

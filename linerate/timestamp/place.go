@@ -59,7 +59,7 @@ func rankOfName(name string) int {
 		return i
 	}
 	bare := nameTrimmings().ReplaceAllString(name, "")
-	stem := strings.NewReplacer("unix", "", "epoch", "").Replace(bare)
+	stem := strings.ReplaceAll(strings.ReplaceAll(bare, "unix", ""), "epoch", "")
 	if slices.Contains(timeNames, stem) || stem == "" && bare != "" {
 		return len(timeNames)
 	}
