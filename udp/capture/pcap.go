@@ -23,13 +23,13 @@ const (
 
 type pcapSource struct {
 	in    *input
-	order byteOrder
+	order binary.ByteOrder
 	tick  time.Duration
 	iface *captureInterface
 }
 
 func newPcapSource(in *input, magic uint32) (*pcapSource, error) {
-	s := &pcapSource{in: in, tick: time.Microsecond}
+	s := &pcapSource{in: in, order: littleEndian, tick: time.Microsecond}
 	if magic != pcapMagicMicros && magic != pcapMagicNanos {
 		s.order, magic = bigEndian, bits.ReverseBytes32(magic)
 	}

@@ -1,6 +1,7 @@
 package capture
 
 import (
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"math/bits"
@@ -31,7 +32,7 @@ var errShortBlock = errors.New("a block is too short for what it holds: the file
 
 type pcapngSource struct {
 	in         *input
-	order      byteOrder
+	order      binary.ByteOrder
 	interfaces []clockedInterface
 	newest     *captureInterface // of any section
 	described  int
@@ -44,7 +45,7 @@ type clockedInterface struct {
 }
 
 func newPcapngSource(in *input) (*pcapngSource, error) {
-	s := &pcapngSource{in: in}
+	s := &pcapngSource{in: in, order: littleEndian}
 	_, err := s.readBlock(nil) // it is a section header
 	return s, err
 }
@@ -84,7 +85,9 @@ func (s *pcapngSource) peekBlock() ([]byte, error) {
 		return nil, err
 	}
 	if s.order.Uint32(block) == blockSection {
-		if s.order = bigEndian.Uint32(block[8:]) == byteOrderMagic; s.order.Uint32(block[8:]) != byteOrderMagic {
+		if s.order = littleEndian; bigEndian.Uint32(block[8:]) == byteOrderMagic {
+			s.order = bigEndian
+		} else if littleEndian.Uint32(block[8:]) != byteOrderMagic {
 			return nil, ErrNotCapture
 		}
 	}

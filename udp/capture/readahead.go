@@ -7,9 +7,8 @@ import (
 	"sync"
 )
 
-// Entries and the file's bytes are in blocks that are read in order, never copied, and
-// reused once the walk has left them behind. That and a second core keep a copy
-// at twice the speed of editcap: with neither, it took half as long again.
+// Entries and the file's bytes are in blocks, which are reused once the walk has left
+// them behind. A copy of each frame took half as much processor time again.
 type (
 	entryBlock [1024]entry
 	byteBlock  [bufferSize]byte
@@ -44,7 +43,8 @@ type batch struct {
 }
 
 // A readAhead reads and decodes frames on a goroutine of its own, so that a walk
-// can flush its output, or give up, while a read is blocked.
+// can flush its output, or give up, while a read is blocked. The second core keeps
+// a copy at twice the speed of editcap.
 type readAhead struct {
 	source  io.Reader
 	batches chan<- batch

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"math/bits"
 )
 
 const (
@@ -18,6 +17,8 @@ const (
 
 // ErrNotCapture means that a file is of some other kind.
 var ErrNotCapture = errors.New("not a pcap or pcapng capture")
+
+var littleEndian, bigEndian = binary.LittleEndian, binary.BigEndian
 
 var (
 	errCutShort = errors.New("the capture is cut short")
@@ -73,11 +74,11 @@ func (r *Reader) open() error {
 	case errors.Is(err, io.EOF):
 		return errEmpty
 	case err != nil:
-	case binary.LittleEndian.Uint32(magic) == blockSection:
+	case littleEndian.Uint32(magic) == blockSection:
 		r.format = Pcapng
 		r.frames, err = newPcapngSource(r.in)
 	default:
-		r.frames, err = newPcapSource(r.in, binary.LittleEndian.Uint32(magic))
+		r.frames, err = newPcapSource(r.in, littleEndian.Uint32(magic))
 	}
 	return err
 }
@@ -138,31 +139,4 @@ func (in *input) skip(n int) {
 
 func errHugeFrame(size uint32) error {
 	return fmt.Errorf("a frame claims %d bytes, and the limit is %d: the file is probably damaged", size, maxFrameSize)
-}
-
-// A byteOrder is a [binary.ByteOrder] whose calls can be inlined.
-type byteOrder bool
-
-const littleEndian, bigEndian byteOrder = false, true
-
-func (o byteOrder) Uint16(b []byte) uint16 {
-	if o == bigEndian {
-		return binary.BigEndian.Uint16(b)
-	}
-	return binary.LittleEndian.Uint16(b)
-}
-
-func (o byteOrder) Uint32(b []byte) uint32 {
-	word := binary.LittleEndian.Uint32(b)
-	if o == bigEndian {
-		return bits.ReverseBytes32(word)
-	}
-	return word
-}
-
-func (o byteOrder) Uint64(b []byte) uint64 {
-	if o == bigEndian {
-		return binary.BigEndian.Uint64(b)
-	}
-	return binary.LittleEndian.Uint64(b)
 }

@@ -20,7 +20,7 @@ type Writer struct {
 	cost    shaper.Cost // of what is in the buffer
 	err     error
 
-	// One buffer is filled while the other is written, which gains a third on a copy.
+	// One buffer is filled while the other is written, as writing is a quarter of a copy's work.
 	writing  sync.WaitGroup // guards the two below
 	written  []byte
 	writeErr error
