@@ -54,6 +54,7 @@ func (w *window) add(at time.Duration, key uint64, amount int64) int64 {
 
 func (w *window) removeOldest() {
 	s := w.samples[0]
+	w.samples[0].of = nil
 	w.samples = w.samples[1:]
 	if s.of.lastSample == w.removed {
 		delete(w.keys, s.of.key)
