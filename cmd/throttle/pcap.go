@@ -55,6 +55,7 @@ type pcapOptions struct {
 func (o *pcapOptions) Flags() cli.Flags {
 	return slices.Concat(o.flags(), o.reports.flags().Only("quiet", "stats"), cli.Flags{
 		{Name: "output", Short: "o", Arg: "FILE", Group: cli.Addresses, Set: cli.Text(&o.output), Offer: cli.Files,
+			Excludes: []string{"to"}, Why: "-o shapes offline, and --to replays in real time",
 			Help: "write the shaped capture here (- for stdout)"},
 		toFlag(&o.to),
 		{Name: "port", Arg: "N", Group: cli.Addresses, Set: cli.Value(&o.port, parsePort),
@@ -99,7 +100,7 @@ func (o *pcapOptions) Run(paths []string) error {
 		return err
 	}
 	j := &job{noun: "datagram", drops: report.NewDropNotices(o.reports.quiet), savedIn: o.dropped}
-	onDrop := func(d udp.Datagram, why shaper.Reason) { noteDatagram(j.drops, rules.Key, d, why) }
+	onDrop := func(d udp.Datagram, why shaper.Reason) { noteDatagram(&j.drops.Drops, rules.Key, d, why) }
 	var task captureTask
 	if o.to == "" {
 		task, err = o.filterTask(rules, onDrop, &j.finishing)
@@ -131,8 +132,6 @@ func (o *pcapOptions) checkPcapUsage(paths []string) error {
 		return cli.Usagef("pcap takes one capture, and %q is a second", paths[1]).Hint("name the output with -o; mergecap joins captures")
 	case o.output == "" && o.to == "":
 		return cli.Usagef("no output given").Hint("write a capture with -o FILE, or replay with --to ADDR")
-	case o.output != "" && o.to != "":
-		return cli.Usagef("-o and --to contradict each other").Hint("-o shapes offline, and --to replays in real time")
 	case o.dropped == "-":
 		return cli.Usagef("--dropped takes the name of a file").Hint("for standard output, write /dev/stdout")
 	case o.output == "-" && isTerminal(os.Stdout):

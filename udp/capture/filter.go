@@ -29,7 +29,7 @@ type Filter struct {
 	// ReplyLink carries what the second speaker of a conversation sends. It starts as the rules' Link.
 	ReplyLink udp.Link
 
-	driver             *driver.Driver[*entry]
+	driver             *rules.Driver[*entry]
 	rules              udp.Rules
 	requests, replies  *link.Link[*entry]
 	onDrop             func(udp.Datagram, shaper.Reason)
@@ -62,7 +62,7 @@ func NewFilter(r udp.Rules, onDrop func(udp.Datagram, shaper.Reason)) (f *Filter
 		Forward: func(e *entry) { f.dequeue(e); f.carry(e) },
 		Drop:    func(e *entry, why shaper.Reason) { f.dequeue(e); f.drop(e, why) },
 	}
-	if f.driver, err = rules.NewDriver(r, describe, hooks, driver.Options[*entry]{Held: f.otherMemory}); err != nil {
+	if f.driver, err = rules.New(r, describe, hooks, driver.Options[*entry]{Held: f.otherMemory}); err != nil {
 		return nil, err
 	}
 	f.Control = f.driver

@@ -283,6 +283,27 @@ func TestFramesStayIntactWhileEntriesAreReused(t *testing.T) {
 	}
 }
 
+func TestADatagramDroppedFromAQueueStillHasItsPayload(t *testing.T) {
+	file := pcapOf(linkRaw)
+	for i := range 4 * maxHeldFrames { // so that the input's buffers are reused meanwhile
+		from := netip.AddrPortFrom(client4.Addr(), uint16(i))
+		file = append(file, pcapRecord(little, time.Duration(i)*ms, ipPacket(from, server4, fmt.Sprintf("%100d", from.Port())))...)
+	}
+	r := limitedTo(t, "1/s")
+	r.Queue.Units, r.Policy = 2*maxHeldFrames, shaper.Oldest
+	changed := 0
+	f, err := NewFilter(r, func(d udp.Datagram, _ shaper.Reason) {
+		if string(d.Payload) != fmt.Sprintf("%100d", d.From.Port()) {
+			changed++
+		}
+	})
+	must(t, err)
+	_, err = f.Run(t.Context(), mustOpen(t, file), NewWriter(io.Discard, Pcap), nil)
+	if dropped := f.Stats().Dropped.Units; err != nil || dropped == 0 || changed > 0 {
+		t.Errorf("%d of %d payloads were changed, %v", changed, dropped, err)
+	}
+}
+
 // The relay is a pipeline on the real clock, as package udp's tests show.
 func TestFilterDecidesAsTheRelayDoes(t *testing.T) {
 	for _, algorithm := range []string{"token", "leaky", "fixed", "sliding", "rolling"} {

@@ -143,6 +143,32 @@ func TestALongQuietTraceShowsItsBusiestStretch(t *testing.T) {
 	}
 }
 
+func TestTheBusiestStretchIsWholeWhereverItFalls(t *testing.T) {
+	for busy := 14; busy < 20; busy++ { // the detail is pruned during one of these seconds
+		c := started(t, limitedTo(t, "1000/s"), false)
+		for i := range 24_000 {
+			at := today.Add(time.Duration(i) * time.Millisecond)
+			if c.offer(at, one); i == busy*1000+500 {
+				c.offer(at, one)
+			}
+		}
+		c.finish()
+		if offered := c.layout(60)[1].offered; sum(offered.amounts) != 5001 || slices.Min(offered.levels) < 1000 {
+			t.Errorf("busiest in second %d: %v", busy, offered)
+		}
+	}
+}
+
+func TestALevelLastsForAPeriodAndIntoAChart(t *testing.T) {
+	m := newMeter(shaper.Limit{Period: 3}, &interval{})
+	m.add(9, unit{})
+	m.finish()
+	ch := chart{interval: interval{10, 14}, step: 1}
+	if got := ch.spread(m.detail, 3).levels; !slices.Equal(got, []int64{1, 1, 0, 0}) {
+		t.Errorf("got %v", got)
+	}
+}
+
 func TestTheChartFitsTheTerminal(t *testing.T) {
 	c := pattern(t, "10/s", "bursts")
 	for _, width := range []int{40, 80, 200} {
