@@ -160,11 +160,11 @@ func TestTheBusiestStretchIsWholeWhereverItFalls(t *testing.T) {
 }
 
 func TestALevelLastsForAPeriodAndIntoAChart(t *testing.T) {
-	m := newMeter(shaper.Limit{Period: 3}, &interval{})
+	m := newMeter(shaper.Limit{Period: 10}, &interval{})
 	m.add(9, unit{})
 	m.finish()
-	ch := chart{interval: interval{10, 14}, step: 1}
-	if got := ch.spread(m.detail, 3).levels; !slices.Equal(got, []int64{1, 1, 0, 0}) {
+	ch := chart{interval: interval{17, 21}, step: 1}
+	if got := ch.spread(m.detail, 10).levels; !slices.Equal(got, []int64{1, 1, 0, 0}) {
 		t.Errorf("got %v", got)
 	}
 }
