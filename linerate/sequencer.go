@@ -35,11 +35,11 @@ type sequencer struct {
 	// tolerates reports whether the stage carries on though the times cannot be trusted.
 	tolerates func(cause error, why event) bool
 
-	unparsed  []unit // they wait for a sample to be complete
-	hadTime bool
-	early   earlyUnits
-	pace    paceCheck
-	untimed untimedRun
+	unparsed []unit // they wait for a sample to be complete
+	hadTime  bool
+	early    earlyUnits
+	pace     paceCheck
+	untimed  untimedRun
 }
 
 // earlyUnits counts those before the first time.
