@@ -62,7 +62,7 @@ func (d *datagrams) refuses(unit []byte) bool {
 func (w *writer) sendGathered() {
 	d := w.datagrams
 	var sent shaper.Cost
-	for s := range w.gathered.spans() {
+	for _, s := range w.gathered.spans {
 		if d.refuses(s.data) {
 			if s.offset != inserted {
 				w.engine.Lost(s.cost(), ReasonTooLong)

@@ -85,6 +85,19 @@ func TestFastRatesLeaveInSmallSteps(t *testing.T) {
 	})
 }
 
+func TestRawBytesLeaveInSteps(t *testing.T) {
+	for limit, step := range map[string]int{"100B/s": 10, "10kB/s": 1000, "200kB/s": 16 << 10, "1MB/s": 16 << 10, "10kB/s,burst=4kB": 4000} {
+		for _, unit := range []linerate.Unit{linerate.Auto, linerate.Bytes} {
+			synctest.Test(t, func(t *testing.T) {
+				out := shape(t, linerate.Config{Shaping: at(limit), Unit: unit}, io.LimitReader(zeros{}, int64(12*step)))
+				for _, w := range out.writes {
+					equal(t, limit+": the size of a write", len(w.text), step)
+				}
+			})
+		}
+	}
+}
+
 func TestSilenceOrAStallEarnsOneBurst(t *testing.T) {
 	for limit, most := range map[string]int{"100/s": 102, "100/s,token": 201, "100/s,rolling": 100} {
 		for _, config := range []linerate.Config{{}, {Key: func([]byte) []byte { return nil }}} {

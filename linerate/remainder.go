@@ -81,13 +81,13 @@ func (r *recentWrites) exchange(g gathered, out *stream.Output) gathered {
 		return gathered{}
 	}
 	g, r.spare = r.spare[len(r.spare)-1], r.spare[:len(r.spare)-1]
-	return gathered{buf: g.buf[:0], parts: g.parts[:0]}
+	return gathered{buf: g.buf[:0], spans: g.spans[:0]}
 }
 
 // mustRemember reports whether all that is written must go through recentWrites.
 // A stream that is fast enough to be spliced does so only to be saved.
 func (w *writer) mustRemember() bool {
-	return w.recent != nil && (w.dropped != nil || !w.in.MaySplice || !w.in.IsFast())
+	return w.recent != nil && (w.dropped != nil || !w.in.Splices())
 }
 
 // takeBackIfStopped treats what a reader that has gone left unread as never sent.
@@ -106,7 +106,7 @@ func (w *writer) takeBack(from, to int64) {
 	delimiter := w.config.delimiter()
 	for _, g := range w.recent.unread {
 		position := g.start
-		for s := range g.spans() {
+		for _, s := range g.spans {
 			read, written := int(max(0, from-position)), int(min(to-position, int64(len(s.data))))
 			position += int64(len(s.data))
 			if read >= written || s.offset == inserted {

@@ -8,19 +8,20 @@ import (
 )
 
 // A span is what the Shaper handles: a unit, a run of units, or the rest of a
-// unit that has been counted.
+// unit that has been counted. With one more field, calls would not pass it in registers.
 type span struct {
 	data   []byte
 	offset int64 // of data in the input, or inserted
 	tokens int64
 	units  int32
-	tag    uint32 // for the stage's own use
+	tag    uint32 // the unit's place under event time, and otherwise pooled or zero
 	kind   spanKind
-	pooled bool // data goes back to the pool
 }
 
-// inserted is the offset of text that is not from the input.
-const inserted = -1
+const (
+	inserted = -1 // the offset of text that is not from the input
+	pooled   = 1  // the tag of a span whose data goes back to the pool
+)
 
 // A spanKind says where a span may be cut.
 type spanKind uint8
@@ -82,12 +83,12 @@ func (s span) boundary(size int, delimiter byte) int {
 
 // keep returns a span that outlives the input's window.
 func (s span) keep() span {
-	s.data, s.pooled = bytepool.Copy(s.data), true
+	s.data, s.tag = bytepool.Copy(s.data), pooled
 	return s
 }
 
 func (s span) release() {
-	if s.pooled {
+	if s.tag == pooled {
 		bytepool.Release(s.data)
 	}
 }

@@ -50,15 +50,16 @@ func stopModes() map[string]linerate.Config {
 		return 1e18 + n*1e6, ok
 	}
 	return map[string]linerate.Config{
-		"plain":      {Shaping: at("50000/s")},
-		"unlimited":  {Shaping: at("unlimited")},
-		"bytes":      {Shaping: at("2GB/s")},
-		"dropping":   {Shaping: at("3000/s"), Drop: true},
-		"keys":       {Shaping: at("20000/s"), Key: firstField, Unread: linerate.UnreadUnlimited},
-		"pass":       {Shaping: at("2000/s"), Pass: isMarked},
-		"queue":      {Shaping: queue, Drop: true},
-		"records":    {Shaping: at("50000/s"), RecordStart: startsWith("0")},
-		"event time": {Shaping: at("500/s"), Drop: true, Time: millisecondApart},
+		"plain":                    {Shaping: at("50000/s")},
+		"unlimited":                {Shaping: at("unlimited")},
+		"bytes":                    {Shaping: at("2GB/s")},
+		"dropping":                 {Shaping: at("3000/s"), Drop: true},
+		"keys":                     {Shaping: at("20000/s"), Key: firstField, Unread: linerate.UnreadUnlimited},
+		"pass":                     {Shaping: at("2000/s"), Pass: isMarked},
+		"queue":                    {Shaping: queue, Drop: true},
+		"records":                  {Shaping: at("50000/s"), RecordStart: startsWith("0")},
+		"keys at a watched reader": {Shaping: at("20000/s"), Key: firstField},
+		"event time":               {Shaping: at("500/s"), Drop: true, Time: millisecondApart},
 	}
 }
 

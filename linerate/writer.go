@@ -3,7 +3,6 @@ package linerate
 import (
 	"context"
 	"io"
-	"iter"
 
 	"github.com/throttle/throttle/linerate/internal/stream"
 	"github.com/throttle/throttle/shaper"
@@ -74,31 +73,13 @@ func (w *writer) close() (writeErr, saveErr error) {
 type gathered struct {
 	start int64 // of buf in the output, once it is written
 	buf   []byte
-	parts []part
-}
-
-// A part is a span without its data, which is in a buffer.
-type part struct {
-	offset, tokens int64
-	size, units    int32
-	kind           spanKind
+	spans []span // their data is in buf, or in an earlier copy of it
 }
 
 func (g *gathered) add(s span) {
 	g.buf = append(g.buf, s.data...)
-	g.parts = append(g.parts, part{s.offset, s.tokens, int32(len(s.data)), s.units, s.kind})
-}
-
-func (g *gathered) spans() iter.Seq[span] {
-	return func(yield func(span) bool) {
-		rest := g.buf
-		for _, p := range g.parts {
-			if !yield(span{data: rest[:p.size], offset: p.offset, tokens: p.tokens, units: p.units, kind: p.kind}) {
-				return
-			}
-			rest = rest[p.size:]
-		}
-	}
+	s.data = g.buf[len(g.buf)-len(s.data):]
+	g.spans = append(g.spans, s)
 }
 
 // connect sets the hooks for spans that may have to outlive the input's window.
@@ -152,13 +133,13 @@ func (w *writer) write(s span) {
 func (w *writer) flush() {
 	g := &w.gathered
 	switch {
-	case len(g.parts) == 0:
+	case len(g.spans) == 0:
 	case w.datagrams != nil:
 		w.sendGathered()
 	default:
 		w.writeGathered()
 	}
-	g.buf, g.parts = g.buf[:0], g.parts[:0]
+	g.buf, g.spans = g.buf[:0], g.spans[:0]
 }
 
 func (w *writer) writeGathered() {
@@ -171,7 +152,7 @@ func (w *writer) writeGathered() {
 		written = w.out.Write(g.buf)
 	}
 	var sent shaper.Cost
-	for s := range g.spans() {
+	for _, s := range g.spans {
 		switch {
 		case written < len(s.data):
 			w.account(s, max(written, 0))

@@ -71,14 +71,14 @@ func (in *Input) Bytes(from, to int64) []byte { return in.buf[from-in.base : to-
 func (in *Input) Fill(ctx context.Context, timeout time.Duration) error {
 	in.skipSpliced(in.End)
 	in.adaptToSpeed()
-	if (in.IsFast() || in.out.widths.areWide()) && timeout == Forever && in.source.wait(ctx, sampleTime) != nil {
+	if (in.isFast() || in.out.widths.areWide()) && timeout == Forever && in.source.wait(ctx, sampleTime) != nil {
 		in.setWidth(0) // a stream that has gone quiet needs no wide pipes
 	}
 	if in.splicer != nil && in.sends {
 		return in.fillAndSplice(ctx, timeout)
 	}
 	size := int64(slowReadSize)
-	if in.IsFast() {
+	if in.isFast() {
 		size = ReadSize
 	}
 	return in.read(ctx, in.makeSpace(size), timeout)

@@ -18,8 +18,8 @@ type speed struct {
 	width int // what the stream needs, or zero if usualPipe will do
 }
 
-// IsFast reports whether the stream moves more than a usual pipeful each millisecond.
-func (in *Input) IsFast() bool { return in.speed.width > 0 }
+// isFast reports whether the stream moves more than a usual pipeful each millisecond.
+func (in *Input) isFast() bool { return in.speed.width > 0 }
 
 // adaptToSpeed makes the pipes hold a millisecond of the stream.
 func (in *Input) adaptToSpeed() {

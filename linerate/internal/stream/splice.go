@@ -7,11 +7,14 @@ import (
 
 // Splicing saves a fast stream the copy that a write makes: a third of its time
 // from a file, and a fifth from a pipe. The window holds every byte all the
-// same, so nothing outside this file can tell.
+// same, so a caller need not know.
 
 // MinSplice is the least that is worth moving in the kernel. Each splice
 // also takes a whole slot of the pipe, however little it moves.
 const MinSplice = 16 << 10
+
+// Splices reports whether the stream is fast enough for Send to splice it, and can be.
+func (in *Input) Splices() bool { return in.MaySplice && in.splicer != nil }
 
 // Send is [Output.Write] for data that was read at offset.
 func (in *Input) Send(data []byte, offset int64) (written int) {

@@ -43,8 +43,8 @@ type Config struct {
 	// Applies, if set, reports whether the limits in force are to be kept at
 	// the reader. It is asked only while the reader is late.
 	Applies func() bool
-	// OnNoRead, if set, is called again and again while units are
-	// held for a reader that has taken nothing in [NoReadTime].
+	// OnNoRead, if set, is called at each look while units are held for a
+	// reader that has taken nothing in [NoReadTime].
 	OnNoRead func()
 }
 
