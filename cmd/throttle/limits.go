@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"errors"
 	"slices"
 	"strings"
@@ -69,8 +68,7 @@ func (l *limitFlags) perKeyFlags() cli.Flags {
 	return cli.Flags{
 		{Name: "total", Arg: "LIMIT", Group: cli.Keys, Needs: "key", Repeats: true, Set: cli.LimitList(&l.config.Total),
 			Help: "cap all keys together; keys that wait get equal shares"},
-		{Name: "rate-for", Arg: "KEY=LIMIT", Group: cli.Keys, Needs: "key", Repeats: true,
-			Set:  func(value string) error { return cmp.Or(l.rateFor.set(value), l.readRateFor(nil)) },
+		{Name: "rate-for", Arg: "KEY=LIMIT", Group: cli.Keys, Needs: "key", Repeats: true, Set: l.rateFor.set,
 			Help: "this key's own limit, in place of --rate; KEY may be a CIDR block, or have a * at one end; @FILE reads one pair a line"},
 		{Name: "max-keys", Arg: "N", Group: cli.Keys, Needs: "key", Set: cli.Int(&l.config.MaxKeys, 1),
 			Help: "how many keys can have a limit of their own at once; the rest share one (1000000)"},
