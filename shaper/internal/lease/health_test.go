@@ -133,7 +133,7 @@ func TestOneSlowReplyEarnsNoLastingPatience(t *testing.T) {
 		f := newStore()
 		p := withFallback(t, f)
 		f.with(func() { f.roundTrip = 800 * ms })
-		p.allow(p.Main(), 1)
+		p.locked(func() { equal(t, "it is late", p.Main().Reread(t.Context()) != nil, true) })
 		f.with(func() { f.roundTrip = ms })
 		time.Sleep(730 * ms)
 		f.with(func() { f.silent = true })
@@ -167,5 +167,29 @@ func TestADamagedKeyDoesNotKeepOthersOut(t *testing.T) {
 		p.locked(func() { equal(t, "unusable", errors.Is(p.Err(), store.ErrUnusable), true) })
 		time.Sleep(poll + ms)
 		equal(t, "another", p.allow(p.key("good", nil), 1), true)
+	})
+}
+
+func TestNobodyJoinsAWaitThatIsAlreadyLate(t *testing.T) {
+	bubble(t, "", func(t *testing.T) {
+		f := newStore()
+		p := sharing(t, f, "5/h")
+		f.with(func() { f.silent = true })
+		p.locked(func() { p.readMain() })
+		time.Sleep(400 * ms)
+		equal(t, "time", timeOf(func() { p.allow(p.Main(), 1) }), 0)
+	})
+}
+
+func TestAnEditThatFailedBeforeItWasSentHasNoEffect(t *testing.T) {
+	bubble(t, "", func(t *testing.T) {
+		f := newStore()
+		p := sharing(t, f, "5/h")
+		f.with(func() { f.roundTrip = 500 * ms })
+		p.locked(func() { p.readMain() })
+		time.Sleep(ms)
+		p.locked(func() { equal(t, "it failed", p.Main().Update(t.Context(), propose("9/h")) != nil, true) })
+		time.Sleep(5 * time.Second)
+		equal(t, "remaining", remaining(t, f), 5)
 	})
 }

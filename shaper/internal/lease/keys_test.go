@@ -4,6 +4,9 @@ import (
 	"errors"
 	"testing"
 	"time"
+
+	"github.com/throttle/throttle/shaper/internal/limit"
+	"github.com/throttle/throttle/shaper/store"
 )
 
 func TestAKeyKeepsWhatItSpentUnderOtherLimits(t *testing.T) {
@@ -98,5 +101,26 @@ func TestAForgottenSetAndItsSuccessorGoInSeparateBatches(t *testing.T) {
 			successor := p.Key("a", nil)
 			equal(t, "the same batch", forgotten.enqueue().batch == successor.enqueue().batch, false)
 		})
+	})
+}
+
+func TestAKeysFormerLimitsAreSoonForgotten(t *testing.T) {
+	bubble(t, "", func(t *testing.T) {
+		p, own := sharingKeys(t, newStore(), "5/h"), propose("9/h")
+		p.allow(p.key("a", nil), 1)
+		p.allow(p.key("a", own), 1)
+		time.Sleep(formerTime + time.Second)
+		p.allow(p.key("a", own), 1)
+		p.locked(func() { equal(t, "former", p.Key("a", own).seen.former, nil) })
+	})
+}
+
+func TestAKeysLimitsCanChangeWhileTheStoreIsAway(t *testing.T) {
+	bubble(t, "", func(t *testing.T) {
+		f := newStore()
+		f.dead = []string{store.Main}
+		p := joined(t, Config{Store: f, KeyLimits: propose("5/h"), KeyFallback: limit.List{}})
+		equal(t, "at first", p.spend(p.key("a", nil), 9), 5)
+		equal(t, "raised", p.spend(p.key("a", propose("8/h")), 9), 3)
 	})
 }

@@ -52,7 +52,6 @@ func TestAStallReachesTheLedgerBeforeMoreIsSpent(t *testing.T) {
 		"with one on its way": func(p *process, _ *fakeStore) {
 			p.locked(func() { p.Main().Due(limit.InAll(1), algorithm.Wait, clock(), clock()) })
 		},
-		"over a broken connection": func(_ *process, f *fakeStore) { f.with(func() { f.reject = 2 }) },
 	} {
 		bubble(t, name, func(t *testing.T) {
 			f := newStore()
@@ -70,6 +69,17 @@ func TestAStallReachesTheLedgerBeforeMoreIsSpent(t *testing.T) {
 			equal(t, "remaining", remaining(t, f), 0)
 		})
 	}
+}
+
+func TestAStallOutlastsAnOutage(t *testing.T) {
+	bubble(t, "", func(t *testing.T) {
+		f := newStore()
+		p := sharing(t, f, "10/min,fixed")
+		f.with(func() { f.reject = 2 })
+		p.locked(func() { p.Main().Redate(limit.InAll(7), clock()-time.Minute, clock()) })
+		time.Sleep(time.Second)
+		equal(t, "remaining", remaining(t, f), 3)
+	})
 }
 
 func TestAQuestionCostsAWaiterNeitherItsLeaseNorItsClaim(t *testing.T) {

@@ -21,9 +21,9 @@ const (
 	// headerSize covers the title and the line that names the generation.
 	headerSize = len(title + "2\ngeneration 0123456789abcdef\n")
 
-	// slack is how many bytes of old records a small file may gather, so that
+	// allowance is how many bytes of old records a small file may gather, so that
 	// it is not compacted at every other write.
-	slack = 8 << 10
+	allowance = 8 << 10
 
 	// maxFile bounds the memory of the index, and lets an offset fit 32 bits. It
 	// is room for a million keys and their old versions.
@@ -191,7 +191,7 @@ func (e entry) state(f file) ([]byte, error) {
 // compaction for when the file is twice the size of the others. That keeps the
 // cost of compacting in proportion to what is written.
 func (l *log) dropExpired(now time.Time) {
-	l.compactAt = slack
+	l.compactAt = allowance
 	for id, e := range l.index {
 		if e.expired(now) {
 			delete(l.index, id)
@@ -213,19 +213,19 @@ func (l *log) swap(f file, requests []store.Request, now time.Time) ([]store.Rep
 	replies := make([]store.Reply, len(requests))
 	written := false
 	for i, request := range requests {
-		held := l.index[idOf(request.Name)]
-		if held.expired(now) {
-			held = entry{}
+		stored := l.index[idOf(request.Name)]
+		if stored.expired(now) {
+			stored = entry{}
 		}
 		switch {
-		case held.revision != 0 && held.revision != request.Revision:
-			state, err := held.state(f)
+		case stored.revision != 0 && stored.revision != request.Revision:
+			state, err := stored.state(f)
 			if err != nil {
 				return nil, err
 			}
-			replies[i] = store.Reply{Revision: held.revision, State: state}
+			replies[i] = store.Reply{Revision: stored.revision, State: state}
 		case request.State == nil:
-			replies[i] = store.Reply{Revision: held.revision}
+			replies[i] = store.Reply{Revision: stored.revision}
 		default:
 			replies[i] = store.Reply{Revision: l.add(request, now), Written: true}
 			written = true

@@ -111,7 +111,7 @@ func TestTheFileStaysInProportionToItsRecords(t *testing.T) {
 	f, l := &memoryFile{budget: math.MaxInt}, new(log)
 	state := bytes.Repeat([]byte("s"), 150)
 	for i := range 5000 {
-		if err := put(l, f, strconv.Itoa(i%100), state); err != nil || len(f.data) > 2*100*210+slack {
+		if err := put(l, f, strconv.Itoa(i%100), state); err != nil || len(f.data) > 2*100*210+allowance {
 			t.Fatalf("%d bytes, %v", len(f.data), err)
 		}
 	}
