@@ -1,14 +1,19 @@
 package main
 
-import "testing"
+import (
+	"testing"
 
-func FuzzParsePercent(f *testing.F) {
-	for _, seed := range []string{"0", "0.5%", "100 %", "101%", "NaN%", "-1%", "5"} {
+	"github.com/throttle/throttle/udp"
+)
+
+func FuzzLoss(f *testing.F) {
+	for _, seed := range []string{"0", "0.5%", "100 %", "101%", "NaN%", "-1%", "5", "2%,burst=5", "2%,burst=NaN"} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
-		if share, err := parsePercent(text); err == nil && !(0 <= share && share <= 1) {
-			t.Errorf("%q is a share of %v", text, share)
+		var link udp.Link
+		if setLoss(&link, text) == nil && !(0 <= link.Loss && link.Loss <= 1 && (link.LossBurst == 0 || link.LossBurst >= 1)) {
+			t.Errorf("%q gives %+v", text, link)
 		}
 	})
 }

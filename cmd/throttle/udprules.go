@@ -180,13 +180,8 @@ func isPayloadKey(key string) bool {
 	return errors.Is(err, udp.ErrUnknownKey)
 }
 
-type dropNotices interface {
-	Note(shaper.Reason) (wantKey bool)
-	NoteKey([]byte)
-}
-
 // noteDatagram tells the notices of a drop. The key may be nil.
-func noteDatagram(n dropNotices, key udp.Key, d udp.Datagram, why shaper.Reason) {
+func noteDatagram(n *report.Drops, key udp.Key, d udp.Datagram, why shaper.Reason) {
 	if n.Note(why) && key != nil {
 		scratch := keyScratch.Get().(*keyBuffer)
 		n.NoteKey(key(scratch[:0], d))

@@ -109,15 +109,6 @@ func countsTokens(limitsFor map[string][]shaper.Limit) bool {
 	return slices.ContainsFunc(slices.Collect(maps.Values(limitsFor)), func(l []shaper.Limit) bool { return shaper.Limits(l).Counts(shaper.Tokens) })
 }
 
-// NewDriver is going away: use New.
-func NewDriver[T any](r Rules, describe func(T) (d Datagram, size int), hooks shaper.Hooks[T], options driver.Options[T]) (*driver.Driver[T], error) {
-	d, err := New(r, describe, hooks, options)
-	if err != nil {
-		return nil, err
-	}
-	return d.Driver, nil
-}
-
 // New returns a Driver that judges units by the rules; the link is left to
 // the caller. It fills in the hooks for costs, keys and exemptions from describe,
 // which gives a unit's datagram and the size of its payload. That may be more than
