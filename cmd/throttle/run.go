@@ -29,14 +29,16 @@ In an argument, {} stands for the line, and {csv:NAME}, {json:PATH}, {field:N}
 or {logfmt:NAME} for a part of it; with none, the line is the last argument. No
 shell is involved, and blank lines are skipped. Each command's output stays
 whole. Ctrl-C starts no more, and waits for the commands that run. The exit
-status is 0 if all succeeded, 123 if any failed, and 127 if COMMAND is not found.`,
+status is 123 if any line failed, and 127 if COMMAND is not found. With no
+--rate, the limit in the store of --shared applies.`,
 	Examples: `  throttle run --rate 5/s -- curl -gsfO < urls.txt
   throttle run -r 20/s -j 8 --timeout 30s --resume done.txt --failed bad.csv \
     -- curl -gsf 'https://api.example.com/users/{csv:id}' < users.csv
   throttle run -r 1/s --key host --jobs-per-key 2 -j 50 -- wget -q < urls.txt
   throttle run -r 60/min -r '90k tokens/min' --cost json:tokens -j 8 \
     --stdin --keep-order -- ./ask < prompts.jsonl
-  throttle run -r 2/s -- sh -c 'curl -gsf "$1" | wc -c' sh {} < urls.txt`,
+  throttle run -r 2/s -- sh -c 'curl -gsfo /dev/null "$1" && echo "$1"' \
+    sh {} < urls.txt`,
 	Common:      []string{"rate", "jobs", "timeout", "resume", "failed", "keep-order", "key", "progress"},
 	RunsProgram: true,
 	New:         func() cli.Options { return &runOptions{jobs: 1, retryOn: []int{exitTempFail}, retries: 10} },
