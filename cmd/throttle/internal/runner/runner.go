@@ -158,15 +158,17 @@ func (r *Runner) Run(ctx context.Context) error {
 		_ = r.driver.Close() // frees the feeder; what it drops is counted as left
 		close(closed)
 	})
-	read := make(chan error, 1)
+	var readErr error
+	read := make(chan struct{})
 	go func() {
-		read <- r.read()
+		defer close(read)
+		readErr = r.read()
 		r.schedule.endInput()
 	}()
 
 	var cause error
 	if finished := r.schedule.feed(r.ctx, r.driver.Handle); finished {
-		cause = <-read
+		cause = readErr
 	} else {
 		cause = context.Cause(r.ctx)
 		r.awaitCount(read)

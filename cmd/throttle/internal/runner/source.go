@@ -119,7 +119,7 @@ func (r *Runner) admit(t *task) {
 
 // awaitCount lets the reader count the lines that a stop has left. A file is read
 // to its end. Any other input may be endless, and gets only a moment.
-func (r *Runner) awaitCount(read <-chan error) {
+func (r *Runner) awaitCount(read <-chan struct{}) {
 	var timeout <-chan time.Time
 	if r.source.again == nil {
 		timeout = time.After(100 * time.Millisecond)
