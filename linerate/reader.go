@@ -31,7 +31,7 @@ type readerWatch struct {
 // start may be called once the engine has its Driver.
 func (r *readerWatch) start(out *stream.Output) {
 	r.gate = unread.NewGate(unread.Config{
-		Limits: r.engine, Most: r.config.Unread, Applies: r.applies, OnNoRead: r.onNoRead,
+		Limits: r.engine, Most: r.config.Unread, Applies: r.applies, OnNoRead: r.onNoRead, Calm: out.Calm,
 		Taken: func() int64 {
 			_, taken := out.Progress()
 			return taken

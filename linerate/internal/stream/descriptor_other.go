@@ -7,6 +7,7 @@ import (
 	"errors"
 	"io"
 	"os"
+	"time"
 )
 
 // Without poll(2) there are no descriptors, and files are plain readers and writers.
@@ -33,5 +34,6 @@ func newOutputFile(context.Context, *descriptor, func(error)) (*outputFile, erro
 }
 
 func (*outputFile) finish([]byte) (int, error)    { return 0, errors.ErrUnsupported }
+func (*outputFile) calm() time.Duration           { return 0 }
 func (*outputFile) readerLeaves() bool            { return false }
 func (*outputFile) progress() (read, taken int64) { return 0, 0 }

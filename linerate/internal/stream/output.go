@@ -7,6 +7,7 @@ import (
 	"os"
 	"sync"
 	"syscall"
+	"time"
 )
 
 // errInterrupted ends a wait for the reader when the context does.
@@ -117,6 +118,9 @@ func (o *Output) Written() int64 { return o.written }
 // no longer be waited for, which is more if another program crowds the pipe. It
 // needs [TellsUnread], and may run beside a Write.
 func (o *Output) Progress() (read, taken int64) { return o.file.progress() }
+
+// Calm is how long Progress has seen no other program write to the pipe.
+func (o *Output) Calm() time.Duration { return o.file.calm() }
 
 // Leftover is the part of the output that will never be read, because the reader
 // of the pipe has gone. Any goroutine may call it, once writes are interrupted.

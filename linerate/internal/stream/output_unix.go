@@ -154,6 +154,12 @@ func (f *outputFile) progress() (read, taken int64) {
 	return f.backlog.Read(), f.backlog.Taken()
 }
 
+func (f *outputFile) calm() time.Duration {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.backlog.Calm()
+}
+
 func (f *outputFile) awaitRoom() error {
 	wake, timeout := f.wake, Forever
 	if f.finishing {

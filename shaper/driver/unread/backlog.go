@@ -1,5 +1,7 @@
 package unread
 
+import "time"
+
 // A Backlog works out how much of what we have written to a pipe has been read.
 // The system tells only how many bytes the pipe holds, and other programs may
 // write to it too.
@@ -8,8 +10,9 @@ type Backlog struct {
 	// count includes an overhead that would be mistaken for another writer.
 	IsFull func() bool
 
-	parts        []part // what the pipe holds, oldest first
-	ours, others int64  // bytes in parts
+	parts        []part    // what the pipe holds, oldest first
+	ours, others int64     // bytes in parts
+	grew         time.Time // when another's bytes were last found
 	written      int64
 	waived       int64 // the position up to which nobody is to wait for the reader
 }
@@ -28,7 +31,10 @@ type part struct {
 func (b *Backlog) Observe(wrote, held int64) {
 	b.written += wrote
 	read := b.ours + b.others + wrote - held
-	b.push(-read, false)
+	if read < 0 {
+		b.push(-read, false)
+		b.grew = time.Now()
+	}
 	b.push(wrote, true)
 	b.pop(read)
 
@@ -51,6 +57,9 @@ func (b *Backlog) Read() int64 { return b.written - b.ours }
 
 // Taken is how many of our bytes need not be waited for, as [Config.Taken] asks.
 func (b *Backlog) Taken() int64 { return max(b.Read(), b.waived) }
+
+// Calm is how long no other program has been seen to write.
+func (b *Backlog) Calm() time.Duration { return time.Since(b.grew) }
 
 func (b *Backlog) push(size int64, ours bool) {
 	if size <= 0 {

@@ -37,6 +37,9 @@ type Config struct {
 	// Taken is the position in the output that the reader has reached, in the
 	// terms of [Gate.Add]: bytes or units.
 	Taken func() int64
+	// Calm, if set, is [Backlog.Calm]. While another program writes, a read shows
+	// only to a look that comes before its next write, so looks stay frequent.
+	Calm func() time.Duration
 	// Most, if above zero, holds units back while so many are unread, however
 	// long that has been.
 	Most int64
@@ -218,9 +221,12 @@ func (g *Gate) poll() {
 	}
 	g.polling = true
 	for g.look(); g.waits(); g.look() {
-		d := pause(g.age())
+		waited := g.age()
+		if g.config.Calm != nil {
+			waited = min(waited, max(g.config.Calm(), Time))
+		}
 		g.mu.Unlock()
-		g.sleeper.Sleep(context.Background(), d)
+		g.sleeper.Sleep(context.Background(), pause(waited))
 		g.mu.Lock()
 		if g.stopped {
 			return

@@ -307,3 +307,33 @@ func TestOnlyAReaderThatHasNeverReadIsToldOf(t *testing.T) {
 		})
 	}
 }
+
+func TestAfterAStallReadsAreSeenBehindAFasterWriter(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const stall = time.Minute
+		began := time.Now()
+		backlog := unread.Backlog{IsFull: func() bool { return false }}
+		backlog.Observe(1, 1)
+		var limits recharges
+		gate := unread.NewGate(unread.Config{Limits: &limits, Calm: backlog.Calm, Taken: func() int64 {
+			elapsed := time.Since(began)
+			backlog.Observe(0, int64(1+elapsed/(10*ms)-max(0, elapsed-stall)/(33*ms)))
+			return backlog.Taken()
+		}})
+		gate.Add(1, driver.Charge{Cost: shaper.Cost{Units: 1}})
+		gate.Commit()
+		time.Sleep(stall)
+		early := limits.Load()
+		time.Sleep(100 * ms)
+		gate.Stop()
+		if early != 0 || limits.Load() != 1 {
+			t.Errorf("%d reads were seen in the stall, and %d just after it", early, limits.Load())
+		}
+	})
+}
+
+// recharges counts the calls of Recharge.
+type recharges struct{ atomic.Int64 }
+
+func (*recharges) PassUpTo(int64)             {}
+func (r *recharges) Recharge([]driver.Charge) { r.Add(1) }
