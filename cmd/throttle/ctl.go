@@ -137,6 +137,8 @@ func (j *job) status(inJSON bool) string {
 	return strings.Join(t.Lines(), "\n")
 }
 
+var errNoCost = errors.New("a limit of tokens needs a job that was started with --cost")
+
 // set replaces the limits or the link that r names.
 func (j *job) set(r control.Request, limits shaper.Limits) (answer string, err error) {
 	target := j.shaper
@@ -146,7 +148,7 @@ func (j *job) set(r control.Request, limits shaper.Limits) (answer string, err e
 	case len(r.Link) > 0:
 		return "", j.setLink(r.Link)
 	case !j.hasCost && limits.Counts(shaper.Tokens):
-		return "", errors.New("a limit of tokens needs a job that was started with --cost")
+		return "", errNoCost
 	case r.Reply && j.replies == nil:
 		return "", errors.New("--reply applies only to a relay")
 	case r.Reply:
@@ -178,6 +180,11 @@ func (j *job) reload() (err error) {
 	if rereads {
 		if limits, err = j.rateFor.reread(); err != nil {
 			return err
+		}
+	}
+	for name, own := range limits {
+		if !j.hasCost && shaper.Limits(own).Counts(shaper.Tokens) {
+			return fmt.Errorf("--rate-for %q: %w", name, errNoCost)
 		}
 	}
 	for _, reopen := range j.reopens {

@@ -129,11 +129,11 @@ func (r *reportFlags) runWatched(j *job) error {
 	stopping := signals.Catch() // from here on a signal leaves no socket behind
 
 	if r.control != "" {
-		server, err := control.Serve(r.control, j.obey)
+		stop, err := control.Serve(r.control, j.obey)
 		if err != nil {
 			return fmt.Errorf("--control: %w", err)
 		}
-		defer signals.CleanUp(func() { _ = server.Close() })
+		defer signals.CleanUp(stop)
 	}
 	var metrics net.Listener
 	if r.metrics != "" {

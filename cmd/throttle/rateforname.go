@@ -17,10 +17,7 @@ type keySpelling struct {
 	ofDatagrams bool
 }
 
-func isAddressKey(key string) bool {
-	kind, _, _ := strings.Cut(strings.ToLower(key), ":")
-	return kind == "ip" || kind == "flow" || kind == "prefix"
-}
+func isAddressKey(key string) bool { return !isPayloadKey(key) }
 
 var looksLikeBlock = regexp.MustCompile(`^(\d+(\.\d+){2,}|[[:xdigit:]:]*::[[:xdigit:]:.]*)/[\d.]*$`)
 

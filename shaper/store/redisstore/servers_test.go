@@ -246,7 +246,7 @@ func TestClientCertificates(t *testing.T) {
 		"&cacert=" + a.file + "&cert=" + strangers:             "&cert=FILE",
 	} {
 		err := errorOf(t, open(t, url+options, ""), read)
-		if want == "" && err != nil || want != "" && !(errors.Is(err, store.ErrUnusable) && strings.Contains(err.Error(), want)) {
+		if want == "" && err != nil || want != "" && (!errors.Is(err, store.ErrUnusable) || !strings.Contains(err.Error(), want)) {
 			t.Errorf("%s: got %v, want %q", options, err, want)
 		}
 	}

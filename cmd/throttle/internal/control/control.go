@@ -45,18 +45,12 @@ type Reply struct {
 	Usage  bool   `json:"usage,omitempty"`
 }
 
-// A Server answers requests until it is closed.
-type Server struct {
-	listener *net.UnixListener
-	path     string
-	socket   fs.FileInfo
-	stop     context.CancelFunc
-	running  sync.WaitGroup
-}
-
 // Serve answers requests in the background, at a socket that only this user can
 // reach. It replaces a socket that nobody listens on, and nothing else.
-func Serve(path string, handle Handler) (*Server, error) {
+//
+// Stop removes the socket, unless something else has taken its place, and waits
+// for the replies that are under way.
+func Serve(path string, handle Handler) (stop func(), err error) {
 	addr, err := address(path)
 	if err != nil {
 		return nil, err
@@ -73,10 +67,25 @@ func Serve(path string, handle Handler) (*Server, error) {
 		return nil, errors.Join(err, listener.Close())
 	}
 	listener.SetUnlinkOnClose(false)
-	ctx, stop := context.WithCancel(context.Background())
-	s := &Server{listener: listener, path: path, socket: socket, stop: stop}
-	s.running.Go(func() { s.accept(ctx, handle) })
-	return s, nil
+	ctx, cancel := context.WithCancel(context.Background())
+	var running sync.WaitGroup
+	running.Go(func() {
+		for ctx.Err() == nil {
+			if conn, err := listener.Accept(); err == nil {
+				running.Go(func() { exchange(ctx, conn, handle) })
+			} else if ctx.Err() == nil {
+				time.Sleep(100 * time.Millisecond) // out of descriptors, for now
+			}
+		}
+	})
+	return func() {
+		if now, err := os.Lstat(path); err == nil && os.SameFile(now, socket) {
+			_ = os.Remove(path) // one that is left is stale, and the next start replaces it
+		}
+		cancel()
+		_ = listener.Close()
+		running.Wait()
+	}, nil
 }
 
 func address(path string) (*net.UnixAddr, error) {
@@ -107,20 +116,10 @@ func removeStale(addr *net.UnixAddr) error {
 	return fmt.Errorf("%s is in use by another process; name another path", addr.Name)
 }
 
-func (s *Server) accept(ctx context.Context, handle Handler) {
-	for ctx.Err() == nil {
-		if conn, err := s.listener.Accept(); err == nil {
-			s.running.Go(func() { exchange(ctx, conn, handle) })
-		} else if ctx.Err() == nil {
-			time.Sleep(100 * time.Millisecond) // out of descriptors, for now
-		}
-	}
-}
-
 func exchange(ctx context.Context, conn net.Conn, handle Handler) {
 	defer func() { _ = conn.Close() }()
 	_ = conn.SetDeadline(time.Now().Add(timeout))
-	// Close interrupts the wait for a request, but not the reply: it may be this
+	// A stop interrupts the wait for a request, but not the reply: it may be this
 	// `set` that let the process finish.
 	defer context.AfterFunc(ctx, func() { _ = conn.SetReadDeadline(time.Now()) })()
 
@@ -135,19 +134,6 @@ func exchange(ctx context.Context, conn net.Conn, handle Handler) {
 		answer = Reply{Error: err.Error(), Usage: ok && failure.Status == cli.ExitUsage}
 	}
 	_ = json.NewEncoder(conn).Encode(answer) // a client that left needs no reply
-}
-
-// Close removes the socket, unless something else has taken its place, and
-// waits for the replies that are under way.
-func (s *Server) Close() error {
-	var removed error
-	if now, err := os.Lstat(s.path); err == nil && os.SameFile(now, s.socket) {
-		removed = os.Remove(s.path)
-	}
-	s.stop()
-	closed := s.listener.Close()
-	s.running.Wait()
-	return errors.Join(removed, closed)
 }
 
 // Call sends one request to the server at path. The error may be its Handler's.

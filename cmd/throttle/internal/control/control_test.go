@@ -7,6 +7,7 @@ import (
 	"net"
 	"os"
 	"strings"
+	"sync"
 	"testing"
 
 	"go.uber.org/goleak"
@@ -14,14 +15,15 @@ import (
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
-func serve(t *testing.T, path string) *Server {
+func serve(t *testing.T, path string) (stop func()) {
 	t.Helper()
-	s, err := Serve(path, func(r Request) (string, error) { return r.Command + " " + strings.Join(r.Args, "|"), nil })
+	stop, err := Serve(path, func(r Request) (string, error) { return r.Command + " " + strings.Join(r.Args, "|"), nil })
 	if err != nil {
 		t.Fatal(err)
 	}
-	t.Cleanup(func() { _ = s.Close() })
-	return s
+	stop = sync.OnceFunc(stop)
+	t.Cleanup(stop)
+	return stop
 }
 
 func mustAnswer(t *testing.T, path string) {
@@ -34,14 +36,12 @@ func mustAnswer(t *testing.T, path string) {
 func TestTheSocketIsPrivateAndGoesAtClose(t *testing.T) {
 	t.Chdir(t.TempDir())
 	for _, path := range []string{"sock", "@sock"} {
-		s := serve(t, path)
+		stop := serve(t, path)
 		if info, err := os.Lstat(path); err != nil || info.Mode() != fs.ModeSocket|0o600 {
 			t.Errorf("Lstat = %v, %v", info, err)
 		}
 		mustAnswer(t, path)
-		if err := s.Close(); err != nil {
-			t.Error(err)
-		}
+		stop()
 		if _, err := os.Lstat(path); !os.IsNotExist(err) {
 			t.Errorf("after Close: %v", err)
 		}
@@ -74,14 +74,12 @@ func TestOnlyAStaleSocketIsReplaced(t *testing.T) {
 
 func TestCloseSparesASuccessor(t *testing.T) {
 	t.Chdir(t.TempDir())
-	old := serve(t, "sock")
+	stopOld := serve(t, "sock")
 	if err := os.Remove("sock"); err != nil {
 		t.Fatal(err)
 	}
 	serve(t, "sock")
-	if err := old.Close(); err != nil {
-		t.Error(err)
-	}
+	stopOld()
 	mustAnswer(t, "sock")
 }
 
