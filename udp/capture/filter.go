@@ -47,7 +47,8 @@ type Filter struct {
 // that was arriving when it left.
 type departure struct {
 	*entry
-	before uint64 // that frame's turn
+	at     time.Duration // since 1970, on the file's clock
+	before uint64        // that frame's turn
 }
 
 // NewFilter returns a Filter that tells onDrop, unless it is nil, of each drop.
@@ -163,11 +164,7 @@ func (f *Filter) deliver(now time.Duration) {
 }
 
 func (f *Filter) depart(e *entry, at time.Duration) {
-	e.frame.time = time.Unix(0, int64(at-f.shift))
-	for _, earlier := range e.earlierFragments() {
-		earlier.frame.time = e.frame.time
-	}
-	f.departed = append(f.departed, departure{e, f.turn})
+	f.departed = append(f.departed, departure{e, at - f.shift, f.turn})
 }
 
 func (f *Filter) drop(e *entry, why shaper.Reason) {
@@ -191,7 +188,12 @@ func (f *Filter) retire(e *entry) {
 
 func (f *Filter) writeDeparted(turn uint64) {
 	for ; f.written < len(f.departed) && f.departed[f.written].before <= turn; f.written++ {
-		f.writeWhole(f.forwarded, f.departed[f.written].entry)
+		d := f.departed[f.written]
+		d.frame.time = time.Unix(0, int64(d.at))
+		for _, earlier := range d.earlierFragments() {
+			earlier.frame.time = d.frame.time
+		}
+		f.writeWhole(f.forwarded, d.entry)
 	}
 	if f.written > len(f.departed)/2 { // the room is reused, so that a steady stream makes no garbage
 		f.departed, f.written = slices.Delete(f.departed, 0, f.written), 0
