@@ -38,7 +38,7 @@ func (*completionOptions) Run(operands []string) error {
 	case "fish":
 		text = program.FishCompletion()
 	case "man":
-		text = program.ManPage(release, manReference)
+		text = program.ManPage(release, releaseDate, manReference)
 	default:
 		return cli.Usagef("completion needs one of bash, zsh, fish and man").Hint(`try: eval "$(throttle completion bash)"`)
 	}

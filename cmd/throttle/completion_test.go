@@ -113,11 +113,20 @@ func TestCompletionInRealShells(t *testing.T) {
 	}
 }
 
+func TestManPagePassesLint(t *testing.T) {
+	needs(t, "mandoc")
+	cmd := exec.Command("mandoc", "-Tlint")
+	cmd.Stdin = strings.NewReader(program.ManPage(release, releaseDate, manReference))
+	if out, err := cmd.CombinedOutput(); err != nil || len(out) > 0 {
+		t.Errorf("%v\n%s", err, out)
+	}
+}
+
 func TestManPageRendersCleanlyWithEveryFlag(t *testing.T) {
 	needs(t, "groff")
 	var warnings strings.Builder
 	cmd := exec.Command("groff", "-man", "-ww", "-Tascii", "-P-cbou", "-rLL=200n")
-	cmd.Stdin, cmd.Stderr = strings.NewReader(program.ManPage(release, manReference)), &warnings
+	cmd.Stdin, cmd.Stderr = strings.NewReader(program.ManPage(release, releaseDate, manReference)), &warnings
 	page, err := cmd.Output()
 	if err != nil || warnings.Len() > 0 {
 		t.Fatalf("%v\n%s", err, &warnings)

@@ -74,7 +74,7 @@ func (o *runOptions) Flags() cli.Flags {
 	return slices.Concat(
 		o.limits.rateFlags().Without("textbook"),
 		o.selectors.flags().Only("key", "separator").
-			Describe("key", "limit each key on its own: host, field:N, json:PATH, logfmt:NAME, csv:NAME, regex:RE, pattern or line; several make one key"),
+			Describe("key", "limit each key on its own: host, field:N, json:PATH, logfmt:NAME, csv:NAME, regex:RE, ip, prefix:24,48, pattern or line; several make one key"),
 		o.limits.perKeyFlags(),
 		o.cost.flags(),
 		o.sharing.flags(),

@@ -9,6 +9,9 @@ import (
 // release is the version that this source is, or follows.
 const release = "0.3.0"
 
+// releaseDate is for the man page.
+const releaseDate = "2027-01-04"
+
 func version() string {
 	var stamp string
 	if info, ok := debug.ReadBuildInfo(); ok {

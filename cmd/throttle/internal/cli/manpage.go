@@ -10,9 +10,9 @@ import (
 
 // ManPage returns the manual in roff. The reference, also in roff, holds the
 // sections that no table has the words for.
-func (p *Program) ManPage(release, reference string) string {
+func (p *Program) ManPage(release, date, reference string) string {
 	var b strings.Builder
-	fmt.Fprintf(&b, ".TH THROTTLE 1 \"\" \"throttle %s\" \"User Commands\"\n.nh\n.ad l\n", release)
+	fmt.Fprintf(&b, ".TH THROTTLE 1 %s \"throttle %s\" \"User Commands\"\n.nh\n.ad l\n", date, release)
 	b.WriteString(".SH NAME\nthrottle \\- hold lines, bytes, commands or datagrams to a rate\n.SH SYNOPSIS\n.nf\n")
 	for _, c := range p.All() {
 		fmt.Fprintf(&b, "\\fB%s\\fR %s\n", c.Title(), roff(c.Usage))
@@ -32,9 +32,37 @@ func (p *Program) ManPage(release, reference string) string {
 	}
 	b.WriteString(reference + ".SH EXAMPLES\n")
 	for _, c := range p.All() {
-		fmt.Fprintf(&b, ".PP\n.EX\n%s\n.EE\n", roff(strings.ReplaceAll("\n"+c.Examples, "\n  ", "\n")[1:]))
+		if c != p.Pipe {
+			b.WriteString(".PP\n")
+		}
+		fmt.Fprintf(&b, ".EX\n%s\n.EE\n", roff(strings.ReplaceAll("\n"+c.Examples, "\n  ", "\n")[1:]))
 	}
 	b.WriteString(".SH SEE ALSO\n.BR pv (1),\n.BR tc (8),\n.BR xargs (1)\n")
+	return wrap(b.String())
+}
+
+// wrap breaks the long lines of a page's running text, which mandoc's lint wants within 80 bytes.
+func wrap(page string) string {
+	const width = 80
+	var b strings.Builder
+	verbatim := false
+	for line := range strings.Lines(page) {
+		switch line {
+		case ".nf\n", ".EX\n", ".fi\n", ".EE\n":
+			verbatim = !verbatim
+		}
+		for !verbatim && line[0] != '.' && len(line) > width {
+			space := strings.LastIndexByte(line[:width], ' ')
+			if space < 0 {
+				break
+			}
+			b.WriteString(line[:space] + "\n")
+			if line = line[space+1:]; line[0] == '.' || line[0] == '\'' {
+				line = `\&` + line
+			}
+		}
+		b.WriteString(line)
+	}
 	return b.String()
 }
 
