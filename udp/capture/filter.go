@@ -76,7 +76,7 @@ func (f *Filter) Run(ctx context.Context, r *Reader, forwarded, dropped *Writer)
 	if err := link.Check(link.Config(f.ReplyLink)); err != nil {
 		return Summary{}, err
 	}
-	requests, replies := link.Config(f.rules.Link), link.Config(f.ReplyLink)
+	requests, replies := f.rules.Link, link.Config(f.ReplyLink)
 	f.requests, f.replies = link.New[*entry](requests, false), link.New[*entry](replies, true)
 	f.forwarded, f.dropped = forwarded, cmp.Or(dropped, &Writer{})
 	forwarded.report = f.count
