@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"io"
+	"maps"
 	"os"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -119,6 +121,25 @@ func (p *Pipe) UpdateTotal(total ...shaper.Limit) error {
 		return err
 	}
 	return p.engine.UpdateTotal(total...)
+}
+
+// UpdateLimitsFor replaces the limits that some keys have of their own.
+func (p *Pipe) UpdateLimitsFor(limitsFor map[string][]shaper.Limit) error {
+	own := allOf(limitsFor)
+	if err := p.config.measures(own); err != nil {
+		return err
+	}
+	if err := p.engine.UpdateLimitsFor(limitsFor); err != nil {
+		return err
+	}
+	if watch := p.writer.watch; watch != nil {
+		watch.ownLimitsApply.Store(holdAtReader(own))
+	}
+	return nil
+}
+
+func allOf(limitsFor map[string][]shaper.Limit) []shaper.Limit {
+	return slices.Concat(slices.Collect(maps.Values(limitsFor))...)
 }
 
 // Update replaces the limits, as [shaper.Shaper.Update] does. Under [Auto], the

@@ -2,7 +2,7 @@ package linerate
 
 import (
 	"math"
-	"slices"
+	"sync/atomic"
 
 	"github.com/throttle/throttle/linerate/internal/stream"
 	"github.com/throttle/throttle/shaper"
@@ -23,6 +23,8 @@ type readerWatch struct {
 	engine *engine
 	gate   *unread.Gate
 
+	ownLimitsApply atomic.Bool // to the reader, for some key that has limits of its own
+
 	charged bool // the next span was charged to key
 	key     uint64
 	told    bool // Config.OnNoRead has been called
@@ -39,14 +41,14 @@ func (r *readerWatch) start(out *stream.Output) {
 	})
 }
 
-// applies reports whether any limit counts units or tokens. Byte rates fill the pipe.
+// holdAtReader reports whether any limit counts units or tokens. Byte rates fill the pipe.
+func holdAtReader(limits []shaper.Limit) bool {
+	return counts(limits, shaper.Units) || counts(limits, shaper.Tokens)
+}
+
 func (r *readerWatch) applies() bool {
 	stats := r.engine.Stats()
-	limits := slices.Concat(stats.Limits, stats.Total)
-	for _, own := range r.config.Shaping.LimitsFor {
-		limits = append(limits, own...)
-	}
-	return counts(limits, shaper.Units) || counts(limits, shaper.Tokens)
+	return holdAtReader(stats.Limits) || holdAtReader(stats.Total) || r.ownLimitsApply.Load()
 }
 
 func (r *readerWatch) onNoRead() {

@@ -119,6 +119,19 @@ func TestABurstCountsFromWhenEachLineIsRead(t *testing.T) {
 	equal(t, "forwarded", p.Stats().Forwarded.Units, 25)
 }
 
+func TestAKeysOwnLimitHoldsAtTheReaderOnceItIsSet(t *testing.T) {
+	t.Parallel()
+	src, feed := io.Pipe()
+	defer feed.Close()
+	p, _ := start(t, "pipe", linerate.Config{Shaping: at("1GB/s"), Key: firstField}, src)
+	equal(t, "tokens with no cost", p.UpdateLimitsFor(map[string][]shaper.Limit{"a": at("4 tokens/s").Limits}), linerate.ErrNoCost)
+	equal(t, "error", p.UpdateLimitsFor(map[string][]shaper.Limit{"a": at("4/s").Limits}), nil)
+	must(io.WriteString(feed, "a 1\na 2\na 3\n"))
+	eventually(t, "a line is forwarded", func() bool { return p.Stats().Forwarded.Units > 0 })
+	time.Sleep(400 * ms)
+	equal(t, "forwarded", p.Stats().Forwarded.Units, 1)
+}
+
 func TestAnotherWriterDoesNotStarveUs(t *testing.T) {
 	t.Parallel()
 	reader, out := openEnds(t, "pipe")

@@ -43,6 +43,7 @@ func newWriter(c *Config, e *engine, dst io.Writer, sender Sender) (*writer, err
 	}
 	if !c.Drop && c.Unread != UnreadUnlimited {
 		w.watch = &readerWatch{config: c, engine: e}
+		w.watch.ownLimitsApply.Store(holdAtReader(allOf(c.Shaping.LimitsFor)))
 	}
 	return w, nil
 }
