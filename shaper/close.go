@@ -3,6 +3,7 @@ package shaper
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/throttle/throttle/shaper/internal/fairqueue"
@@ -14,12 +15,18 @@ const closeGrace = 500 * time.Millisecond
 
 // activity lets Drain and Close wait for the goroutines that are inside a Shaper.
 type activity struct {
-	callers int           // goroutines that hold units: in Handle, or in a callback
-	changed chan struct{} // closed at the next change, if anybody waits for one
+	callers int // goroutines that hold units: in Handle, or in a callback
+	waiting []*condition
 
 	// stalled says that a Close has waited in vain. No later one waits, as a Drop
 	// callback may call Close for each unit of the queue.
 	stalled bool
+}
+
+// A condition is what a goroutine waits for.
+type condition struct {
+	holds func() bool
+	met   chan struct{} // closed once it does
 }
 
 // enter takes the lock for a goroutine that holds units. It must defer leave.
@@ -34,11 +41,18 @@ func (s *Shaper[T]) leave() {
 	s.mu.Unlock()
 }
 
+// notify follows a change, and wakes only those whose condition now holds.
 func (a *activity) notify() {
-	if a.changed != nil {
-		close(a.changed)
-		a.changed = nil
+	if len(a.waiting) == 0 {
+		return
 	}
+	a.waiting = slices.DeleteFunc(a.waiting, func(c *condition) bool {
+		holds := c.holds()
+		if holds {
+			close(c.met)
+		}
+		return holds
+	})
 }
 
 // waitUntil waits, without the lock, for a change that makes done true. It
@@ -48,16 +62,15 @@ func (s *Shaper[T]) waitUntil(ctx context.Context, done func() bool) bool {
 		if ctx.Err() != nil {
 			return false
 		}
-		if s.activity.changed == nil {
-			s.activity.changed = make(chan struct{})
-		}
-		changed := s.activity.changed
+		c := &condition{done, make(chan struct{})}
+		s.activity.waiting = append(s.activity.waiting, c)
 		s.mu.Unlock()
 		select {
-		case <-changed:
+		case <-c.met:
 		case <-ctx.Done():
 		}
 		s.mu.Lock()
+		s.activity.waiting = slices.DeleteFunc(s.activity.waiting, func(other *condition) bool { return other == c })
 	}
 	return true
 }

@@ -152,6 +152,8 @@ func (s *Shaper[T]) waitForMemory(it *item[T]) {
 		if s.closed {
 			return !s.queue.Waiting() && !s.outbox.closing // so that drops keep their order
 		}
-		return s.queue.Size() <= s.memoryBeside(it) || it.Exempt && s.outbox.size == 0
+		// Waiting for room to spare lets the caller bring many units at each wake-up.
+		room := s.memoryBeside(it)
+		return s.queue.Size() <= room-room/256 || it.Exempt && s.outbox.size == 0
 	})
 }

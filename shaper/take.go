@@ -82,7 +82,8 @@ func Peek(ctx context.Context, config Config, cost Cost) (quota Quota, err error
 
 // Refill returns the limits that config shares to their starting state, and
 // lifts a hold. With no Sharing.Key it also refills every key. The limits of
-// config, if it has any, replace the store's for every process.
+// config, if it has any, replace the store's for every process: those on all units
+// or, if the store has none, those of each key.
 func Refill(config Config) error {
 	ctx := context.Background()
 	return withStore(ctx, config, func(set *lease.Set, _ *waitList) error { return set.Refill(ctx) })

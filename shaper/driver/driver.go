@@ -4,7 +4,6 @@ package driver
 
 import (
 	"sync"
-	"time"
 
 	"github.com/throttle/throttle/shaper"
 	"github.com/throttle/throttle/shaper/internal/fairqueue"
@@ -121,6 +120,3 @@ func (d *Driver[T]) Stats() shaper.Stats {
 	}
 	return stats
 }
-
-// Redate goes once its callers use Recharge.
-func (d *Driver[T]) Redate(cost shaper.Cost, _ time.Time) { d.Recharge([]Charge{{Cost: cost}}) }

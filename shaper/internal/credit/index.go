@@ -90,19 +90,21 @@ func (x *index[W]) grow() {
 // prefetch brings some keys into the processor's cache. Here it can wait for many
 // at once, where judging them would make it wait for each in turn.
 func (x *index[W]) prefetch(hashes []uint32) {
-	// Each step is a loop of its own, as a mispredicted branch would cut the overlap short.
-	for i, hash := range hashes {
-		home := x.home(hash)
-		number := x.slots[home].number
-		if next := x.slots[x.after(home)]; next.hash == hash {
-			number = next.number
-		}
-		hashes[i] = max(1, number)
-	}
+	// Each step is a loop of its own, as a mispredicted probe would cut the overlap short.
 	var sum uint64
+	for _, hash := range hashes {
+		sum += uint64(x.slots[x.home(hash)].number)
+	}
+	for i, hash := range hashes {
+		j := x.home(hash)
+		for x.slots[j].hash != hash && x.slots[j].number != 0 {
+			j = x.after(j)
+		}
+		hashes[i] = max(1, x.slots[j].number)
+	}
 	for _, number := range hashes {
 		k := x.key(number)
-		sum += k.id + uint64(k.local.State(0).End) + uint64(k.lag)
+		sum += k.id + uint64(k.local.State(0).Used) + uint64(k.lag) // one field in each cache line
 	}
 	x.warmed = sum
 }

@@ -11,15 +11,15 @@ import (
 
 // A Key is one key's limits, and what waits for them.
 type Key[W any] struct {
-	id uint64 // the hash of its text or, for an overflow, its plan's id
-	Set
-	plan *Plan // nil if it must be looked up again, which takes the key's Name
+	id   uint64 // the hash of its text or, for an overflow, its plan's id
+	plan *Plan  // nil if it must be looked up again, which takes the key's Name
 
 	// Waiting is set by the table's owner, and cleared by [Table.Release]. Meanwhile the key is not forgotten.
 	Waiting *W
 
 	overflow bool
 	unranked bool // it is out of Table.rests, until it is released
+	Set
 }
 
 // ID tells k from the other keys of its table. It changes when the Key is reused.
@@ -89,13 +89,24 @@ func (t *Table[W]) NeedsNames() bool { return t.named.Len() > 0 || t.source.clie
 // WorthPrefetching is false for a table that stays in the processor's cache by itself.
 func (t *Table[W]) WorthPrefetching() bool { return t.index.len >= 2048 }
 
-// Prefetch speeds up Get for keys whose hashes have these low halves. It overwrites them.
+// Prefetch speeds up Get for keys whose hashes have these low halves. It replaces
+// each with a hint for GetHinted.
 func (t *Table[W]) Prefetch(hashes []uint32) { t.index.prefetch(hashes) }
 
 // Get returns a key, or nil if that takes Add.
 func (t *Table[W]) Get(hash uint64) *Key[W] {
 	if k, _ := t.index.find(hash); k != nil && k.plan != nil {
 		return k
+	}
+	return nil
+}
+
+// GetHinted is Get with no search, which returns nil if the hint is wrong or 0.
+func (t *Table[W]) GetHinted(hash uint64, hint uint32) *Key[W] {
+	if hint != 0 {
+		if k := t.index.key(hint); k.id == hash && k.plan != nil {
+			return k
+		}
 	}
 	return nil
 }

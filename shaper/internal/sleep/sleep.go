@@ -65,6 +65,3 @@ func (s *Sleeper) await(ctx context.Context) {
 	}
 	s.timer.Stop()
 }
-
-// Stop goes once its callers have dropped it.
-func (s *Sleeper) Stop() {}
