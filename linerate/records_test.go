@@ -23,6 +23,7 @@ func TestLateLinesShareTheVerdictOfTheirRecord(t *testing.T) {
 		want, dropped string
 	}{
 		{"passed", linerate.Config{Shaping: at("1/h"), Drop: true}, []string{"a\n", " 1\n", " 2\nb\n"}, "200ms:a| 1.2s: 1| 2s: 2|", "b\n"},
+		{"passed, with no room for their bytes", linerate.Config{Shaping: at("2B/h"), Drop: true}, []string{"a\n", " 1\n"}, "200ms:a| 1s: 1|", ""},
 		{"dropped", linerate.Config{Shaping: at("1/s"), Drop: true}, []string{"a\nb\n", " 1\n", " 2\nc\n"}, "0s:a| 2s:c|", "b\n 1\n 2\n"},
 		{"exempt", linerate.Config{Shaping: at("1/h"), Drop: true, Pass: startsWith("E")}, []string{"a\nE\n t", "wo\n"}, "0s:a| 200ms:E| 1s: two|", ""},
 		{"exempt among waiting records", linerate.Config{Shaping: at("1/h"), Pass: startsWith("E")}, []string{"a\nb\nE\n", " 1\n"}, "0s:a| 200ms:E| 1s: 1| 1h0m0s:b|", ""},

@@ -191,6 +191,19 @@ func TestWhatAnEndedReaderLeftUnreadIsTakenBack(t *testing.T) {
 	}
 }
 
+func TestTheRestOfAnEarlierWriteIsTakenBackToo(t *testing.T) {
+	reader, out := openEnds(t, "pipe")
+	p := must(linerate.New(out, linerate.Config{Shaping: at("10/h,burst=10"), Unread: linerate.UnreadUnlimited}))
+	in, done := openInput(t, "file", []byte(numbered(100))), make(chan error)
+	go func() { done <- p.Run(t.Context(), in) }()
+	must(io.ReadFull(reader, make([]byte, len(numbered(4)))))
+	p.Reset()
+	eventually(t, "a second burst is forwarded", func() bool { return p.Stats().Forwarded.Units == 20 })
+	_ = reader.Close()
+	<-done
+	equal(t, "offset", p.Remainder().Offset, int64(len(numbered(4))))
+}
+
 func TestUnreadTakesEffectOrIsRefused(t *testing.T) {
 	_, pipe := openEnds(t, "pipe")
 	_, err := linerate.New(io.Discard, linerate.Config{Shaping: at("1/s"), Unread: 5})
