@@ -28,8 +28,8 @@ func (s *Shaper[T]) enqueue(batch []item[T]) {
 			now = s.advance(it.At)
 		}
 		it.Size = s.sizeOf(it)
-		if s.config.Block && s.memoryBeside(it) < s.queue.Size() {
-			s.waitForMemory(it)
+		if s.config.Block && s.memoryBeside(it.Size) < s.queue.Size() {
+			s.waitForMemory(it.Size, it.Exempt)
 			now = s.now()
 		}
 		if s.nextEvent() <= now {
@@ -64,7 +64,7 @@ func (s *Shaper[T]) offer(k *credit.Key[backlog[T]], it *item[T], now instant) {
 		s.outbox.Reject(*it, fairqueue.Closed)
 	case k != nil && s.isNext(k, now) && s.admit(k, it.Cost, now, now) <= now:
 		s.accept(it, now)
-	case !s.config.Block && !s.queue.MakeRoom(flow, it.Cost, s.memoryBeside(it), now):
+	case !s.config.Block && !s.queue.MakeRoom(flow, it.Cost, s.memoryBeside(it.Size), now):
 		s.outbox.Reject(*it, fairqueue.QueueFull)
 	case it.Exempt:
 		s.accept(it, now)
@@ -125,16 +125,16 @@ func (s *Shaper[T]) sizeOf(it *item[T]) int64 {
 	return arith.Add(size, fairqueue.UnitOverhead[T]())
 }
 
-// memoryBeside is the most that the queue may hold if it is to take this unit
-// too. Units on their way out count, and any one unit fits if nothing else is held.
-func (s *Shaper[T]) memoryBeside(it *item[T]) int64 {
+// memoryBeside is the most that the queue may hold if it is to take a unit of this
+// size too. Units on their way out count, and any one unit fits if nothing else is held.
+func (s *Shaper[T]) memoryBeside(size int64) int64 {
 	outside := s.outbox.size
 	if s.options.Held != nil {
 		outside += s.options.Held()
 	}
 	asked := s.config.Queue
 	most := arith.Add(max(frontend.QueueMemory, asked.Bytes), arith.Mul(asked.Units, fairqueue.UnitOverhead[T]()).Floor(1))
-	left := most - outside - min(it.Size, math.MaxInt64/2)
+	left := most - outside - min(size, math.MaxInt64/2)
 	if outside == 0 {
 		return max(left, 0)
 	}
@@ -143,7 +143,7 @@ func (s *Shaper[T]) memoryBeside(it *item[T]) int64 {
 
 // waitForMemory blocks a caller while the queues are full. An exempt unit
 // needs no place in them, and waits only for a stalled output.
-func (s *Shaper[T]) waitForMemory(it *item[T]) {
+func (s *Shaper[T]) waitForMemory(size int64, exempt bool) {
 	if s.closed {
 		return
 	}
@@ -153,7 +153,7 @@ func (s *Shaper[T]) waitForMemory(it *item[T]) {
 			return !s.queue.Waiting() && !s.outbox.closing // so that drops keep their order
 		}
 		// Waiting for room to spare lets the caller bring many units at each wake-up.
-		room := s.memoryBeside(it)
-		return s.queue.Size() <= room-room/256 || it.Exempt && s.outbox.size == 0
+		room := s.memoryBeside(size)
+		return s.queue.Size() <= room-room/256 || exempt && s.outbox.size == 0
 	})
 }
