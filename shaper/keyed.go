@@ -2,7 +2,6 @@ package shaper
 
 import (
 	"cmp"
-	"context"
 	"hash/maphash"
 	"slices"
 	"sync"
@@ -18,18 +17,22 @@ import (
 // It is safe for concurrent use.
 //
 // A key at rest is forgotten when a new one needs the room, so no goroutine
-// has to sweep. Memory grows with the most keys in use at once, by about 150 bytes
+// has to sweep. Memory grows with the most keys in use at once, by about 170 bytes
 // each, as only a 64-bit hash of a key is kept. Past [Config.MaxKeys] busy keys,
-// or up to a sixteenth more, newcomers share one limit.
+// newcomers share one limit.
 type Keyed struct {
 	seed   maphash.Seed
 	clock  *clock
 	config Config
-	shards []shard
-	source *credit.Source // guarded by the lock of the first shard
+	keys   *credit.Table[keyWaiters]
 
-	updating sync.Mutex // held throughout an Update or UpdateKey
+	mu       sync.Mutex // guards the rest, and the table but for its open keys
+	source   *credit.Source
 	settings limit.Settings
+	closed   bool
+	// spare holds, by their keys' hashes, the lists that were last let go. If a key
+	// comes straight back, its list still knows how late it woke, and makes that good.
+	spare [64]*keyWaiters
 }
 
 // A Decision is the answer of a [Keyed] for one key.
@@ -62,35 +65,19 @@ func NewKeyedFrom(config Config) (*Keyed, error) {
 		return nil, err
 	}
 	k := &Keyed{seed: maphash.MakeSeed(), clock: newClock(), config: config, settings: config.settings()}
-	count, keysInEach := config.shards()
-	k.shards = make([]shard, count)
-	first := &k.shards[0]
-	first.Lock()
-	defer first.Unlock()
-	source, err := config.newSource(true, false, lease.Owner{Lock: first, Now: k.clock.now, Changed: first.wakeAll}, nil)
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	source, err := config.newSource(true, false, lease.Owner{Lock: &k.mu, Now: k.clock.now, Changed: k.wakeAll}, nil)
 	if err != nil {
 		return nil, err
 	}
-	k.source = source
-	for i := range k.shards {
-		k.shards[i].keys = credit.NewTable[keyWaiters](source, credit.KeepAtRest/count, keysInEach)
-	}
+	// Adding a key takes the lock on them all, which a client that keeps coming back should not need.
+	const linger = time.Second
+	k.source, k.keys = source, credit.NewTable[keyWaiters](source, cmp.Or(config.MaxKeys, DefaultMaxKeys), linger)
 	if err := source.Join(); err != nil {
 		return nil, err
 	}
 	return k, nil
-}
-
-// shards says how many shards a Keyed has, and how many keys each may hold.
-func (c *Config) shards() (count, keysInEach int) {
-	// With so many keys in each, chance fills none before MaxKeys are in use.
-	const mostShards, fewestKeys = 64, 8192
-	most := cmp.Or(c.MaxKeys, DefaultMaxKeys)
-	count = min(mostShards, most/fewestKeys)
-	if count <= 1 || c.Sharing.Store != nil { // under one lock, all callers' keys go to the store together
-		return 1, most
-	}
-	return count, most/count + most/count/16
 }
 
 // Allow decides whether one unit of key may pass now, and charges it if so.
@@ -99,93 +86,78 @@ func (k *Keyed) Allow(key string) Decision { return k.AllowN(key, 1) }
 // AllowN is Allow for n at once. It refuses while others Wait for this key.
 func (k *Keyed) AllowN(key string, n int) Decision {
 	hash, now := maphash.String(k.seed, key), k.clock.now()
-	c := limit.InAll(int64(n))
-	sh, state := k.lock(hash, key, now)
-	if state.Lacks(c, now) && state.Waiting == nil && n >= 0 {
+	if set, lock := k.keys.LockIfOpen(hash); set != nil {
+		d := decide(set, set, set.Least, n, now)
+		lock.Unlock()
+		return d
+	}
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	state, c := k.find(hash, key, now), limit.InAll(int64(n))
+	if state.Waiting == nil && n >= 0 && state.Lacks(c, now) {
 		now = state.Fetch(c, now)
-		state = sh.find(hash, key, now) // the lock was let go
+		state = k.find(hash, key, now) // the lock was let go
 	}
-	d := Decision{Limit: state.Capacity()}
-	switch waiters := state.Waiting; {
-	case sh.closed || n < 0:
-		d.RetryAfter = Never
-	case waiters != nil && waiters.len > 0:
-		d.RetryAfter = Never
-		d.Reset = waiters.next(context.Background(), &state.Set, limit.InAll(d.Limit), now)
-		if !state.Oversize(c) {
-			d.RetryAfter = max(1, waiters.next(context.Background(), &state.Set, c, now))
-		}
-	default:
-		due := algorithm.Admit(state.Limits(), c, algorithm.NoWait, now, now)
-		if d.OK = due <= now; d.OK {
-			d.Remaining, _, d.Reset = state.Balance(0, now)
-			break
-		}
-		d.Remaining, d.RetryAfter, d.Reset = state.Balance(int64(n), now)
-		if d.RetryAfter = max(1, d.RetryAfter); due == Never {
-			d.RetryAfter = Never
-		}
+	switch {
+	case k.closed:
+		return Decision{Limit: state.Capacity(), RetryAfter: Never}
+	case state.Waiting != nil && state.Waiting.len > 0:
+		return k.refuseBehindWaiters(state, n, now)
 	}
-	sh.Unlock()
-	return d
+	defer state.Open()
+	return decide(state.Limits(), &state.Set, state.Capacity(), n, now)
 }
 
-// Wait is [Limiter.Wait] for one key. Other keys are not held up.
-func (k *Keyed) Wait(ctx context.Context, key string, n int) error {
-	if k.config.Textbook {
-		return errTextbookWaits
+func (k *Keyed) find(hash uint64, key string, now instant) *credit.Key[keyWaiters] {
+	if state := k.keys.Get(hash); state != nil {
+		return state
 	}
-	sh, state := k.lock(maphash.String(k.seed, key), key, k.clock.now())
-	defer sh.Unlock()
-	waiters := sh.enter(state, k.clock)
-	defer sh.leave(state)
-	return waiters.waitFor(ctx, func() *credit.Set {
-		sh.keys.Renew(state, nameOf(key))
-		state.OnAnswer(waiters.answered)
-		return &state.Set
-	}, n)
+	return k.keys.Add(hash, nameOf(key), now)
 }
 
-// lock returns the state of a key, and its shard, locked.
-func (k *Keyed) lock(hash uint64, key string, now instant) (*shard, *keyState) {
-	sh := k.shardOf(hash)
-	sh.Lock()
-	state := sh.find(hash, key, now)
-	if first := &k.shards[0]; state.IsOverflow() && sh != first {
-		// Newcomers share one limit, not one for each shard.
-		plan := state.Plan()
-		sh.Unlock()
-		first.Lock()
-		return first, first.keys.Overflow(plan)
-	}
-	return sh, state
+func nameOf(key string) credit.Name { return credit.Name{Key: key, Class: key} }
+
+// A balancer is a local set of limits, or a [credit.Set].
+type balancer interface {
+	Balance(wanted, whole int64, now instant) (room int64, wait, untilWhole time.Duration)
 }
 
-func (k *Keyed) shardOf(hash uint64) *shard {
-	return &k.shards[(hash>>32)*uint64(len(k.shards))>>32] // the table goes by the low half
+// decide charges n to the limits of one key if it fits, and says how they then stand.
+func decide(limits algorithm.Limits, set balancer, capacity int64, n int, now instant) Decision {
+	due, wanted := Never, int64(n)
+	if n >= 0 {
+		due = algorithm.Admit(limits, limit.InAll(wanted), algorithm.NoWait, now, now)
+	}
+	if due <= now || due == Never {
+		wanted = 0
+	}
+	room, wait, untilWhole := set.Balance(wanted, capacity, now)
+	switch {
+	case due == Never:
+		wait = Never
+	case due > now:
+		wait = max(1, wait)
+	}
+	return Decision{OK: due <= now, Limit: capacity, Remaining: room, Reset: untilWhole, RetryAfter: wait}
 }
 
 // Update replaces the limits of every key that has none of its own, as [Limiter.Update]
 // does. What a key has spent stays spent. Under [Sharing] it acts on the store,
 // and so on every process, those that start later included.
 func (k *Keyed) Update(limits ...Limit) error {
-	k.updating.Lock()
-	defer k.updating.Unlock()
+	k.mu.Lock()
+	defer k.mu.Unlock()
 	filled := k.settings.Fill(limits)
 	if err := k.checkMeasure(filled); err != nil {
 		return err
 	}
-	k.shards[0].Lock()
 	plan, err := k.source.UpdatePerKey(filled)
-	k.shards[0].Unlock()
 	if err != nil {
 		return err
 	}
 	k.settings.Remember(filled)
-	k.eachShard(func(sh *shard) {
-		sh.keys.Update(plan, k.clock.now())
-		sh.wakeAll()
-	})
+	k.keys.Update(plan, k.clock.now())
+	k.wakeAll()
 	return nil
 }
 
@@ -193,8 +165,6 @@ func (k *Keyed) Update(limits ...Limit) error {
 // No limits remove them. What the key has spent stays spent. Under [Sharing] the
 // store has what was spent, but each process must be told of the key's limits.
 func (k *Keyed) UpdateKey(key string, limits ...Limit) error {
-	k.updating.Lock()
-	defer k.updating.Unlock()
 	var plan *credit.Plan
 	if len(limits) > 0 {
 		settings := k.config.algorithmOnly()
@@ -208,11 +178,10 @@ func (k *Keyed) UpdateKey(key string, limits ...Limit) error {
 		}
 	}
 	hash := maphash.String(k.seed, key)
-	sh := k.shardOf(hash)
-	sh.Lock()
-	defer sh.Unlock()
-	sh.keys.UpdateKey(hash, nameOf(key), plan, k.clock.now())
-	if state := sh.keys.Get(hash); state != nil && state.Waiting != nil {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	k.keys.UpdateKey(hash, nameOf(key), plan, k.clock.now())
+	if state := k.keys.Get(hash); state != nil && state.Waiting != nil {
 		state.Waiting.wake()
 	}
 	return nil
@@ -226,18 +195,10 @@ func (k *Keyed) checkMeasure(list Limits) error {
 // Close refuses everything from now on, and ends each Wait with [ErrClosed].
 // A Keyed that is not shared and that nobody waits on need not be closed.
 func (k *Keyed) Close() error {
-	k.eachShard((*shard).close)
-	k.shards[0].Lock()
-	defer k.shards[0].Unlock()
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	k.closed = true
+	k.wakeAll()
 	k.source.Close()
 	return nil
-}
-
-func (k *Keyed) eachShard(do func(*shard)) {
-	for i := range k.shards {
-		sh := &k.shards[i]
-		sh.Lock()
-		do(sh)
-		sh.Unlock()
-	}
 }

@@ -124,7 +124,7 @@ func (s *Shaper[T]) openLimits() (err error) {
 	}
 	s.outbox.counts, s.outbox.source = &s.counts, s.source
 	// Without keys, all units have the hash 0, whose key has no limits.
-	s.keys = credit.NewTable[backlog[T]](s.source, credit.KeepAtRest, cmp.Or(config.MaxKeys, DefaultMaxKeys))
+	s.keys = credit.NewTable[backlog[T]](s.source, cmp.Or(config.MaxKeys, DefaultMaxKeys), 0)
 	if err := s.source.Join(); err != nil {
 		return err
 	}

@@ -2,6 +2,8 @@ package shaper_test
 
 import (
 	"strconv"
+	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -82,18 +84,27 @@ func TestABadUpdateOfAKeyedChangesNothing(t *testing.T) {
 	equal(t, "passed", spendKey(k, "a"), 2)
 }
 
-func TestAllShardsShareOneOverflow(t *testing.T) {
-	const most = 4 * 8192
-	k := must(shaper.NewKeyedFrom(shaper.Config{Limits: limits("1/h"), MaxKeys: most}))
-	passed := 0
-	for i := range 2 * most {
-		if k.Allow(strconv.Itoa(i)).OK {
-			passed++
-		} else if i < most {
-			t.Fatalf("key %d was refused", i)
-		}
+// Callers charge known keys without the Keyed's lock, while updates go through them all.
+func TestUpdatesUnderLoadGiveNobodyAFreshQuota(t *testing.T) {
+	const keys = 200
+	k := keyed("20/day")
+	var passed atomic.Int64
+	var callers sync.WaitGroup
+	for range 3 {
+		callers.Go(func() {
+			for i := range 30 * keys {
+				if k.Allow(strconv.Itoa(i % keys)).OK {
+					passed.Add(1)
+				}
+			}
+		})
 	}
-	equal(t, "passed", passed, most+most/16+1)
+	for i := range 50 {
+		equal(t, "Update", k.Update(limits("20/day", "20/week")[i%2]), nil)
+		equal(t, "UpdateKey", k.UpdateKey(strconv.Itoa(i), limits("20/30d")...), nil)
+	}
+	callers.Wait()
+	equal(t, "passed", passed.Load(), 20*keys)
 }
 
 func TestNewLimitsForKeysKeepWhatWasSpent(t *testing.T) {

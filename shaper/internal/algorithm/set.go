@@ -2,6 +2,7 @@ package algorithm
 
 import (
 	"math"
+	"time"
 
 	"github.com/throttle/throttle/shaper/internal/limit"
 )
@@ -116,20 +117,22 @@ func (s *Set) Redate(c limit.Cost, since, now Instant) {
 	}
 }
 
-// Balance says how much fits now, when wanted will, and when whole will, which is no more
-// than any capacity. It is for limits that all count one measure.
-func (s *Set) Balance(wanted, whole int64, now Instant) (room int64, wantedAt, wholeAt Instant) {
+// Balance says how much fits now, how long it is until wanted does, and how long until
+// whole does, which is no more than any capacity. It is for limits that all count one measure.
+func (s *Set) Balance(wanted, whole int64, now Instant) (room int64, wait, untilWhole time.Duration) {
 	room = math.MaxInt64
 	for i := range s.List {
 		r, state := &s.List[i], s.State(i)
 		load := r.Advance(state, now)
 		room = min(room, max(0, r.Capacity-load))
-		if wanted > 0 {
-			wantedAt = max(wantedAt, r.FallsTo(state, r.Level(wanted, Wait)))
+		if !r.fits(load, wanted, Wait) {
+			wait = max(wait, r.FallsTo(state, r.Level(wanted, Wait))-now)
 		}
-		wholeAt = max(wholeAt, r.FallsTo(state, r.Capacity-whole))
+		if load > r.Capacity-whole {
+			untilWhole = max(untilWhole, r.FallsTo(state, r.Capacity-whole)-now)
+		}
 	}
-	return room, wantedAt, wholeAt
+	return room, wait, untilWhole
 }
 
 // RestsAt says when the limits will be as good as new.

@@ -4,8 +4,8 @@
 // Some of a set's limits may be shared through a store. Only this package knows
 // which, so the code above it is the same with a store and without.
 //
-// It has no lock. Its owner holds one for each call, and a call that goes to a
-// store lets go of that meanwhile.
+// Its owner holds a lock for each call but [Table.LockIfOpen], and a call that goes
+// to a store lets go of that meanwhile.
 package credit
 
 import (
@@ -121,12 +121,9 @@ func (s *Set) Oversize(c limit.Cost) bool {
 	return s.local.Oversize(c) || s.leased != nil && s.leased.Rules().Oversize(c)
 }
 
-// Balance says how much fits now, how long it is until wanted does, and how long
-// until the whole capacity does. It is for limits that all count one measure.
-func (s *Set) Balance(wanted int64, now instant) (room int64, wait, untilWhole time.Duration) {
-	whole := s.Capacity()
-	room, wantedAt, wholeAt := s.local.Balance(wanted, whole, now)
-	wait, untilWhole = max(0, wantedAt-now), max(0, wholeAt-now)
+// Balance is [algorithm.Set.Balance], with the leased limits.
+func (s *Set) Balance(wanted, whole int64, now instant) (room int64, wait, untilWhole time.Duration) {
+	room, wait, untilWhole = s.local.Balance(wanted, whole, now)
 	if s.leased == nil {
 		return room, wait, untilWhole
 	}

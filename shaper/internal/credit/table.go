@@ -2,6 +2,7 @@ package credit
 
 import (
 	"cmp"
+	"time"
 	"unsafe"
 
 	"github.com/throttle/throttle/shaper/internal/algorithm"
@@ -11,6 +12,10 @@ import (
 
 // A Key is one key's limits, and what waits for them.
 type Key[W any] struct {
+	// These and the first limit's state fill one cache line, which is all that a decision on an open key loads.
+	opening
+	Set
+
 	id   uint64 // the hash of its text or, for an overflow, its plan's id
 	plan *Plan  // nil if it must be looked up again, which takes the key's Name
 
@@ -19,7 +24,6 @@ type Key[W any] struct {
 
 	overflow bool
 	unranked bool // it is out of Table.rests, until it is released
-	Set
 }
 
 // ID tells k from the other keys of its table. It changes when the Key is reused.
@@ -30,7 +34,7 @@ func (k *Key[W]) IsOverflow() bool { return k.overflow }
 
 // Size is the memory that k takes, with its places in the index and the heap, which may be half empty.
 func (k *Key[W]) Size() int64 {
-	size := int64(unsafe.Sizeof(*k) + 2*(unsafe.Sizeof(slot{})+unsafe.Sizeof(heap.Entry[*Key[W]]{})))
+	size := int64(unsafe.Sizeof(*k) + 2*(unsafe.Sizeof(slot(0))+unsafe.Sizeof(heap.Entry[*Key[W]]{})))
 	if k.leased != nil {
 		size += lease.KeyOverhead
 	}
@@ -45,9 +49,8 @@ type Name struct{ Key, Class string }
 // have the same hash, and so share a limit, about once in 40 million runs.
 type Table[W any] struct {
 	source *Source
-	// Forgetting a key at rest changes no decision, but costs time if it comes back.
-	// So a table forgets none while it has fewer than fewest.
-	fewest, most int
+	most   int
+	linger time.Duration
 
 	index index[W]
 	rests heap.Heap[*Key[W]] // by the earliest that each may be at rest
@@ -63,17 +66,21 @@ type Table[W any] struct {
 	inOverflow map[uint64]int     // how many units of each key wait in an overflow's queue
 }
 
-// KeepAtRest is how many keys at rest a limiter remembers.
-const KeepAtRest = 4096
+// Forgetting a key at rest changes no decision, but costs time if it comes back.
+const (
+	keepAtRest    = 4096    // a smaller table forgets nothing
+	keepLingering = 1 << 18 // a larger one lets no key linger, so a flood of new keys takes under 45 MB
+)
 
-// NewTable returns a table for at most most keys.
-func NewTable[W any](source *Source, fewest, most int) *Table[W] {
+// NewTable returns a table for at most most keys. A key makes way for a new one
+// once it has been at rest for linger.
+func NewTable[W any](source *Source, most int, linger time.Duration) *Table[W] {
 	t := &Table[W]{
-		source: source, fewest: min(fewest, most), most: most, perKey: source.perKey, named: source.named, started: source.now(),
+		source: source, most: most, linger: linger, perKey: source.perKey, named: source.named, started: source.now(),
 		own: map[uint64]*Plan{}, overflows: map[uint64]*Key[W]{}, inOverflow: map[uint64]int{},
 	}
 	t.index.grow()
-	t.Overflow(t.perKey)
+	t.overflowOf(t.perKey)
 	return t
 }
 
@@ -95,13 +102,21 @@ func (t *Table[W]) Prefetch(hashes []uint32) { t.index.prefetch(hashes) }
 
 // Get returns a key, or nil if that takes Add.
 func (t *Table[W]) Get(hash uint64) *Key[W] {
-	if k, _ := t.index.find(hash); k != nil && k.plan != nil {
+	if k := t.find(hash); k != nil && k.plan != nil {
 		return k
 	}
 	return nil
 }
 
-// GetHinted is Get with no search, which returns nil if the hint is wrong or 0.
+func (t *Table[W]) find(hash uint64) *Key[W] {
+	k, _ := t.index.find(hash)
+	if k != nil {
+		k.shut()
+	}
+	return k
+}
+
+// GetHinted is Get with no search, for a table that opens no key. It returns nil if the hint is wrong or 0.
 func (t *Table[W]) GetHinted(hash uint64, hint uint32) *Key[W] {
 	if hint != 0 {
 		if k := t.index.key(hint); k.id == hash && k.plan != nil {
@@ -112,21 +127,18 @@ func (t *Table[W]) GetHinted(hash uint64, hint uint32) *Key[W] {
 }
 
 // ByID returns the key that has an ID, or nil if it has been forgotten.
-func (t *Table[W]) ByID(id uint64) *Key[W] {
-	k, _ := t.index.find(id)
-	return cmp.Or(k, t.overflows[id])
-}
+func (t *Table[W]) ByID(id uint64) *Key[W] { return cmp.Or(t.find(id), t.overflows[id]) }
 
 // Add returns a key that Get did not. If the table is full of busy keys, that is an overflow.
 func (t *Table[W]) Add(hash uint64, name Name, now instant) *Key[W] {
-	if k, _ := t.index.find(hash); k != nil {
+	if k := t.find(hash); k != nil {
 		t.Renew(k, name)
 		return k
 	}
 	plan := t.planOf(hash, name)
 	k := t.allocate(hash, now)
 	if k == nil {
-		return t.Overflow(plan)
+		return t.overflowOf(plan)
 	}
 	k.lag = 0
 	t.start(k, plan, name)
@@ -135,7 +147,7 @@ func (t *Table[W]) Add(hash uint64, name Name, now instant) *Key[W] {
 
 // Peek returns the limits that a key has, or would get, without adding it.
 func (t *Table[W]) Peek(hash uint64, name Name) *Set {
-	k, _ := t.index.find(hash)
+	k := t.find(hash)
 	if k == nil {
 		k = new(Key[W])
 		t.start(k, t.planOf(hash, name), name)
@@ -144,11 +156,8 @@ func (t *Table[W]) Peek(hash uint64, name Name) *Set {
 	return &k.Set
 }
 
-// Plan returns the plan of an overflow.
-func (k *Key[W]) Plan() *Plan { return k.plan }
-
-// Overflow returns the key that stands for all those of a plan that find the table full.
-func (t *Table[W]) Overflow(plan *Plan) *Key[W] {
+// overflowOf returns the key that stands for all those of a plan that find the table full.
+func (t *Table[W]) overflowOf(plan *Plan) *Key[W] {
 	k := t.overflows[plan.id]
 	if k == nil {
 		k = &Key[W]{id: plan.id, overflow: true}
@@ -200,22 +209,27 @@ func (t *Table[W]) allocate(hash uint64, now instant) *Key[W] {
 
 // findRested returns a key that may be forgotten, if there is one.
 func (t *Table[W]) findRested(now instant) *Key[W] {
-	if t.index.len < t.fewest {
+	by := now
+	switch n := t.index.len; {
+	case n >= min(t.most, keepLingering):
+	case n >= keepAtRest:
+		by -= t.linger
+	default:
 		return nil
 	}
 	// Where most keys rest, the next in turn will do, and the heap is spared.
 	if t.turn++; int(t.turn) > t.index.len {
 		t.turn = 1
 	}
-	if k := t.index.key(t.turn); k.Waiting == nil && k.restsAt() <= now {
+	if k := t.index.key(t.turn); k.Waiting == nil && k.shut().restsAt() <= by {
 		return k
 	}
-	for t.rests.Len() > 0 && instant(t.rests.Top().Rank) <= now {
-		switch k := t.rests.Top().Value; {
+	for t.rests.Len() > 0 && instant(t.rests.Top().Rank) <= by {
+		switch k := t.rests.Top().Value.shut(); {
 		case k.Waiting != nil:
 			k.unranked = true
 			t.rests.Pop()
-		case k.restsAt() > now:
+		case k.restsAt() > by:
 			t.rests.Rerank(int64(k.restsAt()))
 		default:
 			return k
@@ -251,7 +265,7 @@ func (t *Table[W]) Keys(yield func(*Key[W]) bool) {
 		}
 	}
 	for i := 1; i <= t.index.len; i++ {
-		if !yield(t.index.key(uint32(i))) {
+		if !yield(t.index.key(uint32(i)).shut()) {
 			return
 		}
 	}

@@ -27,7 +27,7 @@ func (t *Table[W]) UpdateKey(hash uint64, name Name, plan *Plan, now instant) {
 	if plan == nil && !t.named.Has(name.Class) {
 		delete(t.own, hash)
 	}
-	if k, _ := t.index.find(hash); k != nil {
+	if k := t.find(hash); k != nil {
 		t.reassign(k, name, now)
 	}
 }
