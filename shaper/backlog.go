@@ -75,15 +75,22 @@ func (b *backlog[T]) Due(c Cost, from, now instant) instant {
 	return b.key.LocalDue(c, b.shaper.queue.Mode, from, now)
 }
 
-// Admit has the other keys wait at the total while this key's credit is on its way.
+// Admit has the other keys wait at the total while this key's credit is on its way,
+// or it would be out of date at the key's next turn. They wait for one term at most.
 func (b *backlog[T]) Admit(c Cost, from, now instant) (at instant, keepsTurn bool) {
 	s, wasFetching := b.shaper, b.key.Fetching()
 	at = s.admit(b.key, c, from, now)
-	keepsTurn = at > now && s.queue.Total != nil && b.key.Fetching()
-	if keepsTurn && !wasFetching {
+	if at <= now || s.queue.Total == nil || !b.key.Fetching() {
+		return at, false
+	}
+	if !wasFetching {
+		s.turnKeptUntil = now + s.source.Term()
 		s.fetchForRound(now)
 	}
-	return at, keepsTurn
+	if now >= s.turnKeptUntil {
+		return at, false
+	}
+	return min(at, s.turnKeptUntil), true
 }
 
 // fetchForRound sends for the credit of the keys whose turns at the total are near.

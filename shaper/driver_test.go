@@ -155,3 +155,28 @@ func TestTheTightestOfSeveralLimitsIsReached(t *testing.T) {
 	equal(t, "error", r.Drain(t.Context()), nil)
 	between(t, "ms for all", int(r.forwarded[1999].at/ms), 1990, 2100)
 }
+
+func TestAKeyThatWaitsForASilentStoreKeepsNoTurn(t *testing.T) {
+	for name, fallback := range map[string][]shaper.Limit{"with a fallback": limits("2/s"), "without": nil} {
+		bubble(t, name, func(t *testing.T) {
+			m := &memory{roundTrip: ms / 5}
+			config := sharing(m, "10/s")
+			config.Total, config.Block, config.Sharing.Fallback = limits("1000/s,local"), true, fallback
+			config.LimitsFor = map[string][]shaper.Limit{"free": nil}
+			r := newRig(config, byKey)
+			r.send(50, packet{key: "shared"})
+			time.AfterFunc(500*ms, func() { m.with(func() { m.hung = true }) })
+			for range 300 {
+				r.send(1, packet{key: "free"})
+				time.Sleep(10 * ms)
+			}
+			_ = r.Close()
+			free := ofKey(r.forwarded, "free")
+			equal(t, "forwarded", len(free), 300)
+			for i, o := range free {
+				between(t, "ms of delay", int(o.at/ms)-10*i, 0, 10)
+			}
+			time.Sleep(5 * time.Second) // for the store's calls to end
+		})
+	}
+}

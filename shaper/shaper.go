@@ -43,15 +43,16 @@ type Shaper[T any] struct {
 	hashes                  []uint32       // likewise a prefetch
 	charged, passUpTo       int64          // units
 
-	queue    *fairqueue.Queue[T]
-	backlogs []*backlog[T] // for reuse
-	waiters  *waitList     // blocked callers, or else the pump
-	pumping  bool
-	outbox   outbox[T]
-	aside    aside[T]
-	activity activity
-	counts   counts
-	time     callerTime
+	queue         *fairqueue.Queue[T]
+	backlogs      []*backlog[T] // for reuse
+	turnKeptUntil instant       // see [backlog.Admit]
+	waiters       *waitList     // blocked callers, or else the pump
+	pumping       bool
+	outbox        outbox[T]
+	aside         aside[T]
+	activity      activity
+	counts        counts
+	time          callerTime
 }
 
 type item[T any] = fairqueue.Item[T]
