@@ -147,7 +147,7 @@ func (j *job) set(r control.Request, limits shaper.Limits) (answer string, err e
 		return "", errors.New("only a relay has a link to change")
 	case len(r.Link) > 0:
 		return "", j.setLink(r.Link)
-	case !j.hasCost && limits.Counts(shaper.Tokens):
+	case j.lacksCost && limits.Counts(shaper.Tokens):
 		return "", errNoCost
 	case r.Reply && j.replies == nil:
 		return "", errors.New("--reply applies only to a relay")
@@ -183,7 +183,7 @@ func (j *job) reload() (err error) {
 		}
 	}
 	for name, own := range limits {
-		if !j.hasCost && shaper.Limits(own).Counts(shaper.Tokens) {
+		if j.lacksCost && shaper.Limits(own).Counts(shaper.Tokens) {
 			return fmt.Errorf("--rate-for %q: %w", name, errNoCost)
 		}
 	}

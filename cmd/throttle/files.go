@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,6 +10,9 @@ import (
 	"io/fs"
 	"iter"
 	"os"
+	"sync"
+
+	"golang.org/x/term"
 
 	"github.com/throttle/throttle/cmd/throttle/internal/cli"
 )
@@ -152,4 +156,85 @@ func endLastLine(file *os.File, ending []byte) error {
 		_, err = file.Write(ending)
 	}
 	return err
+}
+
+func isTerminal(f *os.File) bool { return term.IsTerminal(int(f.Fd())) }
+
+func terminalWidth(f *os.File) int {
+	if width, _, _ := term.GetSize(int(f.Fd())); width > 0 {
+		return width
+	}
+	return 80 // a pipe or a serial line has no size
+}
+
+// droppedFile is the file of --dropped. Unlike stdout, it must not close silently.
+type droppedFile struct {
+	path   string
+	ending []byte // of a line; empty for raw bytes
+
+	mu       sync.Mutex
+	file     *os.File // nil before open, and after close
+	appended bool     // to file
+	err      error    // from closing a file that was replaced
+}
+
+func (d *droppedFile) open() error {
+	file, err := appendTo(d.path)
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.file = file
+	return err
+}
+
+func (d *droppedFile) close() error {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	err := d.file.Close()
+	d.file = nil
+	return cmp.Or(d.err, err)
+}
+
+func (d *droppedFile) Write(data []byte) (int, error) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if !d.appended {
+		d.appended = true
+		if err := endLastLine(d.file, d.ending); err != nil {
+			return 0, cli.Failed(err)
+		}
+	}
+	n, err := d.file.Write(data)
+	if err != nil {
+		return n, cli.Failed(err)
+	}
+	return n, nil
+}
+
+// reopen is for ctl reload, after the file has been renamed or removed.
+func (d *droppedFile) reopen() (finish func(commit bool), err error) {
+	now := fileAt(d.path)
+	if now.canStall() || !d.differsFrom(now) {
+		return func(bool) {}, nil
+	}
+	next, err := appendTo(d.path)
+	if err != nil {
+		return nil, fmt.Errorf("--dropped: %w", err)
+	}
+	return func(commit bool) {
+		d.mu.Lock()
+		defer d.mu.Unlock()
+		if !commit || d.file == nil {
+			_ = next.Close() // nothing was written to it
+			return
+		}
+		d.err = cmp.Or(d.err, d.file.Close())
+		d.file, d.appended = next, false
+	}, nil
+}
+
+// differsFrom is false while no file is open.
+func (d *droppedFile) differsFrom(other namedFile) bool {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.file != nil && !sameData(standard(d.path, d.file), other)
 }

@@ -27,8 +27,8 @@ type job struct {
 	limitsOnlyReplies bool
 	// setLink changes a relay's link, given its flags' values by name. It is nil for other jobs.
 	setLink func(changes map[string]string) error
-	// hasCost says that units have a cost in tokens, so that "ctl set" may limit those.
-	hasCost bool
+	// lacksCost says that a limit of tokens would need --cost, which was not given.
+	lacksCost bool
 	// more adds what only this kind of job has to its totals. It may be nil.
 	more func(*report.Totals)
 	// drops is told of each drop, by the job.

@@ -4,9 +4,17 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"strings"
+	"sync"
+	"time"
 
 	"github.com/throttle/throttle/cmd/throttle/internal/cli"
+	"github.com/throttle/throttle/cmd/throttle/internal/report"
 	"github.com/throttle/throttle/linerate"
+	"github.com/throttle/throttle/linerate/selector"
+	"github.com/throttle/throttle/linerate/timestamp"
+	"github.com/throttle/throttle/shaper"
+	"github.com/throttle/throttle/shaper/driver/timeline"
 )
 
 // lineFlags are the flags that make a linerate.Config, for a pipe or for compare.
@@ -122,4 +130,150 @@ func (o *lineFlags) explainPipeError(err error) error {
 		return cli.Failed(err).Hint("raise --max-line, or check that the input is lines (-z if they end in NUL)")
 	}
 	return o.times.explain(err)
+}
+
+// logFlags are a pipe's flags for logs and tables.
+type logFlags struct {
+	csv     bool
+	cost    costFlags
+	summary linerate.Summary
+	speed   float64
+}
+
+func (o *logFlags) flags() cli.Flags {
+	return append(o.cost.flags(), cli.Flags{
+		{Name: "csv", Group: cli.Lines, Set: cli.Bool(&o.csv),
+			Help: "a unit is a CSV row; the header passes first, uncharged"},
+		{Name: "summary", Arg: "json", Bare: "text", Group: cli.Excess, Set: o.setSummary, Offer: cli.Words("text", "json"),
+			Help: "say in the output how many lines each key lost"},
+		{Name: "speed", Arg: "FACTOR", Group: cli.Times, Needs: "time", Set: cli.Factor(&o.speed),
+			Help: "replay the log at this many times its own pace"},
+	}...)
+}
+
+func (o *logFlags) setSummary(text string) error {
+	switch strings.ToLower(text) {
+	case "text":
+		o.summary = linerate.TextSummary
+	case "json":
+		o.summary = linerate.JSONSummary
+	default:
+		return errors.New("write --summary or --summary=json")
+	}
+	return nil
+}
+
+// applyLogFlags sets what needs no selector.
+func (o *lineFlags) applyLogFlags(c *linerate.Config) error {
+	c.Summary, c.Speed = o.logs.summary, o.logs.speed
+	switch {
+	case c.Speed > 0 && c.Drop:
+		return cli.Usagef("--speed and --drop contradict each other").Hint("to drop from a replay, pipe it into a second throttle")
+	case c.Speed == 0 && !c.Drop && o.Given("time"):
+		return cli.Usagef("--time needs --drop or --speed").Hint("--drop judges lines by their own times, and --speed 1 replays them")
+	case c.Speed > 0 && len(c.Shaping.Limits) == 0 && !o.Given("key"):
+		c.Shaping.Limits = []shaper.Limit{shaper.Unlimited()}
+	}
+	return nil
+}
+
+// timeFlags say where a line has its own time.
+type timeFlags struct {
+	selector, format string
+	slack            time.Duration
+	parser           *timestamp.Parser // once applied
+}
+
+func (t *timeFlags) flags() cli.Flags {
+	return cli.Flags{
+		{Name: "time", Arg: "SELECTOR|auto", Group: cli.Times, Set: cli.Text(&t.selector), Offer: cli.Words(append([]string{"auto"}, selectorWords...)...),
+			Help: "judge each line by its own timestamp"},
+		{Name: "time-format", Arg: "FORMAT", Group: cli.Times, Needs: "time", Set: cli.Text(&t.format),
+			Help: "its layout, such as '%d.%m.%Y %H:%M:%S'"},
+		{Name: "time-slack", Arg: "TIME", Group: cli.Times, Needs: "time", Set: t.setSlack,
+			Help: "how far out of order times may be (60s)"},
+	}
+}
+
+func (t *timeFlags) setSlack(text string) error {
+	err := cli.DurationOrZero(&t.slack)(text)
+	t.slack = cmp.Or(t.slack, -1) // zero stands for the default, and a negative slack for none
+	return err
+}
+
+// where returns the selector of --time, or nil for auto or none.
+func (t *timeFlags) where(selectors *selectorFlags) (*selector.Selector, error) {
+	if t.selector == "" || strings.EqualFold(t.selector, "auto") {
+		return nil, nil
+	}
+	where, err := selectors.parse("time", t.selector)
+	if err != nil {
+		return nil, cli.Usagef("%w", err).Hint("--time auto finds the usual timestamps by itself")
+	}
+	return where, nil
+}
+
+// apply gives c its times, if --time asks for them. c.Table must be set by now.
+func (t *timeFlags) apply(c *linerate.Config, where *selector.Selector) error {
+	if t.selector == "" {
+		return nil
+	}
+	parser, err := timestamp.NewParser(where, t.format)
+	if where == nil && c.Table != nil {
+		parser, err = timestamp.NewTableParser(c.Table, t.format)
+	}
+	if err != nil {
+		return cli.Usagef("--time-format: %w", err)
+	}
+	t.parser = parser
+	c.Time, c.TimeSample = parser.Time, parser.Sample
+	c.TimeSlack = cmp.Or(t.slack, linerate.DefaultTimeSlack)
+	c.OnTimeJump = noticeOnce("time jumps back from %s to %s: throttle carries on as if no time had passed; if logs are joined here, give the oldest first, and merge those that overlap (sort -m)")
+	c.OnStrayTime = noticeOnce("the time %s is far from its neighbours', and is taken as %s (see --time-slack)")
+	c.OnUnsortedTime = noticeOnce("the time %s came too late to be sorted, after %s had been judged")
+	var once sync.Once
+	c.OnUntimed = func(line int64) {
+		once.Do(func() {
+			report.Notice("line %d has no time that can be read; such lines take the time of the line before", line)
+		})
+	}
+	return nil
+}
+
+// noticeOnce returns a function that reports the first pair of times it is given.
+func noticeOnce(format string) func(a, b time.Time) {
+	said := false
+	return func(a, b time.Time) {
+		if !said {
+			report.Notice(format, a.UTC().Format(time.RFC3339Nano), b.UTC().Format(time.RFC3339Nano))
+		}
+		said = true
+	}
+}
+
+// isDisorder reports an error whose fix is to run the whole input again, in another order.
+func isDisorder(err error) bool {
+	return errors.As(err, new(*timeline.UntrustedError)) && !errors.Is(err, timeline.ErrUntimed)
+}
+
+// explain adds the likely fix to an error about times.
+func (t *timeFlags) explain(err error) error {
+	const describe = "point --time at it with a selector such as field:2 or json:ts, or describe it with --time-format"
+	untrusted, ok := errors.AsType[*timeline.UntrustedError](err)
+	switch {
+	case errors.Is(err, linerate.ErrNoTimes):
+		return cli.Failed(fmt.Errorf("--time %s: %w in the first lines", t.selector, err)).Hint("%s", cmp.Or(t.parser.Doubt(), describe))
+	case !ok:
+		return err
+	case errors.Is(err, timeline.ErrDisorder):
+		enough := (untrusted.Disorder + untrusted.Disorder/4).Truncate(time.Minute) + time.Minute
+		return cli.Failed(err).Hint("sort the input by time, give each source its own clock with --key, or allow for the disorder with --time-slack %.0fm", enough.Minutes())
+	case errors.Is(err, timeline.ErrUnsorted):
+		return cli.Failed(err).Hint("sort the input by time, or give each source its own clock with --key")
+	case errors.Is(err, timeline.ErrUntimed):
+		return cli.Failed(err).Hint("if several lines make one entry, give --record-start; if they have a time, " + describe)
+	case errors.Is(err, timeline.ErrBackwards):
+		return cli.Failed(err).Hint("put the oldest line first, as tac does")
+	}
+	return cli.Failed(err).Hint("check that --time points at the line's own time")
 }

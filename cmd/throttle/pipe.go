@@ -5,15 +5,19 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"slices"
+	"strconv"
 	"sync/atomic"
 	"syscall"
+	"time"
 
 	"github.com/throttle/throttle/cmd/throttle/internal/cli"
 	"github.com/throttle/throttle/cmd/throttle/internal/report"
 	"github.com/throttle/throttle/linerate"
 	"github.com/throttle/throttle/shaper"
+	"github.com/throttle/throttle/udp"
 )
 
 var pipeCommand = cli.Command{
@@ -54,7 +58,7 @@ func (o *pipeOptions) Run(paths []string) error {
 	if o.dropped == "-" {
 		return cli.Usagef("--dropped cannot be standard output").Hint("name a file, or /dev/stderr")
 	}
-	release, err := o.sharing.share(&o.Parsed, &o.limits.config)
+	release, err := o.sharing.share(&o.limits.config)
 	if err != nil {
 		return err
 	}
@@ -100,7 +104,7 @@ func (o *pipeOptions) Run(paths []string) error {
 		return err
 	}
 	o.reports.progress.expect(paths, &config, pipe.Unit())
-	j := &job{noun: o.pipeNoun(pipe), hasCost: o.Given("cost"), shaper: pipe, drops: drops, more: o.output.addTotals}
+	j := &job{noun: o.pipeNoun(pipe), lacksCost: !o.Given("cost"), shaper: pipe, drops: drops, more: o.output.addTotals}
 	j.rateFor = &o.limits.rateFor
 	if o.dropped != "" {
 		dropped.ending = lineEnding(pipe, &config)
@@ -174,4 +178,169 @@ func (o *pipeOptions) pipeNoun(pipe *linerate.Pipe) string {
 		return "record"
 	}
 	return "line"
+}
+
+// outputFlags say where a pipe's units go, and how far ahead of their reader.
+type outputFlags struct {
+	unread     int64
+	to         string
+	packetSize int64
+	noOffload  bool
+
+	sender *udp.Sender // once --to is open
+}
+
+func (o *outputFlags) flags() cli.Flags {
+	to := toFlag(&o.to)
+	to.Help = "send each line as a UDP datagram to PORT or HOST:PORT, not to standard output"
+	to.Excludes, to.Why = []string{"bytes"}, "to send raw bytes, give --packet-size"
+	return cli.Flags{
+		{Name: "unread", Arg: "N|unlimited", Group: cli.Lines, Set: cli.Value(&o.unread, parseUnread), Offer: cli.Words("unlimited"),
+			Excludes: []string{"drop", "bytes", "to"}, Why: "--unread is for lines that wait for the reader of a pipe",
+			Help: "how many lines may wait in the pipe for a reader that is behind (no more once one has waited 50 ms)"},
+		to,
+		{Name: "packet-size", Arg: "BYTES", Group: cli.Addresses, Needs: "to", Set: cli.ByteCount(&o.packetSize),
+			Excludes: []string{"lines", "bytes", "null", "key", "pass", "record-start", "max-line", "time"},
+			Why:      "--packet-size cuts the stream by size, and knows no lines",
+			Help:     "send raw bytes, this many in each datagram"},
+		noOffloadFlag(&o.noOffload),
+	}
+}
+
+func parseUnread(text string) (int64, error) {
+	if text == "unlimited" {
+		return linerate.UnreadUnlimited, nil
+	}
+	n, err := strconv.ParseInt(text, 10, 64)
+	if err != nil || n < 1 {
+		return 0, errors.New("write a number of lines, 1 or more, or unlimited")
+	}
+	return n, nil
+}
+
+func noticeNoRead() {
+	report.Notice("waiting for the output to be read; if its reader starts only after throttle ends, add --unread unlimited")
+}
+
+// newPipe returns a pipe to stdout or to --to. Call close afterwards, even if it fails.
+func (o *outputFlags) newPipe(stdout io.Writer, config linerate.Config) (pipe *linerate.Pipe, err error) {
+	if o.to == "" {
+		pipe, err = linerate.New(stdout, config)
+	} else if err = o.dial(); err != nil {
+		return nil, err
+	} else {
+		pipe, err = linerate.NewSending(o.sender, config)
+	}
+	switch {
+	case errors.Is(err, linerate.ErrNotAPipe):
+		return nil, cli.Usagef("--unread needs standard output to be a pipe").Hint("leave it out: only a pipe can tell what has been read")
+	case err != nil:
+		return nil, explainStoreError(err, cli.Usage(err))
+	}
+	return pipe, nil
+}
+
+func (o *outputFlags) dial() error {
+	addr, err := udpAddr("to", o.to)
+	if err != nil {
+		return err
+	}
+	o.sender, err = udp.Dial(context.Background(), udp.SenderConfig{
+		To: addr, NoOffload: o.noOffload,
+		Notice: func(err error) { report.Notice("%v", err) },
+	})
+	if err != nil {
+		return cli.Failed(fmt.Errorf("--to: %w", err))
+	}
+	return nil
+}
+
+func (o *outputFlags) close() {
+	if o.sender != nil {
+		_ = o.sender.Close() // never fails
+	}
+}
+
+func (o *outputFlags) addTotals(t *report.Totals) {
+	if o.sender != nil {
+		t.Refusals = new(o.sender.Refusals())
+	}
+}
+
+// A pipeEnd is how a pipe's run has left its input.
+type pipeEnd struct {
+	linerate.Remainder
+	early bool // a signal or an error ended it, and a second run can go on from there
+}
+
+// signalFollows reports whether ctx ends within a moment. Ctrl-C also ends our
+// reader, and we may see that first, which alone would end us without a word.
+func signalFollows(ctx context.Context) bool {
+	// In steps, so that a pause of the machine does not use up the whole wait.
+	for i := 0; i < 10 && ctx.Err() == nil; i++ {
+		time.Sleep(5 * time.Millisecond)
+	}
+	return ctx.Err() != nil
+}
+
+// describeStop says what became of the input, if the pipe did not get through
+// it. End is nil if a second signal would not let the pipe finish stopping.
+func describeStop(t report.Totals, end *pipeEnd, paths []string, savedIn string) (lines []string) {
+	held := t.DroppedBy[shaper.ReasonClosed] + t.Queued
+	if end != nil {
+		held += end.TakenBack
+	}
+	text := "stopped"
+	if held > 0 {
+		text += " with " + report.Plural(held, t.Noun) + " still queued"
+	}
+	unreadFile := end != nil && end.early && end.Rewound && inputGoesOn(paths[end.Source:], end.Offset)
+	switch {
+	case held == 0 && (!unreadFile || end.Source == 0 && end.Offset == 0):
+		return nil
+	case held == 0:
+	case end == nil && savedIn != "":
+		text += ", not all of them saved in " + report.Printable(savedIn)
+	case end != nil && end.Saved:
+		text += ", saved in " + report.Printable(savedIn)
+	case !unreadFile:
+		text += ", now lost"
+	}
+	if unreadFile {
+		where := fmt.Sprintf("%s from byte %d on", inputName(paths[end.Source]), end.Offset+1)
+		if later := len(paths) - end.Source - 1; later > 0 {
+			where += ", and " + report.Plural(int64(later), "later file")
+		}
+		if held > 0 && end.Saved {
+			text += "; that file lacks what was not yet read: " + where
+		} else {
+			text += "; nothing is lost: the rest is " + where
+		}
+	} else if end != nil && end.Saved && !end.Rewound && !end.ReadAll {
+		text += "; that file lacks what was not yet read from the input"
+	}
+	lines = append(lines, text)
+	if end != nil && end.CutShort {
+		lines = append(lines, "the reader had stalled, so the output ends inside a "+t.Noun+"; the rest of it counts as queued")
+	}
+	if end != nil && end.TakenBack > 0 {
+		lines = append(lines, "the reader has ended too; check that it finished the last "+t.Noun+"s that it read")
+	}
+	if unreadFile && end.Repeats {
+		lines = append(lines, "some "+t.Noun+"s after that byte overtook those that waited, and would come again; with --dropped FILE, none would")
+	}
+	return lines
+}
+
+// inputGoesOn reports whether the inputs hold anything after offset in the first.
+func inputGoesOn(paths []string, offset int64) bool {
+	inputs, err := checkInputs(paths[:1])
+	return len(paths) > 1 || err == nil && inputs[0].info != nil && inputs[0].info.Size() > offset
+}
+
+func inputName(path string) string {
+	if path == "-" {
+		return "standard input"
+	}
+	return report.Printable(path)
 }

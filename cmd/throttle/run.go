@@ -5,7 +5,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
+	"os/exec"
 	"slices"
 	"strconv"
 	"strings"
@@ -41,7 +43,9 @@ status is 123 if any line failed, and 127 if COMMAND is not found. With no
     sh {} < urls.txt`,
 	Common:      []string{"rate", "jobs", "timeout", "resume", "failed", "keep-order", "key", "progress"},
 	RunsProgram: true,
-	New:         func() cli.Options { return &runOptions{jobs: 1, retryOn: []int{exitTempFail}, retries: 10} },
+	New: func() cli.Options {
+		return &runOptions{config: runner.Config{Jobs: 1, RetryOn: []int{exitTempFail}, Retries: 10}}
+	},
 }
 
 // Exit statuses, as xargs and sysexits.h have them.
@@ -60,14 +64,9 @@ type runOptions struct {
 	sharing   sharingFlags
 	reports   reportFlags
 
-	null, csv             bool
-	syntax                runner.Syntax
-	jobs, jobsPerKey      int
-	timeout               time.Duration
-	retryOn               []int
-	retries               int
-	keepOrder, lineBuffer bool
-	resume, failed        string
+	csv    bool
+	syntax runner.Syntax
+	config runner.Config
 }
 
 func (o *runOptions) Flags() cli.Flags {
@@ -82,23 +81,23 @@ func (o *runOptions) Flags() cli.Flags {
 			Describe("quiet", "no notices of failed commands, or of the pace").
 			Describe("size", "the number of lines to expect, for a bar and ETA"),
 		cli.Flags{
-			{Name: "jobs", Short: "j", Arg: "N", Group: cli.Running, Set: cli.Int(&o.jobs, 1),
+			{Name: "jobs", Short: "j", Arg: "N", Group: cli.Running, Set: cli.Int(&o.config.Jobs, 1),
 				Help: "run up to N commands at once (1)"},
-			{Name: "jobs-per-key", Arg: "N", Group: cli.Keys, Needs: "key", Set: cli.Int(&o.jobsPerKey, 1),
+			{Name: "jobs-per-key", Arg: "N", Group: cli.Keys, Needs: "key", Set: cli.Int(&o.config.JobsPerKey, 1),
 				Help: "run up to N at once for one key; other keys take the free jobs"},
-			{Name: "timeout", Arg: "TIME", Group: cli.Running, Set: cli.Duration(&o.timeout),
+			{Name: "timeout", Arg: "TIME", Group: cli.Running, Set: cli.Duration(&o.config.Timeout),
 				Help: "end a command and its children after this long, with status 124"},
-			{Name: "retry-on", Arg: "STATUS,...", Group: cli.Running, Set: cli.Value(&o.retryOn, parseStatuses),
+			{Name: "retry-on", Arg: "STATUS,...", Group: cli.Running, Set: cli.Value(&o.config.RetryOn, parseStatuses),
 				Help: `exit statuses that mean "too fast": slow down, and try the line again (75)`},
-			{Name: "retries", Arg: "N", Group: cli.Running, Set: cli.Int(&o.retries, 0),
+			{Name: "retries", Arg: "N", Group: cli.Running, Set: cli.Int(&o.config.Retries, 0),
 				Help: "try a line again up to N times (10)"},
-			{Name: "resume", Arg: "FILE", Group: cli.Running, Set: cli.Text(&o.resume), Offer: cli.Files,
+			{Name: "resume", Arg: "FILE", Group: cli.Running, Set: cli.Text(&o.config.Done), Offer: cli.Files,
 				Help: "record the lines that succeed here, and skip those that are there already"},
-			{Name: "failed", Arg: "FILE", Group: cli.Running, Set: cli.Text(&o.failed), Offer: cli.Files,
+			{Name: "failed", Arg: "FILE", Group: cli.Running, Set: cli.Text(&o.config.Failed), Offer: cli.Files,
 				Help: "add the lines that fail for good to this file, as input for another run"},
-			{Name: "keep-order", Group: cli.Running, Excludes: []string{"line-buffer"}, Set: cli.Bool(&o.keepOrder),
+			{Name: "keep-order", Group: cli.Running, Excludes: []string{"line-buffer"}, Set: cli.Bool(&o.config.KeepOrder),
 				Help: "write the commands' outputs in the order of the input"},
-			{Name: "line-buffer", Group: cli.Running, Set: cli.Bool(&o.lineBuffer),
+			{Name: "line-buffer", Group: cli.Running, Set: cli.Bool(&o.config.LineBuffer),
 				Help: "write each line of output as it comes, and not when its command ends"},
 			{Name: "stdin", Group: cli.Running, Set: cli.Bool(&o.syntax.Stdin),
 				Help: "give the line to the command as its input, and not as an argument"},
@@ -106,7 +105,7 @@ func (o *runOptions) Flags() cli.Flags {
 				Help: "TEXT stands for the line, and braces are plain"},
 			{Name: "csv", Group: cli.Lines, Set: cli.Bool(&o.csv),
 				Help: "run a command for each CSV row below the header"},
-			nullFlag(&o.null),
+			nullFlag(&o.config.Null),
 		},
 	)
 }
@@ -136,22 +135,21 @@ func (o *runOptions) Run(args []string) error {
 	if err := o.settleLimits(); err != nil {
 		return err
 	}
-	release, err := o.sharing.share(&o.Parsed, &o.limits.config)
+	release, err := o.sharing.share(&o.limits.config)
 	if err != nil {
 		return err
 	}
 	defer release()
 	stdin := []namedFile{standard("standard input", os.Stdin)}
 	if err := cmp.Or(
-		refuseOverlap(stdin, standard("standard output", os.Stdout), fileAt(o.resume), fileAt(o.failed), o.sharing.storeFile()),
-		refuseOverlap(nil, standard("standard error", os.Stderr), fileAt(o.resume), fileAt(o.failed)),
+		refuseOverlap(stdin, standard("standard output", os.Stdout), fileAt(o.config.Done), fileAt(o.config.Failed), o.sharing.storeFile()),
+		refuseOverlap(nil, standard("standard error", os.Stderr), fileAt(o.config.Done), fileAt(o.config.Failed)),
 	); err != nil {
 		return err
 	}
-	var r *runner.Runner
 	config.Shaping = o.limits.config
-	config.OnJobBound = func() { o.noteJobBound(r.Stats()) }
-	if r, err = runner.New(config); err != nil {
+	r, err := runner.New(config)
+	if err != nil {
 		return explainStoreError(err, cli.Usage(err))
 	}
 	j := o.job(r, keyTrial)
@@ -166,11 +164,11 @@ func (o *runOptions) check(args []string) error {
 	switch {
 	case len(args) == 0:
 		return cli.Usagef("no command given").Hint("name it after --, as in: throttle run --rate 5/s -- curl -gsfO < urls.txt")
-	case o.jobs > runner.MaxJobs:
+	case o.config.Jobs > runner.MaxJobs:
 		return cli.Usagef("--jobs can be %d at most", runner.MaxJobs)
-	case o.jobsPerKey > o.jobs:
-		return cli.Usagef("--jobs-per-key is more than --jobs, which is %d", o.jobs).Hint("--jobs bounds all keys together: raise it")
-	case o.resume == "-" || o.failed == "-":
+	case o.config.JobsPerKey > o.config.Jobs:
+		return cli.Usagef("--jobs-per-key is more than --jobs, which is %d", o.config.Jobs).Hint("--jobs bounds all keys together: raise it")
+	case o.config.Done == "-" || o.config.Failed == "-":
 		return cli.Usagef("--resume and --failed take the name of a file")
 	}
 	return nil
@@ -202,18 +200,8 @@ func (o *runOptions) settleLimits() error {
 
 // runnerConfig returns all but the limits.
 func (o *runOptions) runnerConfig(args []string) (c runner.Config, keyTrial *trial, err error) {
-	c = runner.Config{
-		Jobs: o.jobs, JobsPerKey: o.jobsPerKey, Timeout: o.timeout, Null: o.null,
-		RetryOn: o.retryOn, Retries: o.retries, Done: o.resume, Failed: o.failed,
-		Stdout: o.reports.progress.pipeOutput(), Stderr: os.Stderr,
-		OnFailure: o.failureNotices(), OnFirstRetry: o.noteRetry,
-	}
-	switch {
-	case o.keepOrder:
-		c.Grouping = runner.InOrder
-	case o.lineBuffer:
-		c.Grouping = runner.ByLine
-	}
+	c = o.config
+	c.Stdout, c.Stderr, c.Notice = o.reports.progress.pipeOutput(), os.Stderr, o.notice
 	switch {
 	case os.SameFile(standard("", os.Stdout).info, standard("", os.Stderr).info):
 		c.Stderr = nil
@@ -231,7 +219,7 @@ func (o *runOptions) runnerConfig(args []string) (c runner.Config, keyTrial *tri
 	if c.Cost, err = o.selectors.costSelector(o.cost); err != nil {
 		return c, nil, err
 	}
-	if c.Table, err = o.selectors.table(o.csv); c.Table != nil && o.null {
+	if c.Table, err = o.selectors.table(o.csv); c.Table != nil && o.config.Null {
 		err = cli.Usagef("--null and CSV contradict each other").Hint("rows end in a newline")
 	}
 	return c, keyTrial, err
@@ -241,7 +229,7 @@ func (o *runOptions) runnerConfig(args []string) (c runner.Config, keyTrial *tri
 func (o *runOptions) placeholder(spec string) (*selector.Selector, error) {
 	s, err := o.selectors.parse("", spec)
 	if failure, ok := errors.AsType[*cli.Failure](err); ok {
-		return nil, cli.Usage(errors.Unwrap(failure.Err)).Hint("%s", plainBracesHint)
+		return nil, cli.Usage(errors.Unwrap(failure.Err)).Hint(runner.PlainBracesHint)
 	}
 	return s, err
 }
@@ -249,13 +237,10 @@ func (o *runOptions) placeholder(spec string) (*selector.Selector, error) {
 // job runs r on standard input.
 func (o *runOptions) job(r *runner.Runner, keyTrial *trial) *job {
 	j := &job{
-		noun: "command", shaper: r, hasCost: o.Given("cost"), rateFor: &o.limits.rateFor,
+		noun: "command", shaper: r, lacksCost: !o.Given("cost"), rateFor: &o.limits.rateFor,
 		drops: report.NewDropNotices(o.reports.quiet), alwaysSaysStopped: true,
 	}
-	j.more = func(t *report.Totals) {
-		c := r.Counts()
-		t.Commands = &report.Commands{Done: c.Done, Failed: c.Failed, Running: c.Running, Retries: c.Retries, Skipped: c.Skipped}
-	}
+	j.more = func(t *report.Totals) { t.Commands = new(r.Counts().Commands) }
 	j.start = func() error {
 		if isTerminal(os.Stdin) {
 			o.notice("reading lines from the terminal, until Ctrl-D; to read a file, add < FILE")
@@ -319,4 +304,82 @@ func runUntilStopped(ctx context.Context, r *runner.Runner) error {
 		return cmp.Or(context.Cause(signals.First()), err)
 	}
 	return err
+}
+
+// explainRunError adds a hint to an error that has stopped a run.
+func explainRunError(err error) error {
+	if errors.Is(err, syscall.EMFILE) || errors.Is(err, syscall.EAGAIN) {
+		return cli.Failed(err).Hint("lower --jobs, or raise the limits on open files and processes (ulimit -n, -u)")
+	}
+	return explainCommandError(err)
+}
+
+// explainCommandError adds a status and a hint to an error that keeps a program from starting.
+func explainCommandError(err error) error {
+	cannotRun, ok := errors.AsType[*exec.Error](err)
+	if !ok {
+		return err
+	}
+	failure := &cli.Failure{
+		Err:    fmt.Errorf("cannot run %s: %w", cannotRun.Name, cli.RootCause(err)),
+		Status: exitCannotRun,
+		Advice: programHint(cannotRun.Name, err),
+	}
+	if errors.Is(err, exec.ErrNotFound) || errors.Is(err, fs.ErrNotExist) {
+		failure.Status = exitNotFound
+	}
+	return failure
+}
+
+// programHint guesses why the named program failed to start with err. It may return "".
+func programHint(name string, err error) string {
+	_, lookErr := exec.LookPath(name)
+	file := fileAt(name).info
+	word := shellWord(name)
+	switch {
+	case lookErr == nil && errors.Is(err, fs.ErrNotExist):
+		return "the file is there, but not the program on its #! line; a script saved with CRLF line endings fails so"
+	case file == nil && strings.Contains(name, " "):
+		return runner.NoShellHint
+	case file == nil || !file.Mode().IsRegular():
+		return ""
+	case errors.Is(err, exec.ErrNotFound):
+		return fmt.Sprintf("to run the file of that name, write ./%s; to read lines from it, write -- COMMAND < %[1]s", word)
+	case errors.Is(err, fs.ErrPermission):
+		return "make it executable: chmod +x " + word
+	}
+	return ""
+}
+
+// notice prints a message, unless --quiet was given.
+func (o *runOptions) notice(format string, args ...any) {
+	if !o.reports.quiet {
+		report.Notice(format, args...)
+	}
+}
+
+// summarize says how the run ended, unless it simply ran every line with success.
+func (o *runOptions) summarize(c runner.Counts) {
+	complete := c.ReadAll && c.Left == 0
+	if complete && (o.reports.quiet || c.Failed == 0 && c.Skipped == 0) {
+		return
+	}
+	left := fmt.Sprint(c.Left, " left")
+	switch {
+	case c.ReadAll:
+	case c.Left > 0:
+		left = "at least " + left
+	case c.Done+c.Failed+c.Skipped == 0:
+		return // it never began
+	default:
+		left = "and the rest of the input is left"
+	}
+	text := fmt.Sprintf("%d done, %d failed, %s", c.Done, c.Failed, left)
+	if c.Skipped > 0 {
+		text += fmt.Sprintf("; skipped %d that %s has", c.Skipped, o.config.Done)
+	}
+	report.Notice("%s", text)
+	if c.Unsaved > 0 {
+		report.Notice("%s succeeded, but the output was not delivered or recorded: such lines count as left, and will run again", report.Plural(c.Unsaved, "command"))
+	}
 }

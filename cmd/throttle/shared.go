@@ -88,7 +88,7 @@ func explainStoreError(err error, otherwise error) error {
 
 // share puts --shared and --fallback into config. The function that it
 // returns closes the store.
-func (o *sharingFlags) share(_ *cli.Parsed, config *shaper.Config) (release func(), err error) {
+func (o *sharingFlags) share(config *shaper.Config) (release func(), err error) {
 	if o.shared == "" {
 		return func() {}, nil
 	}

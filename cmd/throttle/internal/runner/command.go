@@ -9,8 +9,10 @@ import (
 	"regexp"
 	"runtime"
 	"slices"
+	"strconv"
 	"strings"
 
+	"github.com/throttle/throttle/cmd/throttle/internal/cli"
 	"github.com/throttle/throttle/linerate/selector"
 )
 
@@ -27,22 +29,14 @@ var (
 // maxArgument is the longest argument that Linux passes, in bytes.
 const maxArgument = 128<<10 - 1
 
-// The reasons for which a command is refused.
-var (
-	ErrLineAsProgram    = errors.New("the line cannot be part of the program's name, only of its arguments")
-	ErrLineAsScriptName = errors.New("the script reads $1, but the line would be its $0")
-	ErrBatchFile        = errors.New("cmd.exe reads the arguments of a .bat or .cmd file as code")
+// errArgumentTooLong fails a line without a try.
+var errArgumentTooLong = errors.New("it is too long for an argument (128 KiB)")
+
+// Hints for a command that is not what its user meant.
+const (
+	NoShellHint     = "no shell is involved: give the program and each argument as words of their own"
+	PlainBracesHint = "if the braces are meant as text, name another placeholder, as in -I @"
 )
-
-// ErrArgumentTooLong fails a line without a try.
-var ErrArgumentTooLong = errors.New("it is too long for an argument (128 KiB)")
-
-// A ForeignPlaceholderError refuses another tool's placeholder, which would be passed on as text.
-type ForeignPlaceholderError struct{ Placeholder string }
-
-func (e *ForeignPlaceholderError) Error() string {
-	return e.Placeholder + " is a placeholder of GNU parallel, and would be passed on as text"
-}
 
 // Syntax says how a line gets to a command.
 type Syntax struct {
@@ -69,7 +63,7 @@ type argument struct {
 
 // NewCommand finds the program that args[0] names. With no placeholder and no
 // Syntax.Stdin, the line is a further argument. The error is an [*exec.Error] if
-// the program cannot be run, and a [*ScriptError] if a line would be run as code.
+// the program cannot be run.
 func NewCommand(args []string, syntax Syntax) (*Command, error) {
 	c := &Command{stdin: syntax.Stdin}
 	for _, text := range args {
@@ -81,7 +75,8 @@ func NewCommand(args []string, syntax Syntax) (*Command, error) {
 	}
 	if !c.hasPlaceholder() {
 		if found := foreignPlaceholders.FindStringSubmatch(strings.Join(args, " ")); found != nil && syntax.Replace == "" {
-			return nil, &ForeignPlaceholderError{found[1]}
+			return nil, cli.Usagef("%s is a placeholder of GNU parallel, and would be passed on as text", found[1]).
+				Hint("%s; %s", ourSpelling(found[1]), PlainBracesHint)
 		}
 		if !c.stdin {
 			c.args = append(c.args, argument{texts: []string{"", ""}, parts: []*selector.Selector{nil}})
@@ -95,7 +90,8 @@ func NewCommand(args []string, syntax Syntax) (*Command, error) {
 		return nil, err
 	}
 	if runtime.GOOS == "windows" && isBatchFile(c.path) && c.hasPlaceholder() {
-		return nil, ErrBatchFile
+		return nil, cli.Usagef("cmd.exe reads the arguments of a .bat or .cmd file as code").
+			Hint("give it the line with --stdin, or run the program that it wraps")
 	}
 	return c, nil
 }
@@ -138,13 +134,13 @@ func (c *Command) checkLineIsData() error {
 		words = append(words, strings.Join(texts, placeholder))
 	}
 	if hasPlaceholder(words[0]) {
-		return ErrLineAsProgram
+		return cli.Usagef("the line cannot be part of the program's name, only of its arguments").Hint(NoShellHint)
 	}
 	if err := checkScripts(words); err != nil {
 		return err
 	}
 	if losesLine(words) {
-		return ErrLineAsScriptName
+		return cli.Usagef("the script reads $1, but the line would be its $0").Hint(`put a name for the script before it: sh -c 'echo "$1"' sh {}`)
 	}
 	return nil
 }
@@ -171,7 +167,7 @@ func (c *Command) arguments(line []byte) ([]string, error) {
 			case !found:
 				return nil, fmt.Errorf("it has no %v", part)
 			case len(args[i])+len(value) > maxArgument:
-				return nil, ErrArgumentTooLong
+				return nil, errArgumentTooLong
 			case bytes.IndexByte(value, 0) >= 0:
 				return nil, fmt.Errorf("its %v has a NUL byte, which an argument cannot hold", part)
 			}
@@ -179,4 +175,19 @@ func (c *Command) arguments(line []byte) ([]string, error) {
 		}
 	}
 	return args, nil
+}
+
+// ourSpelling says how to get what a placeholder of GNU parallel stands for.
+func ourSpelling(placeholder string) string {
+	inner := strings.Trim(placeholder, "{}")
+	if _, err := strconv.Atoi(inner); err == nil {
+		return fmt.Sprintf("write {field:%s}, or {csv:%[1]s} for a table", inner)
+	}
+	if value := map[string]string{".": "${1%.*}", "/": "${1##*/}", "//": "${1%/*}"}[inner]; value != "" {
+		return fmt.Sprintf(`let a shell cut the line: sh -c 'echo "%s"' sh {}`, value)
+	}
+	if inner == "#" {
+		return "number the lines with nl, and write {field:1} and {field:2}"
+	}
+	return "write {} for the line, or {field:N} for a part of it"
 }

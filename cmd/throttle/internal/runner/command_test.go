@@ -1,7 +1,6 @@
 package runner
 
 import (
-	"fmt"
 	"os"
 	"strings"
 	"testing"
@@ -24,6 +23,7 @@ func expand(command string, syntax Syntax, line string) string {
 }
 
 func TestPlaceholders(t *testing.T) {
+	const runsAsCode = "the line would be part of the script of sh, and could run as code"
 	for _, c := range []struct {
 		command    string
 		syntax     Syntax
@@ -44,9 +44,9 @@ func TestPlaceholders(t *testing.T) {
 
 		{command: "{json:id}", line: `{"name":7}`, want: "it has no json:id"},
 		{command: "{json:id}", line: `{"id":"\u0000"}`, want: "its json:id has a NUL byte, which an argument cannot hold"},
-		{command: "-{}", line: strings.Repeat("x", maxArgument), want: ErrArgumentTooLong.Error()},
-		{command: "sh|-c|echo {json:id}", want: (&ScriptError{Interpreter: "sh"}).Error()},
-		{command: "sh|-c|echo @", syntax: Syntax{Replace: "@"}, want: (&ScriptError{Interpreter: "sh"}).Error()},
+		{command: "-{}", line: strings.Repeat("x", maxArgument), want: errArgumentTooLong.Error()},
+		{command: "sh|-c|echo {json:id}", want: runsAsCode},
+		{command: "sh|-c|echo @", syntax: Syntax{Replace: "@"}, want: runsAsCode},
 	} {
 		if got := expand(c.command, c.syntax, c.line); got != c.want {
 			t.Errorf("%s on %.40q: got %.100q, want %q", c.command, c.line, got, c.want)
@@ -56,7 +56,7 @@ func TestPlaceholders(t *testing.T) {
 
 func TestThePlaceholdersOfParallelAreRefused(t *testing.T) {
 	for foreign := range strings.FieldsSeq("{1} {12} {.} {/} {//} {/.} {#} {%} {2.}") {
-		if got, want := expand("out/"+foreign+".txt", Syntax{}, "a"), fmt.Sprint(&ForeignPlaceholderError{foreign}); got != want {
+		if got, want := expand("out/"+foreign+".txt", Syntax{}, "a"), foreign+" is a placeholder of GNU parallel, and would be passed on as text"; got != want {
 			t.Errorf("got %q, want %q", got, want)
 		}
 	}

@@ -6,8 +6,13 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
+	"os"
+	"time"
 
+	"github.com/throttle/throttle/cmd/throttle/internal/cli"
 	"github.com/throttle/throttle/linerate/selector"
+	"github.com/throttle/throttle/shaper"
 )
 
 // maxLine is the longest line or row, in bytes.
@@ -22,8 +27,8 @@ const (
 
 // The ways in which an input is not lines.
 var (
-	ErrTooLong = errors.New("it is longer than 64 MiB")
-	ErrNUL     = errors.New("it has a NUL byte, which an argument cannot hold")
+	errTooLong = cli.Failed(errors.New("it is longer than 64 MiB")).Hint("put each long text in a file, and list the files' names")
+	errNUL     = cli.Failed(errors.New("it has a NUL byte, which an argument cannot hold")).Hint("if lines end in NUL, add -z")
 )
 
 // A format says how an input, and so its journals, are cut into lines.
@@ -95,13 +100,13 @@ func (r *lineReader) scan() (line []byte, ok bool) {
 		case r.count == 1 && selector.CheckText(line) != nil:
 			r.err = selector.CheckText(line)
 		case bytes.IndexByte(line, 0) >= 0:
-			r.fail(r.count, ErrNUL)
+			r.fail(r.count, errNUL)
 		default:
 			return bytes.TrimLeft(bytes.TrimRight(line, "\r\n"), "\ufeff"), true
 		}
 	}
 	if err := r.scanner.Err(); errors.Is(err, bufio.ErrTooLong) {
-		r.fail(r.count+1, ErrTooLong)
+		r.fail(r.count+1, errTooLong)
 	} else if r.err == nil {
 		r.err = err
 	}
@@ -188,5 +193,114 @@ func (r *lineReader) readHeader() ([]byte, error) {
 		case lastChance:
 			return nil, fmt.Errorf("the first %d lines have no header", r.count)
 		}
+	}
+}
+
+// Open reads the header of in, if it is a table, and the files of Config.Done and Config.Failed.
+func (r *Runner) Open(in io.Reader) (err error) {
+	f := format{r.config.Null, r.config.Table}
+	r.input, r.again = newLineReader(in, f), reopen(in)
+	var header []byte
+	if f.table != nil {
+		// Without a header there are no rows, and no way to read those of the files.
+		if header, err = r.input.readHeader(); header == nil {
+			return err
+		}
+	}
+	if r.done, err = openJournal(r.config.Done, f, nil); err != nil {
+		return fmt.Errorf("--resume: %w", err)
+	}
+	if r.failed, err = openJournal(r.config.Failed, f, header); err != nil {
+		return fmt.Errorf("--failed: %w", err)
+	}
+	return nil
+}
+
+func reopen(in io.Reader) *io.SectionReader {
+	file, ok := in.(*os.File)
+	if !ok {
+		return nil
+	}
+	info, statErr := file.Stat()
+	offset, seekErr := file.Seek(0, io.SeekCurrent)
+	if statErr != nil || seekErr != nil || !info.Mode().IsRegular() {
+		return nil
+	}
+	return io.NewSectionReader(file, offset, math.MaxInt64-offset)
+}
+
+// CountLines returns how many lines there are to run, or 0 if the input is no
+// regular file. It is for once, between Open and Run.
+func (r *Runner) CountLines() (count int64) {
+	if r.again == nil {
+		return 0
+	}
+	done := r.done.copy()
+	lines := newLineReader(r.again, r.input.format)
+	for range r.input.count { // the header
+		lines.scan()
+	}
+	for line := lines.next(); line != nil; line = lines.next() {
+		if !done.take(line) {
+			count++
+		}
+	}
+	return count
+}
+
+// read schedules each line that an earlier run has not done.
+func (r *Runner) read() (err error) {
+	var index int64
+	for line := r.input.next(); line != nil; line = r.input.next() {
+		if r.done.take(line) {
+			r.update(func() { r.counts.Skipped++ })
+			continue
+		}
+		// As in a pipe, a line's ending counts toward a byte rate.
+		t := &task{number: r.input.number, index: index, cost: shaper.Cost{Units: 1, Bytes: int64(len(line)) + 1}}
+		index++
+		if r.config.Cost != nil {
+			if t.cost.Tokens, err = r.config.Cost(line); err != nil {
+				return fmt.Errorf("line %d: --cost: %w", t.number, err)
+			}
+		}
+		r.update(func() { r.counts.Left++ })
+		if r.ctx.Err() == nil { // after a stop, lines are only counted
+			t.text = bytes.Clone(line)
+			r.admit(t)
+		}
+	}
+	r.update(func() { r.counts.ReadAll = r.input.err == nil })
+	return r.input.err
+}
+
+// admit queues a line, or fails it at once if it makes no command line.
+func (r *Runner) admit(t *task) {
+	if !r.schedule.reserve(t) {
+		return
+	}
+	r.update(func() { r.received = r.received.Plus(t.cost) })
+	if _, err := r.config.Command.arguments(t.text); err != nil {
+		r.update(func() { r.started = r.started.Plus(t.cost) })
+		r.finish(result{task: t, failure: err})
+		return
+	}
+	var key []byte
+	if r.config.Key != nil {
+		key = r.config.Key(t.text)
+	}
+	r.schedule.add(t, key)
+}
+
+// awaitCount lets the reader count the lines that a stop has left. A file is read
+// to its end. Any other input may be endless, and gets only a moment.
+func (r *Runner) awaitCount(read <-chan struct{}) {
+	var timeout <-chan time.Time
+	if r.again == nil {
+		timeout = time.After(100 * time.Millisecond)
+	}
+	select {
+	case <-read:
+	case <-timeout:
 	}
 }

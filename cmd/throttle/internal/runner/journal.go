@@ -8,6 +8,8 @@ import (
 	"io"
 	"maps"
 	"os"
+
+	"github.com/throttle/throttle/cmd/throttle/internal/cli"
 )
 
 // A journal is a file of lines as the input had them: those that are done, or those
@@ -27,11 +29,7 @@ type journal struct {
 // bits, two of a billion lines are taken for one with a chance of 1e-21.
 type digest [2]uint64
 
-// ErrJournalInUse says that another run has the file open.
-var ErrJournalInUse = errors.New("another run is using it")
-
-// ErrOtherHeader refuses to add rows to a file of another table.
-var ErrOtherHeader = errors.New("it does not have the header of this input")
+var errJournalInUse = cli.Failed(errors.New("another run is using it")).Hint("wait for it to end, or give each run a file of its own")
 
 // openJournal reads the journal at path, or creates it. It is nil if path is empty.
 // Header, if there is one, is what the file must start with.
@@ -78,7 +76,7 @@ func (j *journal) load(f format, header []byte) (err error) {
 	lines := newLineReader(io.NewSectionReader(j.file, 0, j.size), f)
 	for want := range bytes.Lines(header) {
 		if line, _ := lines.scan(); string(line)+"\n" != string(want) {
-			return ErrOtherHeader
+			return cli.Failed(errors.New("it does not have the header of this input")).Hint("name a new file")
 		}
 	}
 	for line := lines.next(); line != nil; line = lines.next() {

@@ -2,21 +2,12 @@ package runner
 
 import (
 	"bytes"
+	"fmt"
 	"io"
 	"os"
 	"sync"
-)
 
-// A Grouping says how the outputs of several commands share one stream.
-type Grouping int
-
-const (
-	// Whole writes each command's output in one piece, when it ends.
-	Whole Grouping = iota
-	// InOrder is Whole, in the order of the input.
-	InOrder
-	// ByLine writes each line as it comes.
-	ByLine
+	"github.com/throttle/throttle/cmd/throttle/internal/cli"
 )
 
 // An output is our stdout or stderr, which all commands share.
@@ -35,12 +26,12 @@ type output struct {
 // newOutputs returns stdout and stderr, or only one for both. A command then gets
 // one pipe for the two, which keeps their order.
 func newOutputs(config *Config, spool *spool) (outputs []*output) {
-	alone := config.Jobs == 1 && config.Grouping != InOrder
+	alone := config.Jobs == 1 && !config.KeepOrder
 	for _, w := range []io.Writer{config.Stdout, config.Stderr} {
 		if file, ok := w.(*os.File); ok && (alone || isDevNull(file)) {
 			outputs = append(outputs, &output{direct: file})
 		} else if w != nil {
-			outputs = append(outputs, &output{w: w, spool: spool, byLine: alone || config.Grouping == ByLine})
+			outputs = append(outputs, &output{w: w, spool: spool, byLine: alone || config.LineBuffer})
 		}
 	}
 	return outputs
@@ -135,4 +126,94 @@ func (c *capture) write(lines []byte) error {
 func (c *capture) discard() {
 	c.to.spool.release(c.chunks)
 	c.chunks = nil
+}
+
+// A block holds as much as a pipe does.
+type block [64 << 10]byte
+
+var blocks = sync.Pool{New: func() any { return new(block) }}
+
+// spoolMemory is how much waiting output is kept in memory.
+const spoolMemory = 8 << 20
+
+// A spool holds the output that waits, of all commands: in memory, and past
+// spoolMemory in one temporary file. Blocks of the file are used again, so it is
+// no larger than the most that has waited at once.
+type spool struct {
+	mu     sync.Mutex
+	memory int
+	file   *os.File
+	size   int64
+	free   []int64 // offsets of blocks
+}
+
+// A chunk is up to a block of output.
+type chunk struct {
+	data   []byte // nil if it is in the file
+	offset int64
+	size   int
+}
+
+// spoolError says that output could not wait in the temporary folder.
+func spoolError(err error) error {
+	return cli.Failed(fmt.Errorf("cannot hold a command's output: %w", err)).Hint("set TMPDIR to a folder with more room, or add --line-buffer")
+}
+
+func (s *spool) put(data []byte) (c chunk, err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	c.size = len(data)
+	if s.memory+len(data) <= spoolMemory {
+		s.memory += len(data)
+		c.data = bytes.Clone(data)
+		return c, nil
+	}
+	if s.file == nil {
+		if s.file, err = os.CreateTemp("", "throttle-run-"); err != nil {
+			return c, spoolError(err)
+		}
+		os.Remove(s.file.Name()) // where an open file can go, a kill then leaves nothing behind
+	}
+	if len(s.free) == 0 {
+		s.free = append(s.free, s.size)
+		s.size += int64(len(block{}))
+	}
+	last := len(s.free) - 1
+	c.offset = s.free[last]
+	if _, err := s.file.WriteAt(data, c.offset); err != nil {
+		return c, spoolError(err)
+	}
+	s.free = s.free[:last]
+	return c, nil
+}
+
+func (s *spool) copyTo(w io.Writer, c chunk) error {
+	if c.data == nil {
+		buf := blocks.Get().(*block)
+		defer blocks.Put(buf)
+		c.data = buf[:c.size]
+		if _, err := s.file.ReadAt(c.data, c.offset); err != nil {
+			return spoolError(err)
+		}
+	}
+	_, err := w.Write(c.data)
+	return err
+}
+
+func (s *spool) release(chunks []chunk) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, c := range chunks {
+		if c.data == nil {
+			s.free = append(s.free, c.offset)
+		}
+		s.memory -= len(c.data)
+	}
+}
+
+func (s *spool) close() {
+	if s.file != nil {
+		s.file.Close()
+		os.Remove(s.file.Name())
+	}
 }

@@ -3,7 +3,6 @@ package runner
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"os"
 	"os/exec"
 	"sync"
@@ -18,15 +17,8 @@ const KillDelay = 2 * time.Second
 
 // An exit is how a process ended.
 type exit struct {
-	status int // -1 after a signal
-	signal syscall.Signal
-}
-
-func (e exit) String() string {
-	if e.status < 0 {
-		return "signal: " + e.signal.String()
-	}
-	return fmt.Sprint("exit status ", e.status)
+	status   int // -1 after a signal
+	killedBy syscall.Signal
 }
 
 // A process is a running command.
@@ -35,6 +27,11 @@ type process struct {
 	captures []*capture
 	stdin    *os.File      // our end, if the command reads its line
 	ended    chan struct{} // closed once it has exited and closed its output
+
+	// These say how it ended.
+	exit
+	err                   error // for output that could not be held or written
+	timedOut, interrupted bool
 }
 
 var devNull = sync.OnceValues(func() (*os.File, error) { return os.Open(os.DevNull) })
@@ -90,23 +87,24 @@ func (c *Command) start(args []string, outputs []*output) (_ *process, err error
 }
 
 // feed writes the command's input. A command need not read it all, so there is no error.
-func (p *process) feed(line, ending []byte) {
+func (p *process) feed(line []byte, addNewline bool) {
 	_, _ = p.stdin.Write(line)
-	_, _ = p.stdin.Write(ending)
+	if addNewline {
+		_, _ = p.stdin.WriteString("\n")
+	}
 	p.stdin.Close()
 }
 
-// wait returns when the command has exited and closed its output. The error is
-// for output that could not be held or written.
-func (p *process) wait() (exit, error) {
-	defer close(p.ended)
-	defer p.closePipes()
+// wait returns when the command has exited and closed its output.
+func (p *process) wait() {
 	var reading errgroup.Group
 	for _, c := range p.captures {
 		reading.Go(c.read)
 	}
-	err := reading.Wait()
-	return p.child.wait(), err
+	p.err = reading.Wait()
+	p.exit = p.child.wait()
+	p.closePipes()
+	close(p.ended)
 }
 
 func (p *process) closePipes() {

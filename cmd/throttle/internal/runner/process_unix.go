@@ -107,7 +107,7 @@ func OnReaderGone(out *os.File, f func()) {
 func lock(file *os.File) error {
 	err := unix.Flock(int(file.Fd()), unix.LOCK_EX|unix.LOCK_NB)
 	if errors.Is(err, unix.EWOULDBLOCK) {
-		return ErrJournalInUse
+		return errJournalInUse
 	}
 	return err
 }

@@ -11,10 +11,12 @@ import (
 	"context"
 	"io"
 	"math"
+	"slices"
 	"sync"
 	"syscall"
 	"time"
 
+	"github.com/throttle/throttle/cmd/throttle/internal/report"
 	"github.com/throttle/throttle/linerate/selector"
 	"github.com/throttle/throttle/shaper"
 	"github.com/throttle/throttle/shaper/driver"
@@ -43,26 +45,20 @@ type Config struct {
 
 	// Stdout and Stderr take the commands' output. If Stderr is nil, Stdout takes both.
 	Stdout, Stderr io.Writer
-	Grouping       Grouping
+	// Each command's output is written in one piece, when it ends. KeepOrder puts
+	// the pieces in the order of the input. LineBuffer writes each line as it comes.
+	KeepOrder, LineBuffer bool
 	// Done and Failed, if not empty, are the files that get the lines which end so.
 	// Lines that Done already has are skipped.
 	Done, Failed string
 
-	// OnFailure is told of each line that has failed for good, one at a time.
-	OnFailure func(number int64, line []byte, err error)
-	// OnFirstRetry is told of the first line that is to be tried again, and of its exit status.
-	OnFirstRetry func(number int64, status int)
-	// OnJobBound is told, once, if Jobs and not the limit is what sets the pace.
-	OnJobBound func()
+	// Notice tells the user of lines that fail, and of what sets the pace.
+	Notice func(format string, args ...any)
 }
 
 // Counts say what has become of the lines so far.
 type Counts struct {
-	Done    int64
-	Failed  int64
-	Running int64
-	Retries int64
-	Skipped int64 // an earlier run did them
+	report.Commands
 	// Left is how many lines were read, and are neither done, failed nor skipped.
 	Left int64
 	// Unsaved is how many of those succeeded, but could not be written or recorded.
@@ -80,7 +76,6 @@ type task struct {
 
 	// These belong to the schedule.
 	key                  *key
-	next                 *task // in its queue
 	retries              int
 	refusalsInARow       int // with no success of its key between them
 	startedAt, refusedAt time.Time
@@ -91,9 +86,9 @@ type Runner struct {
 	driver.Control
 	config       Config
 	driver       *driver.Driver[*task]
-	source       source
+	input        *lineReader
+	again        *io.SectionReader // the input from its start, if it is a regular file
 	schedule     *schedule
-	results      sequence
 	spool        spool
 	outputs      []*output
 	done, failed *journal
@@ -106,6 +101,13 @@ type Runner struct {
 	// and while the run is suspended.
 	starting  sync.Mutex
 	suspended time.Duration // in all
+
+	// delivering is held while output is written, so that a stall holds up the jobs.
+	delivering sync.Mutex
+	nextIndex  int64
+	early      map[int64]result // those that wait for an earlier line, by index
+	settled    bool             // nothing more is delivered
+	hinted     bool             // at --stdin
 
 	interrupted   chan struct{}
 	interruptedBy syscall.Signal
@@ -126,8 +128,8 @@ func New(config Config) (*Runner, error) {
 		schedule:    newSchedule(config.Key != nil, cmp.Or(config.JobsPerKey, math.MaxInt)),
 		interrupted: make(chan struct{}),
 		running:     map[*process]struct{}{},
+		early:       map[int64]result{},
 	}
-	r.results = sequence{inOrder: config.Grouping == InOrder, deliver: r.deliver, waiting: map[int64]result{}}
 	r.outputs = newOutputs(&config, &r.spool)
 	hooks := shaper.Hooks[*task]{
 		Forward: r.start,
@@ -207,6 +209,11 @@ func (r *Runner) forEachRunning(do func(*process)) {
 	for p := range r.running {
 		do(p)
 	}
+}
+
+func (r *Runner) isLimited() bool {
+	stats := r.driver.Stats()
+	return slices.ContainsFunc(slices.Concat(stats.Limits, stats.Total), func(l shaper.Limit) bool { return !l.IsUnlimited() })
 }
 
 // ceiling is the rate of the fastest limit that a key may have, in starts a second.

@@ -27,10 +27,12 @@ func run(t *testing.T, config Config, limit, script, input string) string {
 	var out bytes.Buffer
 	config.Shaping.Limits = []shaper.Limit{l}
 	config.Stdout = &out
-	config.OnJobBound = func() {}
-	config.OnFirstRetry = func(int64, int) {}
-	if config.OnFailure == nil {
-		config.OnFailure = func(number int64, _ []byte, err error) { t.Errorf("line %d: %v", number, err) }
+	if config.Notice == nil {
+		config.Notice = func(format string, args ...any) {
+			if strings.Contains(format, "failed") {
+				t.Errorf(format, args...)
+			}
+		}
 	}
 	r, err := New(config)
 	if err != nil {
@@ -46,7 +48,7 @@ func TestLinesOfOutputNeverMix(t *testing.T) {
 	// Each command writes a line in pieces, one longer than any buffer, and one with no end.
 	const script = `printf $1; sleep 0.01; echo $1 >&2; head -c 200000 /dev/zero | tr '\0' $1; echo; printf $1`
 	var got, want []string
-	for line := range strings.SplitSeq(run(t, Config{Jobs: 4, Grouping: ByLine}, "unlimited", script, "a\nb\nc\nd\ne\nf\n"), "\n") {
+	for line := range strings.SplitSeq(run(t, Config{Jobs: 4, LineBuffer: true}, "unlimited", script, "a\nb\nc\nd\ne\nf\n"), "\n") {
 		if line == "" || strings.Trim(line, line[:1]) != "" {
 			t.Fatalf("a line is empty or mixed: %.40q", line)
 		}
@@ -79,7 +81,7 @@ func TestOutputsStayWholeAndInOrderPastTheSpoolsMemory(t *testing.T) {
 	for _, c := range "abcdef" {
 		want += string(c) + "\n" + strings.Repeat(string(c), 3000000) + "\n"
 	}
-	if run(t, Config{Jobs: 3, Grouping: InOrder}, "unlimited", script, "a\nb\nc\nd\ne\nf\n") != want {
+	if run(t, Config{Jobs: 3, KeepOrder: true}, "unlimited", script, "a\nb\nc\nd\ne\nf\n") != want {
 		t.Error("the outputs are mixed, or out of order")
 	}
 }
@@ -106,7 +108,7 @@ func TestTheSpoolUsesItsRoomAgain(t *testing.T) {
 
 func TestOnlyTextIsGivenANewline(t *testing.T) {
 	for script, want := range map[string]string{`printf $1`: "a\nb", `printf '\0%s' $1`: "\x00a\x00b"} {
-		if got := run(t, Config{Jobs: 2, Grouping: InOrder}, "unlimited", script, "a\nb\n"); got != want {
+		if got := run(t, Config{Jobs: 2, KeepOrder: true}, "unlimited", script, "a\nb\n"); got != want {
 			t.Errorf("%s: got %q, want %q", script, got, want)
 		}
 	}
@@ -121,7 +123,7 @@ func TestASlowKeyLeavesJobsToTheOthers(t *testing.T) {
 }
 
 func TestRetriesTakeTurnsWithNewLines(t *testing.T) {
-	config := Config{Jobs: 1, RetryOn: []int{22}, Retries: 5, OnFailure: func(int64, []byte, error) {}}
+	config := Config{Jobs: 1, RetryOn: []int{22}, Retries: 5, Notice: func(string, ...any) {}}
 	input := "bad\nbad\n" + strings.Repeat("good\n", 60)
 	tries := strings.Join(strings.Fields(run(t, config, "1000/s", `echo $1; test $1 = good || exit 22`, input)), " ")
 	if strings.Count(tries, "bad") != 12 || strings.Contains(tries, "bad bad bad") || strings.HasSuffix(tries, "bad") {

@@ -135,7 +135,7 @@ func (s *schedule) feed(ctx context.Context, offer func(*task)) (finished bool) 
 	defer s.mu.Unlock()
 	for !s.stopped {
 		switch {
-		case s.offers.first != nil:
+		case len(s.offers) > 0:
 			t := s.offers.pop()
 			s.mu.Unlock()
 			offer(t)

@@ -1,24 +1,13 @@
 package runner
 
 import (
-	"fmt"
 	"path/filepath"
 	"slices"
 	"strings"
 	"unicode"
+
+	"github.com/throttle/throttle/cmd/throttle/internal/cli"
 )
-
-// A ScriptError refuses {} in the text of a script, where a line such as
-// "x; rm -r ~" would run as code.
-type ScriptError struct {
-	Interpreter string
-	// Example is arguments that pass it the line as data. It may be empty.
-	Example string
-}
-
-func (e *ScriptError) Error() string {
-	return fmt.Sprintf("the line would be part of the script of %s, and could run as code", e.Interpreter)
-}
 
 // An interpreter is a program that takes a script on its command line.
 type interpreter struct {
@@ -27,7 +16,7 @@ type interpreter struct {
 	words    string // the long ones
 	valued   string // the options that take a value of their own
 	operands int    // how many may come before the script, as in su USER -c
-	example  string
+	example  string // arguments that pass it the line as data; may be empty
 }
 
 var posixShell = interpreter{names: "sh bash dash ash ksh mksh zsh yash", letters: "c", valued: "-o +o -O +O --rcfile --init-file", example: `-c 'echo "$1"' sh {}`}
@@ -45,14 +34,20 @@ var interpreters = []interpreter{
 	{names: "cmd", words: "/c /k"},
 }
 
-// checkScripts looks at every word, since an interpreter may come after env,
-// sudo, timeout or the like.
+// checkScripts refuses {} in the text of a script, where a line such as "x; rm -r ~"
+// would run as code. It looks at every word, since an interpreter may come after
+// env, sudo, timeout or the like.
 func checkScripts(args []string) error {
 	for i, arg := range args {
 		for _, in := range interpreters {
-			if in.isNamed(arg) && slices.ContainsFunc(in.scripts(args[i+1:]), hasPlaceholder) {
-				return &ScriptError{Interpreter: filepath.Base(arg), Example: in.example}
+			if !in.isNamed(arg) || !slices.ContainsFunc(in.scripts(args[i+1:]), hasPlaceholder) {
+				continue
 			}
+			refusal := cli.Usagef("the line would be part of the script of %s, and could run as code", filepath.Base(arg))
+			if in.example == "" {
+				return refusal.Hint("put the script in a file, and pass it {} as an argument")
+			}
+			return refusal.Hint("pass the line as an argument: %s %s", filepath.Base(arg), in.example)
 		}
 	}
 	return nil
