@@ -1,6 +1,7 @@
 #!/bin/bash
 # Installs the committed source in each way that docs/install.md gives, all in a
-# temporary folder, and runs the result away from the checkout.
+# temporary folder, and runs the result away from the checkout. It also lints the
+# Debian package and the man page.
 set -euo pipefail
 
 checkout=$PWD
@@ -50,6 +51,13 @@ mkdir -p "$work"/debian/var/lib/dpkg/{info,updates}
 dpkg --root "$work/debian" --force-not-root --force-bad-path --log /dev/null --install dist/throttle_*_"$arch".deb >/dev/null
 try "Debian package" "$work/debian/usr/bin/throttle"
 has_manual_and_completions "$work/debian/usr/share"
+
+# The project has no licence to put in a copyright file, and the binary is static by design.
+lintian --allow-root --tag-display-limit 0 --fail-on error,warning \
+	--suppress-tags no-copyright-file,statically-linked-binary dist/throttle_*_"$arch".deb || fail "lintian found faults"
+echo "ok  lintian"
+mandoc -Tlint bin/share/man/man1/throttle.1 || fail "mandoc found faults"
+echo "ok  mandoc"
 
 module=$(go list -m)
 mkdir "$work/importer"
