@@ -51,7 +51,7 @@ func TestTheTableNamesOnlyFlagsThatExist(t *testing.T) {
 	for _, c := range program.All() {
 		for _, f := range c.Flags() {
 			for _, other := range append([]string{f.Needs}, f.Excludes...) {
-				if !exists[other] {
+				if name, _, _ := strings.Cut(other, " "); !exists[name] {
 					t.Errorf("%s --%s names --%s, which no command has", c.Title(), f.Name, other)
 				}
 			}
