@@ -31,10 +31,17 @@ build bin/throttle: $(SOURCES)
 # The tag puts portable code in place of Linux's fast paths, so it tests only the packages that have both.
 PORTABLE = ./linerate ./linerate/internal/... ./udp ./udp/internal/socket ./udp/internal/session
 
+# Tests named TestBulk... work through large inputs, which takes ten times as long under the race detector.
+BULK = $(sort $(dir $(shell grep -rl --include '*_test.go' '^func TestBulk' ./cmd ./linerate ./shaper ./udp)))
+
+# Most tests wait more than they compute, so more run at once than there are cores.
+TEST = go test -p 4 -parallel 8
+
 test:
 	$(if $(RACE),,@echo "cgo is off or there is no C compiler: testing without the race detector")
-	go test $(RACE) -p 4 ./...
-	go test $(RACE) -p 4 -tags portable $(PORTABLE)
+	$(TEST) $(RACE) -skip ^TestBulk ./...
+	$(TEST) $(RACE) -skip ^TestBulk -tags portable $(PORTABLE)
+	$(TEST) -run ^TestBulk $(BULK)
 
 lint:
 	@unformatted=$$(gofmt -l .); test -z "$$unformatted" || { echo "gofmt would change:" $$unformatted; exit 1; }

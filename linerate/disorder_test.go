@@ -90,7 +90,7 @@ func TestAKeyTellsSourcesApart(t *testing.T) {
 	}
 }
 
-func TestDisorderBeyondWhatCanBeHeldStops(t *testing.T) {
+func TestBulkDisorderBeyondWhatCanBeHeldStops(t *testing.T) {
 	line := "a 110" + strings.Repeat(" ", 1<<20) + "\n"
 	tooMuch, total := strings.Repeat(line, 52), shaper.Config{Total: at("1/s").Limits}
 	const stop = "than can be sorted in memory"

@@ -226,7 +226,7 @@ func modelOutput(entries []entry, keyed bool) string {
 	return out.String()
 }
 
-func TestRandomLogsMatchTheModelOrStop(t *testing.T) {
+func TestBulkRandomLogsMatchTheModelOrStop(t *testing.T) {
 	for seed := range uint64(100) {
 		r := rand.New(rand.NewPCG(seed, 0))
 		skews := [][]int{{0}, {0}, {0, 0, 0}, {0, 7200}, {0, -7200, 3600}}[r.IntN(5)]
@@ -246,7 +246,7 @@ func TestRandomLogsMatchTheModelOrStop(t *testing.T) {
 }
 
 // A server stamps a request's start and logs it at its end.
-func TestSlowRequestsAndSummerTimeChangeLittle(t *testing.T) {
+func TestBulkSlowRequestsAndSummerTimeChangeLittle(t *testing.T) {
 	type request struct{ logged, began, client int }
 	for seed := range uint64(24) {
 		r := rand.New(rand.NewPCG(seed, 9))

@@ -47,7 +47,7 @@ func startsWith(prefix string) func([]byte) bool {
 	return func(line []byte) bool { return strings.HasPrefix(string(line), prefix) }
 }
 
-func TestTheRateIsReached(t *testing.T) {
+func TestBulkTheRateIsReached(t *testing.T) {
 	for _, c := range []struct {
 		limit string
 		lines int

@@ -35,7 +35,7 @@ func spanCost(run span) shaper.Cost {
 	return shaper.Cost{Units: run.end - run.first, Bytes: 10 * (run.end - run.first)}
 }
 
-func TestRunsAreJudgedAsTheirUnitsWouldBe(t *testing.T) {
+func TestBulkRunsAreJudgedAsTheirUnitsWouldBe(t *testing.T) {
 	for seed := range 200 {
 		random := seeded(seed)
 		config := shaper.Config{Limits: randomLimits(random), CallerClock: true}

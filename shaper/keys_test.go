@@ -53,7 +53,7 @@ func TestEachKeyKeepsItsOwnClock(t *testing.T) {
 	}
 }
 
-func TestAFullQueueHoldsWhatItCounts(t *testing.T) {
+func TestBulkAFullQueueHoldsWhatItCounts(t *testing.T) {
 	for _, keys := range []int{1, 1 << 30} {
 		var queued int64
 		grown := heapGrowth(func() *shaper.Shaper[[]byte] {
@@ -72,7 +72,7 @@ func TestAFullQueueHoldsWhatItCounts(t *testing.T) {
 	}
 }
 
-func TestABusyRollingKeyIsSmall(t *testing.T) {
+func TestBulkABusyRollingKeyIsSmall(t *testing.T) {
 	const keys = 5000
 	grown := heapGrowth(func() *shaper.Shaper[string] {
 		s := must(shaper.New(shaper.Config{Limits: limits("100/day"), CallerClock: true},

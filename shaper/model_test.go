@@ -51,7 +51,7 @@ var models = map[shaper.Algorithm]model{
 	},
 }
 
-func TestAlgorithmsAgreeWithNaiveModels(t *testing.T) {
+func TestBulkAlgorithmsAgreeWithNaiveModels(t *testing.T) {
 	for algorithm, model := range models {
 		for seed := range 100 {
 			random := seeded(seed)

@@ -153,7 +153,7 @@ func medianDelay(policy shaper.Policy) (median time.Duration, forwarded int) {
 	return delays[len(delays)/2], len(delays)
 }
 
-func TestCoDelKeepsTheDelayLow(t *testing.T) {
+func TestBulkCoDelKeepsTheDelayLow(t *testing.T) {
 	standing, _ := medianDelay(shaper.Newest)
 	median, forwarded := medianDelay(shaper.CoDel)
 	t.Logf("median delay %v with CoDel, %v without; %d forwarded", median, standing, forwarded)
@@ -200,7 +200,7 @@ func TestSizeIsWhatCountsAsMemory(t *testing.T) {
 	equal(t, "dropped", len(r.dropped), 0)
 }
 
-func TestADrainedQueueGivesItsMemoryBack(t *testing.T) {
+func TestBulkADrainedQueueGivesItsMemoryBack(t *testing.T) {
 	inUse := func() int64 {
 		var m runtime.MemStats
 		runtime.GC()

@@ -171,7 +171,7 @@ func TestConcurrentCallersKeepEachKeysOrder(t *testing.T) {
 	}
 }
 
-func TestRestedKeysAreForgottenAndBusyOnesKept(t *testing.T) {
+func TestBulkRestedKeysAreForgottenAndBusyOnesKept(t *testing.T) {
 	r := newRig(shaper.Config{Limits: limits("1/s"), CallerClock: true}, byKey)
 	for i := range 100_000 {
 		r.advance(time.Duration(i) * ms)

@@ -59,7 +59,7 @@ func TestProcessesSpendExactlyEachKeysQuota(t *testing.T) {
 	}
 }
 
-func TestTheQueueCountsTheMemoryOfSharedKeys(t *testing.T) {
+func TestBulkTheQueueCountsTheMemoryOfSharedKeys(t *testing.T) {
 	bubble(t, "", func(t *testing.T) {
 		config := sharing(new(memory), "1/h")
 		config.Queue = shaper.Cost{Units: 1}

@@ -128,7 +128,7 @@ func TestWaitersShareTheRateFairly(t *testing.T) {
 	}
 }
 
-func TestAFarStoreAndUnevenSizesCostNoRate(t *testing.T) {
+func TestBulkAFarStoreAndUnevenSizesCostNoRate(t *testing.T) {
 	for _, roundTrip := range []time.Duration{ms / 5, 2 * ms, 30 * ms} {
 		for _, processes := range []int{1, 3} {
 			bubble(t, fmt.Sprint(roundTrip, processes), func(t *testing.T) {
@@ -148,7 +148,7 @@ func TestAFarStoreAndUnevenSizesCostNoRate(t *testing.T) {
 	}
 }
 
-func TestAFloodIsDroppedAtFullSpeedWithFewTrips(t *testing.T) {
+func TestBulkAFloodIsDroppedAtFullSpeedWithFewTrips(t *testing.T) {
 	for _, limit := range []string{"2000/s,token,burst=20", "2000/s,fixed", "2000/s,sliding", "2000/s,rolling"} {
 		bubble(t, limit, func(t *testing.T) {
 			m := &memory{roundTrip: ms / 10}

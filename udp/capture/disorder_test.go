@@ -6,7 +6,7 @@ import (
 	"time"
 )
 
-func TestADatagramTooLateToSortIsCounted(t *testing.T) {
+func TestBulkADatagramTooLateToSortIsCounted(t *testing.T) {
 	times := make([]time.Duration, 2*maxHeldFrames)
 	for i := range times {
 		times[i] = time.Duration(i) * time.Microsecond

@@ -395,7 +395,7 @@ func BenchmarkFilter(b *testing.B) {
 	}
 }
 
-func TestAStatedQueueHoldsThatManyAndTheDefaultCountsTrueMemory(t *testing.T) {
+func TestBulkAStatedQueueHoldsThatManyAndTheDefaultCountsTrueMemory(t *testing.T) {
 	const offered, mostByDefault = 250_000, 64 << 20 / entrySize * 3 / 4
 	queued := func(r udp.Rules) int64 {
 		f, err := NewFilter(r, nil)

@@ -201,7 +201,7 @@ func (c *trial) checkCeiling(t *testing.T, taken []unit) {
 	}
 }
 
-func TestTheLimitsHoldAtTheReader(t *testing.T) {
+func TestBulkTheLimitsHoldAtTheReader(t *testing.T) {
 	seed := uint64(0)
 	for _, algorithm := range []string{"token,burst=15", "leaky", "fixed", "sliding", "rolling"} {
 		for _, measure := range []string{"", " tokens", "B"} {

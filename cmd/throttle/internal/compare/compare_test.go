@@ -85,7 +85,7 @@ func TestABurstIsForTheTokenBucketAlone(t *testing.T) {
 	}
 }
 
-func TestChartsFitAndAddUpAtAnyScale(t *testing.T) {
+func TestBulkChartsFitAndAddUpAtAnyScale(t *testing.T) {
 	random := rand.New(rand.NewPCG(3, 4))
 	for _, rate := range []string{"1/1ns", "3/7ms", "10/s", "5/min", "100/366d"} {
 		for _, gap := range []time.Duration{0, time.Microsecond, time.Second, 24 * time.Hour} {
@@ -143,7 +143,7 @@ func TestALongQuietTraceShowsItsBusiestStretch(t *testing.T) {
 	}
 }
 
-func TestTheBusiestStretchIsWholeWhereverItFalls(t *testing.T) {
+func TestBulkTheBusiestStretchIsWholeWhereverItFalls(t *testing.T) {
 	for busy := 14; busy < 20; busy++ { // the detail is pruned during one of these seconds
 		c := started(t, limitedTo(t, "1000/s"), false)
 		for i := range 24_000 {
@@ -228,7 +228,7 @@ func TestLevelsAreThoseOfANaiveSearch(t *testing.T) {
 	}
 }
 
-func TestACrowdedWindowIsBoundedAndNeverTooHigh(t *testing.T) {
+func TestBulkACrowdedWindowIsBoundedAndNeverTooHigh(t *testing.T) {
 	const perPeriod = 3 * exactSamples
 	for _, keys := range []uint64{1, 1 << 60} {
 		m := newMeter(shaper.Limit{Period: perPeriod}, &interval{})
@@ -267,7 +267,7 @@ func TestKeysHaveTheirOwnPeaksAndTheBusiestAreNamed(t *testing.T) {
 	}
 }
 
-func TestTheBusiestKeyOutlivesAFloodOfOthers(t *testing.T) {
+func TestBulkTheBusiestKeyOutlivesAFloodOfOthers(t *testing.T) {
 	table := keyTable{}
 	table.offer(0, []byte("busy"), 2)
 	for key := range uint64(maxKeys + 10) {
@@ -278,7 +278,7 @@ func TestTheBusiestKeyOutlivesAFloodOfOthers(t *testing.T) {
 	}
 }
 
-func TestTheFiveQueuesShareOneBound(t *testing.T) {
+func TestBulkTheFiveQueuesShareOneBound(t *testing.T) {
 	config := limitedTo(t, "1/s")
 	config.Queue.Units = maxWaiting
 	c := started(t, config, false)

@@ -43,7 +43,7 @@ func randomText(r *rand.Rand, n int, pieces ...string) []byte {
 	return text
 }
 
-func TestRandomPatternsAgreeWithRegexp(t *testing.T) {
+func TestBulkRandomPatternsAgreeWithRegexp(t *testing.T) {
 	r := rand.New(rand.NewPCG(1, 1))
 	texts := make([][]byte, 20)
 	for range 3000 {
@@ -55,7 +55,7 @@ func TestRandomPatternsAgreeWithRegexp(t *testing.T) {
 	}
 }
 
-func TestPatternsPastTheLimitsStillAgree(t *testing.T) {
+func TestBulkPatternsPastTheLimitsStillAgree(t *testing.T) {
 	text := randomText(rand.New(rand.NewPCG(1, 1)), 20_000, "a", "b")
 	for _, expr := range []string{`a[ab]{20}c|(b)$`, `(\w{50})`} {
 		p, _ := New(expr, true)
@@ -66,7 +66,7 @@ func TestPatternsPastTheLimitsStillAgree(t *testing.T) {
 	}
 }
 
-func TestWordsAreFoundAnywhereInLongLines(t *testing.T) {
+func TestBulkWordsAreFoundAnywhereInLongLines(t *testing.T) {
 	for n := range 600 {
 		agree(t, `(?i)a long and rather wordy piece of text|oom`, []byte(strings.Repeat(".", n)+"A long and rather WORDY piece of text"))
 	}
