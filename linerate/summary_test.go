@@ -38,7 +38,7 @@ func TestKeysStayTextInASummary(t *testing.T) {
 	}
 }
 
-func TestSummariesAddUpToEachKeysDrops(t *testing.T) {
+func TestBulkSummariesAddUpToEachKeysDrops(t *testing.T) {
 	for name, c := range map[string]struct{ queue, keySize int64 }{"no queue": {0, 1}, "a queue, and more keys than fit": {1, 8500}} {
 		padding := strings.Repeat("x", int(c.keySize))
 		input := logOf(6000, func(i int) string { return fmt.Sprintf("%d%s %d", i/3, padding, i) })

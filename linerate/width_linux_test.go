@@ -3,7 +3,9 @@ package linerate_test
 import (
 	"io"
 	"os"
+	"slices"
 	"testing"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -23,15 +25,22 @@ func TestAPipeIsWidenedOnlyForSpeed(t *testing.T) {
 
 func TestFewFastPipesStayWideWhenTheyStall(t *testing.T) {
 	_, unused := osPipe(t, true)
-	wide, buf := 0, make([]byte, 3<<20)
+	isWide := func(pipe *os.File) bool { return pipeSize(pipe) > pipeSize(unused) }
+	buf := make([]byte, 3<<20)
+	var readers []*os.File
 	for range 20 {
 		_, reader := start(t, "pipe", linerate.Config{Shaping: at("100GB/s")}, zeros{})
 		must(io.ReadFull(reader, buf))
-		if pipeSize(reader) > pipeSize(unused) {
-			wide++
+		// On a busy machine, it may take a while until a stream counts as fast.
+		for deadline := time.Now().Add(time.Minute); widensPipes && readers == nil && !isWide(reader); {
+			if must(io.ReadFull(reader, buf)); time.Now().After(deadline) {
+				t.Fatal("a fast pipe was never widened")
+			}
 		}
+		readers = append(readers, reader)
 	}
-	if wide > 8 || wide == 0 && widensPipes {
-		t.Errorf("%d stalled pipes are wide, want 1 to 8", wide)
+	// They are counted together, as one that slows down hands its width on to a later one.
+	if wide := len(slices.DeleteFunc(readers, func(r *os.File) bool { return !isWide(r) })); wide > 8 {
+		t.Errorf("%d stalled pipes are wide, want at most 8", wide)
 	}
 }

@@ -18,6 +18,7 @@ import (
 // Those in testdata/ops/redis have a server on port $REDIS, and "redis kill" and
 // "redis start".
 func TestOpsScripts(t *testing.T) {
+	t.Parallel()
 	t.Run("local", func(t *testing.T) { runOpsScripts(t, "testdata/ops", false) })
 	t.Run("file", func(t *testing.T) { runOpsScripts(t, "testdata/ops/stores", false) })
 	t.Run("redis", func(t *testing.T) { runOpsScripts(t, "testdata/ops/stores", true) })
@@ -25,6 +26,7 @@ func TestOpsScripts(t *testing.T) {
 }
 
 func runOpsScripts(t *testing.T, dir string, onRedis bool) {
+	t.Parallel()
 	scripts, err := filepath.Glob(filepath.Join(dir, "*.txtar"))
 	if err != nil {
 		t.Fatal(err)
