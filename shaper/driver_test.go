@@ -2,6 +2,7 @@ package shaper_test
 
 import (
 	"fmt"
+	"slices"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -179,4 +180,32 @@ func TestAKeyThatWaitsForASilentStoreKeepsNoTurn(t *testing.T) {
 			time.Sleep(5 * time.Second) // for the store's calls to end
 		})
 	}
+}
+
+func TestARechargeCountsNothingTwice(t *testing.T) {
+	for _, algorithm := range []string{"sliding", "rolling"} {
+		synctest.Test(t, func(t *testing.T) {
+			r := newDrivenRig(shaper.Config{Limits: limits("10/s," + algorithm)}, driver.Options[packet]{})
+			time.Sleep(900 * ms)
+			r.send(4, packet{})
+			time.Sleep(100 * ms)
+			r.driver.Recharge([]driver.Charge{{Cost: shaper.Cost{Units: 4}}})
+			equal(t, algorithm, r.Remaining(), 6)
+		})
+	}
+}
+
+// New keys keep needing the store, so a busy key has units set aside while it has credit too.
+func TestUnitsThatAreSetAsideKeepTheirOrder(t *testing.T) {
+	bubble(t, "", func(t *testing.T) {
+		r := newDrivenRig(sharing(&memory{roundTrip: ms}, "100000/s"), driver.Options[packet]{AsyncStore: true}, byKey)
+		for i := range 2000 {
+			r.send(1, packet{key: fmt.Sprint(i % 2 * (i / 10))})
+			time.Sleep(ms / 10)
+		}
+		equal(t, "error", r.Drain(t.Context()), nil)
+		equal(t, "forwarded", len(r.forwarded), 2000)
+		equal(t, "in order", slices.IsSorted(ids(ofKey(r.forwarded, "0"))), true)
+		_ = r.Close()
+	})
 }

@@ -162,13 +162,15 @@ func (k *Keyed) Update(limits ...Limit) error {
 }
 
 // UpdateKey gives one key limits of its own, which it keeps until they are changed.
-// No limits remove them. What the key has spent stays spent. Under [Sharing] the
-// store has what was spent, but each process must be told of the key's limits.
+// No limits remove them. They have the algorithm and burst that were chosen for all keys,
+// unless they name their own, and what the key has spent stays spent. Under [Sharing]
+// the store has what was spent, but each process must be told of the key's limits.
 func (k *Keyed) UpdateKey(key string, limits ...Limit) error {
+	k.mu.Lock()
+	defer k.mu.Unlock()
 	var plan *credit.Plan
 	if len(limits) > 0 {
-		settings := k.config.algorithmOnly()
-		filled := settings.Fill(limits)
+		filled := k.settings.Fill(limits)
 		err := k.checkMeasure(filled)
 		if err == nil {
 			plan, err = k.source.OwnPlan(filled)
@@ -178,8 +180,6 @@ func (k *Keyed) UpdateKey(key string, limits ...Limit) error {
 		}
 	}
 	hash := maphash.String(k.seed, key)
-	k.mu.Lock()
-	defer k.mu.Unlock()
 	k.keys.UpdateKey(hash, nameOf(key), plan, k.clock.now())
 	if state := k.keys.Get(hash); state != nil && state.Waiting != nil {
 		state.Waiting.wake()

@@ -219,3 +219,16 @@ func TestAClosedKeyedRefusesAKeyThatItKnows(t *testing.T) {
 	_ = k.Close()
 	equal(t, "allowed", k.Allow("a").OK, false)
 }
+
+func TestFastWaitsEndTogetherAndKeepTheRate(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		k, start := keyed("100000/s,leaky"), time.Now()
+		wakeUps := map[time.Duration]bool{}
+		for range 10_000 {
+			equal(t, "error", k.Wait(t.Context(), "a", 1), nil)
+			wakeUps[time.Since(start)] = true
+		}
+		between(t, "ms for all", int(time.Since(start)/ms), 99, 101)
+		between(t, "wake-ups", len(wakeUps), 100, 103)
+	})
+}

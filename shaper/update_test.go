@@ -145,3 +145,32 @@ func TestNewLimitsReachAKeyThatOnlyWaits(t *testing.T) {
 		})
 	}
 }
+
+func TestAKeysOwnLimitKeepsTheChosenBurst(t *testing.T) {
+	k := keyed("100/h,token,burst=5")
+	equal(t, "at first", spendKey(k, "ann"), 5)
+	equal(t, "error", k.UpdateKey("ann", limits("50/h")...), nil)
+	equal(t, "after a downgrade", spendKey(k, "ann"), 0)
+}
+
+func TestAKeyAtRestGetsWhatANewKeyWould(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		k := keyed("5/s")
+		k.Allow("rested")
+		time.Sleep(time.Second)
+		equal(t, "error", k.Update(limits("50/s")...), nil)
+		equal(t, "passed", spendKey(k, "rested"), spendKey(k, "new"))
+	})
+}
+
+// So many keys come in one batch that they are prefetched, and they come only after their old limit has rested.
+func TestNewLimitsCountFromTheReload(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newDrivenRig(shaper.Config{Limits: limits("1/s,fixed")}, driver.Options[packet]{}, byKey)
+		r.HandleBatch(rounds(3000, 1))
+		equal(t, "error", r.driver.UpdateLimitsFor(map[string][]shaper.Limit{"*": limits("3/day")}), nil)
+		time.Sleep(time.Minute)
+		r.HandleBatch(rounds(3000, 4))
+		equal(t, "forwarded", len(r.forwarded), 3*3000)
+	})
+}
