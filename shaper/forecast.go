@@ -106,7 +106,8 @@ func (w *waitList) checkDeadline(ctx context.Context, set *credit.Set, c Cost) e
 func (w *waitList) next(ctx context.Context, set *credit.Set, c Cost, now instant) time.Duration {
 	f := &w.forecast
 	if f.waiting.Len() == 0 || f.after == nil || now-f.started > forecastLife {
-		f.start(set.Reread(ctx).Estimate(w.clock.now()), now)
+		set.Reread(ctx)
+		f.start(set.Estimate(w.clock.now()), now)
 	}
 	if f.waiting.Len() == 0 {
 		return until(algorithm.Forecast(f.after, c, now), now)

@@ -156,9 +156,9 @@ func (l *Limiter) Remaining() int64 {
 	if l.waiters.closed {
 		return 0
 	}
-	set := l.source.All.Reread(context.Background())
+	l.source.All.Reread(context.Background())
 	now := l.clock.now()
-	return limit.Least(set.Estimate(now).Room(algorithm.NoWait, now, now))
+	return limit.Least(l.source.All.Estimate(now).Room(algorithm.NoWait, now, now))
 }
 
 // Update replaces the limits and wakes those who wait. The algorithm and burst

@@ -44,7 +44,8 @@ func (s *Shaper[T]) NextFor(unit T) time.Duration {
 type sets = func(yield func(*credit.Set) bool)
 
 func (s *Shaper[T]) everyKey(yield func(*credit.Set) bool) {
-	if !yield(s.source.All.Reread(context.Background())) {
+	s.source.All.Reread(context.Background())
+	if !yield(&s.source.All) {
 		return
 	}
 	seen := 0
@@ -64,8 +65,14 @@ func (s *Shaper[T]) oneKey(unit T) sets {
 	it := item[T]{Unit: unit, At: noTime}
 	s.describe(&it)
 	return func(yield func(*credit.Set) bool) {
-		if !it.Exempt && yield(s.source.All.Reread(context.Background())) {
-			yield(s.keys.Peek(it.Hash, s.nameOf(&it)).Reread(context.Background()))
+		if it.Exempt {
+			return
+		}
+		s.source.All.Reread(context.Background())
+		if yield(&s.source.All) {
+			key := s.keys.Peek(it.Hash, s.nameOf(&it))
+			key.Reread(context.Background())
+			yield(key)
 		}
 	}
 }

@@ -310,3 +310,43 @@ func TestAFloodOfNewKeysGoesInBoundedBatches(t *testing.T) {
 		between(t, "round trips", calls, 5, 10)
 	})
 }
+
+func TestADecisionUnderAFallbackReportsTheFallback(t *testing.T) {
+	bubble(t, "", func(t *testing.T) {
+		m := &memory{down: true}
+		config := sharing(m, "100/h")
+		config.Sharing.Fallback = limits("3/min,token")
+		k := must(shaper.NewKeyedFrom(config))
+		defer k.Close()
+		equal(t, "meanwhile", k.Allow("a"), shaper.Decision{OK: true, Limit: 3, Remaining: 2, Reset: 20 * time.Second})
+		m.recover()
+		time.Sleep(time.Second)
+		equal(t, "afterwards", k.Allow("a"), shaper.Decision{OK: true, Limit: 100, Remaining: 99, Reset: time.Hour})
+	})
+}
+
+func TestAnOutageLetsNoKeyPastItsOwnLimit(t *testing.T) {
+	for name, c := range map[string]struct {
+		total      []shaper.Limit
+		slow, fast int
+	}{
+		"where keys fall back":       {slow: 4, fast: 3 + 8},
+		"where the total falls back": {total: limits("100/h"), slow: 4, fast: 3 + 7},
+	} {
+		bubble(t, name, func(t *testing.T) {
+			m := &memory{ahead: 3 * time.Hour}
+			config := sharing(m, "20/h")
+			config.Total, config.Sharing.Fallback = c.total, limits("8/h")
+			config.LimitsFor = map[string][]shaper.Limit{"slow": limits("4/h"), "fast": limits("50/h")}
+			r := keyedRig(t, config)
+			r.send(3, packet{key: "slow"})
+			r.send(3, packet{key: "fast"})
+			time.Sleep(time.Second)
+			m.with(func() { m.down = true })
+			r.send(20, packet{key: "slow"})
+			r.send(20, packet{key: "fast"})
+			equal(t, "slow", len(ofKey(r.forwarded, "slow")), c.slow)
+			equal(t, "fast", len(ofKey(r.forwarded, "fast")), c.fast)
+		})
+	}
+}

@@ -30,7 +30,8 @@ type Sharing struct {
 	// Fallback applies to this process alone while the store is away. Without
 	// it, units wait if they can, and are otherwise dropped with [ReasonStore].
 	// With keys it stands in for a shared Total, while each key keeps its limits
-	// locally; if there is no shared Total, it stands in for each key's limits.
+	// locally. If there is no shared Total, it stands in for each key's limits, and
+	// a key that has its own obeys both. The store is not charged for what passes.
 	Fallback []Limit
 
 	// Accept, if set, may refuse limits that another process has put in the

@@ -112,7 +112,6 @@ func withStore(ctx context.Context, c Config, do func(*lease.Set, *waitList) err
 		return errors.New("totals, limits for some keys and queues are options of a Shaper")
 	}
 	config := c.leaseConfig()
-	config.Fallback = nil
 	proposal, err := lease.Propose(c.filled(), func(list Limits) (Limits, error) { return resolveForTake(list, c.Block) })
 	if err != nil {
 		return err

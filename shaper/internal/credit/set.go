@@ -113,7 +113,7 @@ func (s *Set) Capacity() int64 {
 	if s.leased == nil {
 		return s.local.Least
 	}
-	return min(s.local.Least, s.leased.Rules().Least)
+	return min(s.local.Least, s.leased.Capacity())
 }
 
 // Oversize reports whether c can pass only by waiting and leaving a debt.
@@ -140,12 +140,11 @@ func (s *Set) Estimate(now instant) algorithm.Limits {
 	return &algorithm.Pair{First: local, Second: s.leased.Estimate(now)}
 }
 
-// Reread brings s up to date with the store, if that answers, and returns it.
-func (s *Set) Reread(ctx context.Context) *Set {
+// Reread brings s up to date with the store. A failure shows in Err.
+func (s *Set) Reread(ctx context.Context) {
 	if s.leased != nil {
 		_ = s.leased.Reread(ctx)
 	}
-	return s
 }
 
 // Err says why the set's store is not working, if it is not.

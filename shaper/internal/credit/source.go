@@ -70,15 +70,10 @@ func (s *Source) connect(all *Plan, owner lease.Owner) (err error) {
 	if s.config.Key == "" {
 		config.Limits = all.shared
 	}
-	if len(config.Fallback) == 0 {
-		config.Fallback = nil
-	} else if config.Fallback, err = s.resolve(config.Fallback); err != nil {
+	if config.Fallback, err = s.resolve(config.Fallback); err != nil {
 		return err
 	}
-	config.KeyLimits, config.KeyFallback = s.perKey.shared, config.Fallback
-	if config.Fallback != nil && config.Limits != nil {
-		config.KeyFallback = limit.List{} // the total falls back, and keys keep their limits
-	}
+	config.KeyLimits = s.perKey.shared
 	s.client = lease.NewClient(config, owner)
 	s.main = s.client.Main()
 	if s.config.Key != "" {

@@ -37,12 +37,11 @@ type Config struct {
 	// Limits are those on all units, and KeyLimits those on each key. Either is
 	// nil if the process does not share them.
 	Limits, KeyLimits *Proposal
-	// Fallback stands in for Limits while the store is away, and KeyFallback for
-	// each key's. If a fallback is nil, nothing passes meanwhile. If KeyFallback
-	// is empty, each key's own limits stand in.
-	Fallback, KeyFallback limit.List
-	StartEmpty            bool
-	MaxKeys               int
+	// Fallback stands in for Limits while the store is away or, if there are
+	// none, for KeyLimits. If it is empty, nothing passes meanwhile.
+	Fallback   limit.List
+	StartEmpty bool
+	MaxKeys    int
 
 	// These are described at shaper.Sharing, and called without the lock.
 	Accept  func([]limit.Limit) error
@@ -93,11 +92,8 @@ func NewClient(config Config, owner Owner) *Client {
 	c.main = c.newSet(store.Main, config.Limits)
 	c.keys = keyCache{sets: map[string]*Set{}, joins: config.KeyLimits}
 	c.late = make(chan struct{})
-	if config.Fallback != nil {
+	if len(config.Fallback) > 0 {
 		c.fallback = algorithm.NewRules(config.Fallback, false)
-	}
-	if config.KeyFallback != nil {
-		c.keyFallback = algorithm.NewRules(config.KeyFallback, false)
 	}
 	return c
 }

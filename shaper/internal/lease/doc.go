@@ -9,6 +9,7 @@
 // From the top down:
 //
 //	client.go, health.go    the Client, which sends the work of all its sets in batches
+//	fallback.go             what decides while the store is away
 //	keys.go, upkeep.go      its sets of keys, and the visits that no unit asks for
 //	set.go, demand.go       a Set, which spends its lease and asks for the next
 //	edit.go, view.go        a user's changes to a Set, and questions about it

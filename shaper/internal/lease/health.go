@@ -21,7 +21,7 @@ type health struct {
 	failed  []*Set // those of the batch with which the outage began
 	joining bool   // Join will return the error of an unusable store
 
-	fallback, keyFallback *algorithm.Rules // as in Config
+	fallback *algorithm.Rules // nil if there is none
 
 	lastTrip time.Duration // the quickest round trip of the latest batch
 	overdue  bool          // a round trip of the current batch was late
@@ -37,8 +37,6 @@ func (c *Client) Err() error { return c.err }
 // Err is [Client.Err].
 func (s *Set) Err() error { return s.client.err }
 
-func (c *Client) hasFallback() bool { return c.fallback != nil || c.keyFallback != nil }
-
 // patience is how long a round trip may take before it is late.
 func (c *Client) patience() time.Duration {
 	const (
@@ -46,9 +44,9 @@ func (c *Client) patience() time.Duration {
 		without      = 300 * time.Millisecond // units will be dropped, so allow TCP one retransmission
 	)
 	switch first := c.mainSeen == 0; {
-	case c.hasFallback() && first:
-		return storeTimeout / 2 // it has to connect, and may be far away
-	case c.hasFallback():
+	case c.fallback != nil && first:
+		return storeTimeout / 2 // until it has answered once, a far store looks like a silent one
+	case c.fallback != nil:
 		return max(withFallback, 4*c.lastTrip)
 	case first || c.config.Store.Durable():
 		return algorithm.Never // a file is slow while it is compacted, which is no reason to drop units
@@ -65,7 +63,7 @@ func (c *Client) noteLate(trip context.Context) {
 	}
 	c.overdue = true
 	// With nothing to stand in, units that can wait gain nothing by giving up.
-	if c.hasFallback() || c.awaiting > 0 {
+	if c.fallback != nil || c.awaiting > 0 {
 		c.giveUp()
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/throttle/throttle/shaper/internal/algorithm"
 	"github.com/throttle/throttle/shaper/internal/arith"
 	"github.com/throttle/throttle/shaper/internal/limit"
 	"github.com/throttle/throttle/shaper/store"
@@ -49,6 +50,8 @@ type Proposal struct {
 	given   limit.List // with none, it takes the store's
 	rules   *rules
 	resolve func(limit.List) (limit.List, error)
+
+	withFallback *algorithm.Rules // made when a key that has these limits first falls back
 }
 
 // Propose checks the limits as the user gave them. resolve fills in this
@@ -58,7 +61,7 @@ func Propose(given limit.List, resolve func(limit.List) (limit.List, error)) (*P
 	if err != nil {
 		return nil, err
 	}
-	return &Proposal{given, newRules(resolved), resolve}, nil
+	return &Proposal{given: given, rules: newRules(resolved), resolve: resolve}, nil
 }
 
 func isNamed(l limit.Limit) bool { return limit.Named(l) != 0 }
@@ -261,5 +264,6 @@ func (l *ledger) applyRefill(keys *ledger) {
 
 // exactly proposes limits that are already resolved.
 func exactly(r *rules) *Proposal {
-	return &Proposal{r.Limits, r, func(limits limit.List) (limit.List, error) { return limit.Resolve(limits, false, false) }}
+	resolve := func(limits limit.List) (limit.List, error) { return limit.Resolve(limits, false, false) }
+	return &Proposal{given: r.Limits, rules: r, resolve: resolve}
 }

@@ -5,8 +5,6 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"unsafe"
-
-	"github.com/throttle/throttle/shaper/internal/algorithm"
 )
 
 const (
@@ -139,15 +137,4 @@ func (c *Client) keyRules() *rules {
 		return keys.rules
 	}
 	return noRules
-}
-
-// fallbackRules returns what stands in for s while the store is away, or nil.
-func (c *Client) fallbackRules(s *Set) *algorithm.Rules {
-	switch {
-	case s.isPrimary():
-		return c.fallback
-	case c.keyFallback != nil && len(c.keyFallback.Limits) == 0:
-		return s.Rules()
-	}
-	return c.keyFallback
 }

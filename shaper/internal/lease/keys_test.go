@@ -5,7 +5,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/throttle/throttle/shaper/internal/limit"
 	"github.com/throttle/throttle/shaper/store"
 )
 
@@ -119,7 +118,7 @@ func TestAKeysLimitsCanChangeWhileTheStoreIsAway(t *testing.T) {
 	bubble(t, "", func(t *testing.T) {
 		f := newStore()
 		f.dead = []string{store.Main}
-		p := joined(t, Config{Store: f, KeyLimits: propose("5/h"), KeyFallback: limit.List{}})
+		p := joined(t, Config{Store: f, KeyLimits: propose("5/h"), Fallback: propose("50/h").rules.Limits, Limits: propose("99/h")})
 		equal(t, "at first", p.spend(p.key("a", nil), 9), 5)
 		equal(t, "raised", p.spend(p.key("a", propose("8/h")), 9), 3)
 	})

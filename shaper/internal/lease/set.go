@@ -36,7 +36,7 @@ type Set struct {
 	claim    claim
 	ticket   int64
 	stall    stall
-	fallback *algorithm.Set
+	fallback *fallback
 
 	task   *task // queued or under way
 	listed bool  // among the client's lessees
@@ -76,23 +76,6 @@ func (s *Set) Rules() *algorithm.Rules {
 		return noRules.Rules
 	}
 	return s.client.keyRules().Rules
-}
-
-// activeFallback returns the set that decides while the store is away, if there is one.
-func (s *Set) activeFallback(now instant) *algorithm.Set {
-	c := s.client
-	if c.err == nil {
-		return nil
-	}
-	switch rules := c.fallbackRules(s); {
-	case rules == nil:
-	case s.fallback == nil:
-		s.fallback = new(algorithm.NewSet(rules))
-		s.fallback.Reset(c.config.StartEmpty, min(now, c.started))
-	case s.fallback.Rules != rules:
-		s.fallback.Update(rules, now)
-	}
-	return s.fallback
 }
 
 // Due implements [algorithm.Limits].
