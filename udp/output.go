@@ -7,8 +7,8 @@ import "context"
 //
 // The limits hold at the Output's reader. While it is over 50 ms behind, requests
 // stay in their queue. With no queue, it finds no more waiting than the limits
-// let out at once or, with no limit either, than came in 250 ms. What comes off a
-// [Link] that delays, or finds no room, is dropped with [shaper.ReasonSend].
+// let out at once or, with no limit either, than came in 250 ms. Under a limit,
+// a [Link] stands still meanwhile. What finds no room is dropped with [shaper.ReasonSend].
 type Output interface {
 	// Open comes first. Once ctx ends, writes should no longer wait for the
 	// reader: the relay's Close waits for one that is under way. Fail ends Serve.

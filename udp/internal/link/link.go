@@ -186,6 +186,13 @@ func (l *Link[T]) Take() T {
 	return e.unit
 }
 
+// Each calls visit for the units in flight, in no particular order.
+func (l *Link[T]) Each(visit func(T)) {
+	for e := range l.inFlight.All {
+		visit(e.unit)
+	}
+}
+
 // Len returns the number of units in flight.
 func (l *Link[T]) Len() int { return l.inFlight.Len() }
 

@@ -3,10 +3,12 @@ package pipeline
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 	"time"
 	"unsafe"
 
 	"github.com/throttle/throttle/shaper"
+	"github.com/throttle/throttle/shaper/driver"
 	"github.com/throttle/throttle/shaper/driver/bytepool"
 	"github.com/throttle/throttle/shaper/driver/sleep"
 	"github.com/throttle/throttle/udp/internal/link"
@@ -32,6 +34,7 @@ type delayLine struct {
 	sleeper  sleep.Sleeper
 	running  sync.WaitGroup
 	dropped  []droppedUnit // belongs to put
+	held     atomic.Bool
 
 	// sending is held while units are delivered, so that those which the link lets
 	// pass at once follow the last ones that it held.
@@ -81,7 +84,7 @@ func (l *delayLine) put(units []Unit) {
 	if len(units) > 0 {
 		l.sending.Lock()
 		defer l.sending.Unlock()
-		l.pipeline.deliver(units, false)
+		l.pipeline.deliver(units)
 	}
 }
 
@@ -110,13 +113,12 @@ func (l *delayLine) run() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for !l.stopped {
-		now := l.now()
-		if l.takeDue(now); len(l.batch) > 0 {
-			l.sendBatch()
-			continue
-		}
-		wait := untilWoken
-		if due, ok := l.link.Next(); ok {
+		now, wait := l.now(), untilWoken
+		if due, ok := l.link.Next(); ok && !l.held.Load() {
+			if due <= now {
+				l.sendDue(now)
+				continue
+			}
 			wait = max(due-now, minSleep)
 		}
 		l.mu.Unlock()
@@ -125,8 +127,8 @@ func (l *delayLine) run() {
 	}
 }
 
-// takeDue moves units that are due from the link to the batch.
-func (l *delayLine) takeDue(now time.Duration) {
+// sendDue is called with the lock, and gives it up for the hooks.
+func (l *delayLine) sendDue(now time.Duration) {
 	for len(l.batch) < maxBatch {
 		if due, ok := l.link.Next(); !ok || due > now {
 			break
@@ -134,17 +136,31 @@ func (l *delayLine) takeDue(now time.Duration) {
 		l.batch = append(l.batch, *l.link.Take())
 	}
 	l.pipeline.memory.inFlight.Store(l.link.Memory())
-}
-
-// sendBatch is called with the lock, and gives it up for the hooks.
-func (l *delayLine) sendBatch() {
 	l.sending.Lock()
 	l.mu.Unlock()
-	l.pipeline.deliver(l.batch, true)
+	l.pipeline.deliver(l.batch)
 	l.sending.Unlock()
 	l.mu.Lock()
 	clear(l.batch)
 	l.batch = l.batch[:0]
+}
+
+// hold stalls the link, or lets it go on. What is in flight keeps its spacing.
+func (l *delayLine) hold(held bool) {
+	l.held.Store(held)
+	l.sleeper.Wake()
+}
+
+// charges returns those of the units in flight.
+func (l *delayLine) charges() (charges []driver.Charge) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.link.Each(func(u *Unit) {
+		if u.charged {
+			charges = append(charges, l.pipeline.chargeOf(u))
+		}
+	})
+	return charges
 }
 
 // isDueWithin reports whether a unit leaves within d.

@@ -38,8 +38,9 @@ type outputBuffer struct {
 	filled    chan struct{} // waiting is no longer empty
 
 	isLimited atomic.Bool
-	isLate    atomic.Bool  // the reader is
-	written   atomic.Int64 // units
+	isLate    atomic.Bool                     // the reader is
+	written   atomic.Int64                    // units
+	onLink    atomic.Pointer[[]driver.Charge] // during beforeJudging
 
 	added       int64     // units; belongs to put
 	rechargedAt time.Time // belongs to beforeJudging
@@ -84,27 +85,35 @@ func (b *outputBuffer) taken() int64 {
 // drop even those within the limits, so beforeJudging sees to them.
 func (b *outputBuffer) PassUpTo(n int64) {
 	b.isLate.Store(n == 0)
+	b.pipeline.delay.hold(n == 0 && b.isLimited.Load())
 	if b.canWait {
 		b.pipeline.driver.PassUpTo(n)
 	}
 }
 
 // Recharge implements [unread.Limits].
-func (b *outputBuffer) Recharge(charges []driver.Charge) { b.pipeline.driver.Recharge(charges) }
+func (b *outputBuffer) Recharge(charges []driver.Charge) {
+	if onLink := b.onLink.Load(); onLink != nil {
+		charges = slices.Concat(charges, *onLink)
+	}
+	b.pipeline.driver.Recharge(charges)
+}
 
 // beforeJudging keeps the limits from refilling while the reader is late, so that
-// what it finds waiting is no more than they let out at once.
+// what waits for it, on the link too, is no more than they let out at once.
 func (b *outputBuffer) beforeJudging() {
 	if !b.canWait && b.isLate.Load() && time.Since(b.rechargedAt) >= maxCatchUp {
 		b.rechargedAt = time.Now()
+		b.onLink.Store(new(b.pipeline.delay.charges())) // the link's lock cannot be taken under the gate's
 		b.gate.Recharge()
+		b.onLink.Store(nil)
 	}
 }
 
 // put takes over units, and buffers or drops each. One goroutine at a time may call it.
-func (b *outputBuffer) put(units []Unit, wereDelayed bool) {
+func (b *outputBuffer) put(units []Unit) {
 	p, admitted := b.pipeline, units[:0]
-	isFull := b.isFull(wereDelayed)
+	isFull := b.isFull()
 	for _, u := range units {
 		size := p.memory.sizeOf(&u)
 		// A unit that has waited already has its memory.
@@ -115,7 +124,7 @@ func (b *outputBuffer) put(units []Unit, wereDelayed bool) {
 		p.memory.buffered.Add(size)
 		admitted = append(admitted, u.keep())
 		if b.added++; u.charged {
-			b.gate.Add(b.added, driver.Charge{Key: u.chargedKey, Cost: p.config.Rules.Cost(u.Size)})
+			b.gate.Add(b.added, p.chargeOf(&u))
 		}
 	}
 	b.gate.Commit()
@@ -133,11 +142,8 @@ func (b *outputBuffer) put(units []Unit, wereDelayed bool) {
 }
 
 // isFull reports whether a late reader must lose units that have passed the limits.
-func (b *outputBuffer) isFull(wereDelayed bool) bool {
-	switch {
-	case b.isLimited.Load():
-		return wereDelayed && b.isLate.Load() // they were judged before the reader fell behind
-	case b.canWait:
+func (b *outputBuffer) isFull() bool {
+	if b.isLimited.Load() || b.canWait {
 		return false
 	}
 	// With neither limit nor queue, the reader gets as long as a full socket does.

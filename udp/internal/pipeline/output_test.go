@@ -165,6 +165,7 @@ func TestCeilingHoldsAtAReaderThatFallsBehind(t *testing.T) {
 		"leaky, slow reader":   {outputTrial{rules: limitedTo("100/s,leaky", nil), pause: slowThenFast}, 5, 105},
 		"token with a queue":   {outputTrial{rules: limitedTo("100/s,token,burst=50", func(r *rules.Rules) { r.Queue.Units = 500 }), pause: stallAt(80)}, 50, 150},
 		"over a link":          {outputTrial{rules: limitedTo("100/s,leaky", overLink), pause: stallAt(50)}, 5, 105},
+		"token, over a link":   {outputTrial{rules: limitedTo("100/s", overLink), pause: stallAt(150)}, 80, 180}, // the rest of the burst is on the link
 		"each key":             {outputTrial{rules: limitedTo("100/s", byAddress), pause: stallAt(300)}, 200, 400},
 		"each key in network":  {outputTrial{rules: networks, pause: stallAt(300)}, 200, 400},
 		"total":                {outputTrial{rules: total, pause: stallAt(150)}, 100, 200},
@@ -226,12 +227,14 @@ func TestReaderThatKeepsUpLosesNothing(t *testing.T) {
 	}
 	exempt := func(r *rules.Rules) { r.Pass = func([]byte) bool { return true } }
 	for name, c := range map[string]outputTrial{
-		"steady":             {rules: limitedTo("1000/s", nil), pause: napping(500 * ms)},
-		"just after a burst": {rules: limitedTo("1000/s", nil), burst: 999, pause: napping(40 * ms)},
-		"small burst":        {rules: limitedTo("1000/s,burst=1", nil), pause: napping(40 * ms)},
-		"in a queue":         {rules: limitedTo("2000/s,leaky", nil), pause: napping(300 * ms)},
-		"over a link":        {rules: limitedTo("1000/s,leaky", overLink), pause: napping(40 * ms)},
-		"exempt":             {rules: limitedTo("1/s", exempt), pause: napping(500 * ms)},
+		"steady":              {rules: limitedTo("1000/s", nil), pause: napping(500 * ms)},
+		"just after a burst":  {rules: limitedTo("1000/s", nil), burst: 999, pause: napping(40 * ms)},
+		"small burst":         {rules: limitedTo("1000/s,burst=1", nil), pause: napping(40 * ms)},
+		"in a queue":          {rules: limitedTo("2000/s,leaky", nil), pause: napping(300 * ms)},
+		"over a link":         {rules: limitedTo("1000/s,leaky", overLink), pause: napping(40 * ms)},
+		"stalled over a link": {rules: limitedTo("2000/s,leaky", overLink), pause: napping(300 * ms)},
+		"link with no queue":  {rules: limitedTo("2000/s", overLink), pause: napping(100 * ms)},
+		"exempt":              {rules: limitedTo("1/s", exempt), pause: napping(500 * ms)},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
@@ -247,9 +250,10 @@ func TestReaderThatKeepsUpLosesNothing(t *testing.T) {
 func TestFullPipeDropsNothingWithinTheAllowance(t *testing.T) {
 	exempting := func(r *rules.Rules) { r.Pass = func([]byte) bool { return true } }
 	for name, r := range map[string]rules.Rules{
-		"one limit": limitedTo("100/s", nil),
-		"each key":  limitedTo("50/s", byAddress),
-		"exempt":    limitedTo("100/s", exempting),
+		"one limit":   limitedTo("100/s", nil),
+		"each key":    limitedTo("50/s", byAddress),
+		"exempt":      limitedTo("100/s", exempting),
+		"over a link": limitedTo("100/s", overLink),
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {

@@ -110,13 +110,13 @@ func New(config Config) (*Pipeline, error) {
 	p.Control = engine
 	p.driver = engine
 	p.memory.unitOverhead = engine.UnitOverhead()
+	p.delay = startDelayLine(p)
 	if config.Output != nil {
 		if p.buffer, err = startOutputBuffer(p); err != nil {
-			engine.Close()
+			p.Close()
 			return nil, err
 		}
 	}
-	p.delay = startDelayLine(p)
 	return p, nil
 }
 
@@ -211,9 +211,9 @@ func (p *Pipeline) flush() {
 }
 
 // deliver takes over units that have passed the limits and the link.
-func (p *Pipeline) deliver(units []Unit, wereDelayed bool) {
+func (p *Pipeline) deliver(units []Unit) {
 	if p.buffer != nil {
-		p.buffer.put(units, wereDelayed)
+		p.buffer.put(units)
 	} else {
 		p.send(units)
 	}
@@ -263,6 +263,10 @@ func (p *Pipeline) costOf(units []Unit) shaper.Cost {
 		cost.Bytes += p.config.Rules.Cost(units[i].Size).Bytes
 	}
 	return cost
+}
+
+func (p *Pipeline) chargeOf(u *Unit) driver.Charge {
+	return driver.Charge{Key: u.chargedKey, Cost: p.config.Rules.Cost(u.Size)}
 }
 
 func (p *Pipeline) fail(u Unit, err error) {

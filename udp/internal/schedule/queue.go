@@ -1,7 +1,10 @@
 // Package schedule is a priority queue of items by their times.
 package schedule
 
-import "time"
+import (
+	"math/bits"
+	"time"
+)
 
 // A Queue yields its earliest item, and the first pushed among equals. The zero
 // value is empty.
@@ -22,12 +25,18 @@ func (q *Queue[T]) Len() int { return len(q.entries) }
 // Earliest returns the time of the item that Pop would return.
 func (q *Queue[T]) Earliest() time.Duration { return q.entries[0].at }
 
-// Push adds an item.
+// Push adds an item. Its time must not be negative.
 func (q *Queue[T]) Push(at time.Duration, item T) {
 	q.pushed++
 	e := entry[T]{at, q.pushed, item}
 	q.entries = append(q.entries, e)
 	q.fill(len(q.entries)-1, e)
+}
+
+// All yields the items in no particular order.
+func (q *Queue[T]) All(yield func(T) bool) {
+	for i := 0; i < len(q.entries) && yield(q.entries[i].item); i++ {
+	}
 }
 
 // Pop removes the earliest item. The Queue must not be empty.
@@ -36,8 +45,8 @@ func (q *Queue[T]) Pop() (at time.Duration, item T) {
 	first := h[0]
 	// The last entry is mostly among the latest, so the hole goes all the way down to meet it.
 	for child := 1; child < last; child = 2*hole + 1 {
-		if child+1 < last && h[child+1].isBefore(&h[child]) {
-			child++
+		if child+1 < last {
+			child += h[child+1].before(&h[child])
 		}
 		h[hole], hole = h[child], child
 	}
@@ -50,12 +59,16 @@ func (q *Queue[T]) Pop() (at time.Duration, item T) {
 // fill puts e in a hole, or as far above it as it belongs.
 func (q *Queue[T]) fill(hole int, e entry[T]) {
 	h := q.entries
-	for parent := (hole - 1) / 2; hole > 0 && e.isBefore(&h[parent]); parent = (hole - 1) / 2 {
+	for parent := (hole - 1) / 2; hole > 0 && e.before(&h[parent]) == 1; parent = (hole - 1) / 2 {
 		h[hole], hole = h[parent], parent
 	}
 	h[hole] = e
 }
 
-func (e *entry[T]) isBefore(other *entry[T]) bool {
-	return e.at < other.at || e.at == other.at && e.serial < other.serial
+// before is 1 if e comes before other, and otherwise 0. It subtracts, as a branch
+// here is guessed wrong half the time.
+func (e *entry[T]) before(other *entry[T]) int {
+	_, borrow := bits.Sub64(e.serial, other.serial, 0)
+	_, borrow = bits.Sub64(uint64(e.at), uint64(other.at), borrow)
+	return int(borrow)
 }
