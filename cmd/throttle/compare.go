@@ -39,14 +39,20 @@ type compareOptions struct {
 
 func (o *compareOptions) Flags() cli.Flags {
 	return slices.Concat(
-		o.selectors.flags().Edit("key", addAddressKeys),
+		o.selectors.flags().Edit(addAddressKeys, "key"),
 		o.limits.flags().Without("algorithm", "textbook"),
-		o.framingFlags().Without("lines", "bytes"),
-		o.times.flags(),
+		o.framingFlags().Without("lines", "bytes").Edit(func(f *cli.Flag) {
+			f.Needs, f.Why = "time", "without --time, the trace is taken for a capture"
+		}, "null", "record-start", "max-line"),
+		o.times.flags().Edit(func(f *cli.Flag) {
+			f.Excludes, f.Why = []string{"overhead"}, "--overhead is for a capture, and does not apply to a log"
+		}, "time"),
 		cli.Flags{
 			{Name: "pattern", Arg: "NAME", Group: cli.Comparing, Set: cli.Text(&o.pattern), Offer: cli.Words("steady", "bursts", "edge"),
-				Help: "in place of a FILE: steady, bursts or edge"},
-			{Name: "svg", Arg: "FILE", Group: cli.Comparing, Set: cli.Text(&o.svg), Offer: cli.Files,
+				Excludes: []string{"time", "overhead", "key", "pass", "separator", "null", "record-start", "max-line"},
+				Why:      "a flag that reads a trace does not apply to a pattern",
+				Help:     "in place of a FILE: steady, bursts or edge"},
+			{Name: "svg", Arg: "FILE", Group: cli.Comparing, Set: cli.Output(&o.svg), Offer: cli.Files,
 				Help: "draw the chart here too"},
 			overheadFlag(&o.overhead),
 			jsonFlag(&o.json),
@@ -55,11 +61,14 @@ func (o *compareOptions) Flags() cli.Flags {
 }
 
 func (o *compareOptions) Run(paths []string) error {
-	if err := o.checkCompareUsage(paths); err != nil {
-		return err
+	switch {
+	case len(paths) > 1 || len(paths) == 1 && o.pattern != "":
+		return cli.Usagef("compare takes one trace").Hint("give one FILE, or a --pattern")
+	case len(paths) == 0 && o.pattern == "" && isTerminal(os.Stdin):
+		return cli.Usagef("no trace given").Hint("name a capture, or a log with --time auto, or try --pattern edge")
 	}
 	o.limits.rateFor.ofDatagrams = !o.Given("time")
-	if err := o.limits.readRateFor(o.selectors.keys); err != nil {
+	if err := o.readRateFor(); err != nil {
 		return err
 	}
 	if err := checkLimits(o.limits.config); err != nil {
@@ -86,30 +95,6 @@ func (o *compareOptions) Run(paths []string) error {
 		return c.WriteJSON(os.Stdout)
 	}
 	return c.WriteText(os.Stdout, terminalWidth(os.Stdout))
-}
-
-func (o *compareOptions) checkCompareUsage(paths []string) error {
-	inapplicable := func(to string, flags ...string) error {
-		for _, flag := range flags {
-			if o.Given(flag) {
-				return cli.Usagef("--%s does not apply to %s", flag, to)
-			}
-		}
-		return nil
-	}
-	switch {
-	case len(paths) > 1 || len(paths) == 1 && o.pattern != "":
-		return cli.Usagef("compare takes one trace").Hint("give one FILE, or a --pattern")
-	case o.svg == "-":
-		return cli.Usagef("--svg takes the name of a file")
-	case o.pattern != "":
-		return inapplicable("a pattern", "time", "overhead", "key", "pass", "separator", "null", "record-start", "max-line")
-	case len(paths) == 0 && isTerminal(os.Stdin):
-		return cli.Usagef("no trace given").Hint("name a capture, or a log with --time auto, or try --pattern edge")
-	case o.Given("time"):
-		return inapplicable("a log", "overhead")
-	}
-	return inapplicable("a capture; a log needs --time", "null", "record-start", "max-line")
 }
 
 // compareTrace also returns the name of the trace.
@@ -147,24 +132,18 @@ func (o *compareOptions) compareLog(in io.Reader) (*compare.Comparison, error) {
 	if err != nil {
 		return nil, err
 	}
-	trials, err := o.addSelectors(&config)
-	if err != nil {
-		return nil, err
-	}
+	defer o.selectors.endTrials()
 	c, err := compare.Log(context.Background(), in, config)
-	for _, t := range trials {
-		t.end()
-	}
 	return c, o.explainPipeError(err)
 }
 
 func (o *compareOptions) compareCapture(in io.Reader) (*compare.Comparison, error) {
-	flags := datagramFlags{limits: o.limits, selectors: o.selectors, overhead: o.overhead}
-	rules, keyTrial, err := flags.datagramRules()
+	flags := datagramFlags{unitFlags: o.unitFlags, overhead: o.overhead}
+	rules, err := flags.datagramRules()
 	if err != nil {
 		return nil, err
 	}
-	defer keyTrial.end()
+	defer flags.selectors.endTrials()
 	r, err := capture.NewReader(in)
 	if err != nil {
 		return nil, err

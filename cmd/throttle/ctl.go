@@ -22,7 +22,7 @@ var ctlCommand = cli.Command{
 	Summary: "watch or change a running pipe, run or relay",
 	About: `Talk to a pipe, a run or a relay that was started with --control SOCKET.
 
-  status         print its totals, its limits and the keys that lose the most
+  status         print its totals, limits and link, and the keys that lose most
   set LIMIT...   replace its --rate limits, or change a relay's link
   reload         read --rate-for @FILE again, and reopen --dropped and --capture
   reset          forget what was spent, as at the start
@@ -45,7 +45,13 @@ type ctlOptions struct {
 }
 
 func (o *ctlOptions) Flags() cli.Flags {
-	return slices.Concat(linkChangeFlags(&o.request.Link), cli.Flags{
+	var link linkFlags
+	table := link.flags().Without("seed")
+	for i, f := range table {
+		table[i].Help = "with set, on a relay: " + f.Help
+	}
+	o.request.Link = link.spec
+	return slices.Concat(table, cli.Flags{
 		{Name: "total", Group: cli.Limits, Set: cli.Bool(&o.request.Total),
 			Help: "with set: replace --total, the cap on all keys, and not --rate"},
 		{Name: "reply", Group: cli.Limits, Set: cli.Bool(&o.request.Reply),
@@ -131,6 +137,9 @@ func (j *job) status(inJSON bool) string {
 	if t.Replies != nil {
 		t.Replies.TopKeys = j.drops.Replies.TopKeys()
 	}
+	if j.link != nil {
+		t.Link = j.link.spec()
+	}
 	if inJSON {
 		return t.Format("json")
 	}
@@ -143,10 +152,10 @@ var errNoCost = errors.New("a limit of tokens needs a job that was started with 
 func (j *job) set(r control.Request, limits shaper.Limits) (answer string, err error) {
 	target := j.shaper
 	switch {
-	case len(r.Link) > 0 && j.setLink == nil:
+	case len(r.Link) > 0 && j.link == nil:
 		return "", errors.New("only a relay has a link to change")
 	case len(r.Link) > 0:
-		return "", j.setLink(r.Link)
+		return "", j.link.change(r.Link)
 	case j.lacksCost && limits.Counts(shaper.Tokens):
 		return "", errNoCost
 	case r.Reply && j.replies == nil:

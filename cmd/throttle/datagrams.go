@@ -1,11 +1,12 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"net/netip"
-	"reflect"
 	"slices"
 	"strconv"
 	"strings"
@@ -19,16 +20,15 @@ import (
 
 // datagramFlags are the flags that make udp.Rules, for the relay or for a capture.
 type datagramFlags struct {
-	limits    limitFlags
-	selectors selectorFlags
-	link      linkFlags
-	overhead  int
+	unitFlags
+	link     linkFlags
+	overhead int
 
 	addressKey udp.Key // the part of the key that is made of addresses, once datagramRules has run
 }
 
 func (o *datagramFlags) flags() cli.Flags {
-	return slices.Concat(o.selectors.flags().Edit("key", describeDatagramKeys), o.limits.flags(), o.link.flags(), cli.Flags{overheadFlag(&o.overhead)})
+	return slices.Concat(o.selectors.flags().Edit(describeDatagramKeys, "key"), o.limits.flags(), o.link.flags(), cli.Flags{overheadFlag(&o.overhead)})
 }
 
 func overheadFlag(to *int) cli.Flag {
@@ -47,74 +47,57 @@ func noOffloadFlag(to *bool) cli.Flag {
 // makeRateOptional is for a job that is of use with no limit. Flags that only
 // qualify a limit still need one.
 func (o *datagramFlags) makeRateOptional() {
-	c := &o.limits.config
-	hasOtherLimit := len(c.Total) > 0 || o.hasRateFor()
-	qualifiesLimit := len(o.selectors.keys)+len(o.selectors.passes) > 0 || !reflect.ValueOf(o.limits).IsZero()
-	if len(c.Limits) == 0 && (hasOtherLimit || !qualifiesLimit) {
-		c.Limits = []shaper.Limit{shaper.Unlimited()}
+	qualifiesLimit := o.Given("key", "pass", "algorithm", "burst", "start-empty", "textbook", "drop", "queue", "max-delay")
+	if !o.Given("rate") && (o.Given("total", "rate-for") || !qualifiesLimit) {
+		o.limits.config.Limits = []shaper.Limit{shaper.Unlimited()}
 	}
-}
-
-// hasRateFor is true even of an empty file, which ctl reload may find filled.
-func (o *datagramFlags) hasRateFor() bool {
-	return len(o.limits.rateFor.pairs)+len(o.limits.rateFor.files) > 0
 }
 
 // datagramRules turns the flags into the rules for datagrams, live or captured.
-// The trial is that of a key found in the payload, and nil for any other.
-func (o *datagramFlags) datagramRules() (rules udp.Rules, payloadKey *trial, err error) {
-	if o.link.given {
+func (o *datagramFlags) datagramRules() (rules udp.Rules, err error) {
+	if len(o.link.spec) > 0 {
 		o.makeRateOptional()
 	}
-	o.limits.rateFor.ofDatagrams = true
-	if err := o.limits.readRateFor(o.selectors.keys); err != nil {
-		return rules, nil, err
-	}
-	rules = udp.Rules{Config: o.limits.config, Overhead: o.overhead}
 	if o.overhead > udp.MaxOverhead {
-		return rules, nil, cli.Usagef("--overhead %d is more than a datagram can hold", o.overhead).Hint("the IPv4 and UDP headers take 28")
+		return rules, cli.Usagef("--overhead %d is more than a datagram can hold", o.overhead).Hint("the IPv4 and UDP headers take 28")
 	}
-	if err := o.link.resolve(); err != nil {
-		return rules, nil, err
+	o.limits.rateFor.ofDatagrams = true
+	s := &o.selectors
+	if err := cmp.Or(o.readRateFor(), o.resolveLink(), o.compileKeys(), o.checkPasses(), s.compilePass(), s.compileTable()); err != nil {
+		return rules, err
 	}
-	rules.Link = o.link.ways[udp.Request]
-	if rules.Key, payloadKey, err = o.datagramKey(); err != nil {
-		return rules, nil, err
+	rules = udp.Rules{
+		Config: o.limits.config, Overhead: o.overhead, Link: o.link.ways[udp.Request],
+		Key: o.addressKey, Pass: s.pass,
+		BySender: o.addressKey != nil && o.Given("rate-for"), // even an empty file, which ctl reload may find filled
 	}
-	rules.BySender = o.addressKey != nil && o.hasRateFor()
-	if rules.Pass, err = o.datagramPass(); err != nil {
-		return rules, nil, err
-	}
-	if err := o.selectors.checkSeparator(); err != nil {
-		return rules, nil, err
+	if s.key != nil {
+		rules.Key = joinKeys(o.addressKey, udp.ByPayload(s.keyFunc(false)))
 	}
 	if err := rules.Check(); err != nil {
-		return rules, nil, cli.Usage(err)
+		return rules, cli.Usage(err)
 	}
-	return rules, payloadKey, checkLimits(o.limits.config)
+	return rules, checkLimits(o.limits.config)
 }
 
 const exemptSendersHint = "to exempt senders, write --key ip --rate-for %[1]s=unlimited"
 
-func (o *datagramFlags) datagramPass() (func(payload []byte) bool, error) {
+func (o *datagramFlags) checkPasses() error {
 	for _, text := range o.selectors.passes {
 		if _, err := netip.ParsePrefix(text); err == nil {
-			return nil, cli.Usagef("--pass is a pattern for payloads, and %s is a network", text).
+			return cli.Usagef("--pass is a pattern for payloads, and %s is a network", text).
 				Hint(exemptSendersHint+"; to match that text, write --pass '(%[1]s)'", text)
 		}
 	}
-	return o.selectors.passMatcher()
+	return nil
 }
 
 // announce says, as a job starts, what the user may not expect of its flags.
-func (o *datagramFlags) announce(quiet bool) {
+func (o *datagramFlags) announce() {
 	for _, text := range o.selectors.passes {
 		if _, err := netip.ParseAddr(text); err == nil {
 			report.Notice("--pass looks for %[1]s in payloads; "+exemptSendersHint, text)
 		}
-	}
-	if !quiet {
-		o.link.announceSeed()
 	}
 }
 
@@ -141,30 +124,24 @@ func addAddressKeys(key *cli.Flag) {
 	key.Offer.Words = append([]string{"flow"}, key.Offer.Words...)
 }
 
-// datagramKey makes one key of every --key: those of addresses, and then those of the payload.
-func (o *datagramFlags) datagramKey() (udp.Key, *trial, error) {
-	typed := o.selectors.keys
-	defer func() { o.selectors.keys = typed }()
-	o.selectors.keys = nil // keySelector is to see only those of the payload
-	for _, text := range typed {
+// compileKeys sorts every --key into those of addresses and those of the payload.
+func (o *datagramFlags) compileKeys() error {
+	var ofPayload []string
+	for _, text := range o.selectors.keys {
 		key, err := udp.ParseKey(text)
 		switch {
 		case err == nil:
 			o.addressKey = joinKeys(o.addressKey, key)
 		case errors.Is(err, udp.ErrUnknownKey):
-			o.selectors.keys = append(o.selectors.keys, text)
+			ofPayload = append(ofPayload, text)
 		default:
-			return nil, nil, cli.Usagef("--key: %w", err)
+			return cli.Usagef("--key: %w", err)
 		}
 	}
-	find, t, err := o.selectors.keySelector()
-	switch {
-	case err != nil:
-		return nil, nil, cli.Usage(err).Hint("for a key from the addresses, use ip, flow or prefix:24,48")
-	case find == nil:
-		return o.addressKey, nil, nil
+	if err := o.selectors.compileKey(ofPayload); err != nil {
+		return cli.Usage(err).Hint("for a key from the addresses, use ip, flow or prefix:24,48")
 	}
-	return joinKeys(o.addressKey, udp.ByPayload(find)), t, nil
+	return nil
 }
 
 // joinKeys returns both keys with a comma between, which no address contains.
@@ -200,57 +177,57 @@ var keyScratch = sync.Pool{New: func() any { return new(keyBuffer) }}
 
 // linkFlags are the flags that emulate a bad network.
 type linkFlags struct {
-	ways [2]udp.Link // by udp.Direction
-	seed uint64
-	// Which flags were given, even as zero.
-	given, hasChance, hasSeed bool
-
-	// The command sets these before resolve.
-	repeatable bool // the seed is zero unless one is given, so that every run has the same result
-	oneWay     bool // there are no replies
-	mayChange  bool // ctl may bring chance into it later
+	// spec has the values as typed, by flag, which is how ctl sends and shows them.
+	spec      map[string]string
+	seed      uint64
+	announces bool        // the seed is random, and the user is yet to be told it
+	oneWay    bool        // there are no replies
+	ways      [2]udp.Link // by udp.Direction
 }
 
 func (l *linkFlags) flags() cli.Flags {
+	l.spec = map[string]string{}
+	set := func(name string) cli.Setter {
+		return func(text string) error {
+			l.spec[name] = text
+			return l.setEachWay(name, text)
+		}
+	}
 	return cli.Flags{
-		{Name: "latency", Arg: "TIME", Group: cli.Link,
-			Set:  l.eachWay(func(to *udp.Link, text string) error { return cli.DurationOrZero(&to.Latency)(text) }),
+		{Name: "latency", Arg: "TIME", Group: cli.Link, Set: set("latency"),
 			Help: "delay each datagram this long after the limit; here and below, X/Y is X for requests and Y for replies"},
-		{Name: "jitter", Arg: "TIME", Group: cli.Link,
-			Set:  noting(&l.hasChance, l.eachWay(func(to *udp.Link, text string) error { return cli.DurationOrZero(&to.Jitter)(text) })),
+		{Name: "jitter", Arg: "TIME", Group: cli.Link, Set: set("jitter"),
 			Help: "vary the delay by up to this much either way, keeping each client's order"},
-		{Name: "loss", Arg: "P%", Group: cli.Link, Set: noting(&l.hasChance, l.eachWay(setLoss)),
+		{Name: "loss", Arg: "P%", Group: cli.Link, Set: set("loss"),
 			Help: "lose this share at random; 2%,burst=5 loses it in runs that average five datagrams"},
-		{Name: "reorder", Arg: "P%", Group: cli.Link,
-			Set:  noting(&l.hasChance, l.eachWay(func(to *udp.Link, text string) error { return cli.Value(&to.Reorder, parsePercent)(text) })),
+		{Name: "reorder", Arg: "P%", Group: cli.Link, Set: set("reorder"),
 			Help: "let this share skip the latency, and so overtake"},
-		{Name: "seed", Arg: "N", Group: cli.Link, Set: noting(&l.hasSeed, cli.Value(&l.seed, parseSeed)),
+		{Name: "seed", Arg: "N", Group: cli.Link, Set: cli.Value(&l.seed, parseSeed),
 			Help: "give the same sequence of datagrams the same losses, jitter and order"},
 	}
 }
 
-// eachWay reads a value for both directions, or REQUESTS/REPLIES.
-func (l *linkFlags) eachWay(set func(to *udp.Link, text string) error) cli.Setter {
-	return noting(&l.given, func(text string) error {
-		values := strings.Split(text, "/")
-		if len(values) > 2 {
-			return fmt.Errorf("want one value, or two as REQUESTS/REPLIES, not %q", text)
-		}
-		for way := range l.ways {
-			if err := set(&l.ways[way], strings.TrimSpace(values[way%len(values)])); err != nil {
-				return err
-			}
-		}
-		return nil
-	})
-}
-
-// noting wraps set, to record that its flag was given.
-func noting(given *bool, set cli.Setter) cli.Setter {
-	return func(text string) error {
-		*given = true
-		return set(text)
+// setEachWay reads a flag's value for both directions, or REQUESTS/REPLIES.
+func (l *linkFlags) setEachWay(name, text string) (err error) {
+	values := strings.Split(text, "/")
+	if len(values) > 2 {
+		return fmt.Errorf("want one value, or two as REQUESTS/REPLIES, not %q", text)
 	}
+	for way := 0; way < len(l.ways) && err == nil; way++ {
+		switch to, value := &l.ways[way], strings.TrimSpace(values[way%len(values)]); name {
+		case "latency":
+			err = cli.DurationOrZero(&to.Latency)(value)
+		case "jitter":
+			err = cli.DurationOrZero(&to.Jitter)(value)
+		case "loss":
+			err = setLoss(to, value)
+		case "reorder":
+			to.Reorder, err = parsePercent(value)
+		default:
+			err = errors.New("a link has no such flag")
+		}
+	}
+	return err
 }
 
 // setLoss reads "2%" or "2%,burst=5".
@@ -286,13 +263,16 @@ func parseSeed(text string) (uint64, error) {
 	return seed, nil
 }
 
-// resolve checks the links, and gives them a random seed unless one was given.
-func (l *linkFlags) resolve() error {
-	if l.hasSeed && !l.hasChance && !l.mayChange {
+// resolveLink checks the links, and gives live ones a random seed unless one was
+// given. Offline the seed is zero, so that every run has the same result.
+func (o *datagramFlags) resolveLink() error {
+	l := &o.link
+	if o.Given("seed") && !o.Given("loss", "jitter", "reorder", "control") { // ctl may bring chance into it later
 		return cli.Usagef("--seed means nothing without --loss, --jitter or --reorder")
 	}
-	if !l.hasSeed && !l.repeatable {
+	if o.Given("to") && !o.Given("seed") {
 		l.seed = uint64(rand.Uint32()) // short enough to type
+		l.announces = !o.Given("quiet")
 	}
 	l.ways[udp.Request].Seed, l.ways[udp.Reply].Seed = l.seed, l.seed
 	if err := l.check(); err != nil {
@@ -316,59 +296,49 @@ func (l *linkFlags) check() error {
 	return nil
 }
 
-// usesChosenSeed reports whether a seed that the user does not know decides anything.
-func (l *linkFlags) usesChosenSeed() bool {
-	isRandom := func(link udp.Link) bool { return link.Loss > 0 || link.Jitter > 0 || link.Reorder > 0 }
-	return !l.hasSeed && !l.repeatable && slices.ContainsFunc(l.ways[:], isRandom)
-}
-
-// announceSeed lets the user repeat a run.
+// announceSeed lets the user repeat a run, once a random seed decides anything.
 func (l *linkFlags) announceSeed() {
-	if l.usesChosenSeed() {
+	isRandom := func(link udp.Link) bool { return link.Loss > 0 || link.Jitter > 0 || link.Reorder > 0 }
+	if l.announces && slices.ContainsFunc(l.ways[:], isRandom) {
 		report.Notice("to repeat this run's losses and jitter, add --seed %d", l.seed)
+		l.announces = false
 	}
 }
 
-// linkChangeFlags are the link's flags as "ctl set" takes them. Each checks its
-// value, and stores the text in changes under its name.
-func linkChangeFlags(changes *map[string]string) cli.Flags {
-	flags := new(linkFlags).flags().Without("seed")
-	for i, f := range flags {
-		flags[i].Help = "with set, on a relay: " + f.Help
-		flags[i].Set = func(text string) error {
-			if *changes == nil {
-				*changes = map[string]string{}
-			}
-			(*changes)[f.Name] = text
-			return f.Set(text)
-		}
-	}
-	return flags
+// A relayLink is the link of a running relay, which ctl shows and changes.
+type relayLink struct {
+	relay *udp.Relay
+	mu    sync.Mutex
+	flags linkFlags
 }
 
-// changer returns the function that applies what linkChangeFlags stored. What is
-// not named stays as it is, and so does everything on an error.
-func (l linkFlags) changer(relay *udp.Relay, quiet bool) func(changes map[string]string) error {
-	var mu sync.Mutex
-	announced := quiet || l.usesChosenSeed()
-	return func(changes map[string]string) error {
-		mu.Lock()
-		defer mu.Unlock()
-		next := l
-		for _, f := range next.flags().Without("seed") {
-			if text, ok := changes[f.Name]; ok {
-				if err := f.Set(text); err != nil {
-					return fmt.Errorf("--%s: %w", f.Name, err)
-				}
-			}
+func (l *relayLink) announceSeed() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.flags.announceSeed()
+}
+
+func (l *relayLink) spec() map[string]string {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return maps.Clone(l.flags.spec)
+}
+
+// change leaves what is not named as it is, and everything on an error.
+func (l *relayLink) change(changes map[string]string) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	next := l.flags
+	for name, text := range changes {
+		if err := next.setEachWay(name, text); err != nil {
+			return fmt.Errorf("--%s: %w", name, err)
 		}
-		if err := next.check(); err != nil {
-			return err
-		}
-		if l = next; !announced {
-			announced = l.usesChosenSeed()
-			l.announceSeed()
-		}
-		return errors.Join(relay.Shaper(udp.Request).SetLink(l.ways[udp.Request]), relay.Shaper(udp.Reply).SetLink(l.ways[udp.Reply]))
 	}
+	if err := next.check(); err != nil {
+		return err
+	}
+	maps.Copy(next.spec, changes)
+	next.announceSeed()
+	l.flags = next
+	return errors.Join(l.relay.Shaper(udp.Request).SetLink(next.ways[udp.Request]), l.relay.Shaper(udp.Reply).SetLink(next.ways[udp.Reply]))
 }

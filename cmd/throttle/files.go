@@ -82,16 +82,20 @@ func refuseOverlap(inputs []namedFile, outputs ...namedFile) error {
 }
 
 // refuseSharedPipe refuses two captures on one pipe. Lines can share one, but records cannot.
-func refuseSharedPipe(a, b namedFile) error {
-	if a.info != nil && b.info != nil && a.info.Mode()&fs.ModeNamedPipe != 0 && os.SameFile(a.info, b.info) {
-		return cli.Usagef("%s and %s are the same pipe", a.name, b.name).Hint("give each capture a file or a pipe of its own")
+func refuseSharedPipe(outputs []namedFile) error {
+	for i, b := range outputs {
+		for _, a := range outputs[:i] {
+			if os.SameFile(a.info, b.info) && a.info.Mode()&fs.ModeNamedPipe != 0 {
+				return cli.Usagef("%s and %s are the same pipe", a.name, b.name).Hint("give each capture a file or a pipe of its own")
+			}
+		}
 	}
 	return nil
 }
 
 // sameData lets a terminal, a socket or /dev/null be used twice.
 func sameData(a, b namedFile) bool {
-	return a.info != nil && b.info != nil && a.info.Mode().IsRegular() && os.SameFile(a.info, b.info)
+	return os.SameFile(a.info, b.info) && a.info.Mode().IsRegular()
 }
 
 // appendTo opens a file for what is dropped. It may be the only copy of an

@@ -25,8 +25,8 @@ type job struct {
 	replies driver.Control
 	// limitsOnlyReplies says that a bare "ctl set" would not change the limit that the user gave.
 	limitsOnlyReplies bool
-	// setLink changes a relay's link, given its flags' values by name. It is nil for other jobs.
-	setLink func(changes map[string]string) error
+	// link is a relay's, and nil for other jobs.
+	link *relayLink
 	// lacksCost says that a limit of tokens would need --cost, which was not given.
 	lacksCost bool
 	// more adds what only this kind of job has to its totals. It may be nil.

@@ -17,11 +17,18 @@ type limitFlags struct {
 	rateFor rateFor
 }
 
-// readRateFor fills in the config's LimitsFor, given the values of --key.
-func (l *limitFlags) readRateFor(keys []string) (err error) {
-	if len(l.rateFor.pairs)+len(l.rateFor.files) > 0 {
-		l.rateFor.keys = keys
-		l.config.LimitsFor, err = l.rateFor.limits()
+// unitFlags are what every command has that limits a series of units.
+type unitFlags struct {
+	cli.Parsed
+	limits    limitFlags
+	selectors selectorFlags
+}
+
+// readRateFor fills in the config's LimitsFor.
+func (o *unitFlags) readRateFor() (err error) {
+	if o.Given("rate-for") {
+		o.limits.rateFor.keys = o.selectors.keys
+		o.limits.config.LimitsFor, err = o.limits.rateFor.limits()
 	}
 	return err
 }
@@ -105,7 +112,7 @@ func (l *limitFlags) setDrop(text string) error {
 
 // droppedFlag is --dropped, which each command that has it saves in its own format.
 func droppedFlag(path *string) cli.Flag {
-	return cli.Flag{Name: "dropped", Arg: "FILE", Group: cli.Excess, Set: cli.Text(path), Offer: cli.Files, Help: "save what is dropped"}
+	return cli.Flag{Name: "dropped", Arg: "FILE", Group: cli.Excess, Set: cli.Output(path), Offer: cli.Files, Help: "save what is dropped"}
 }
 
 // checkLimits refuses limits that are missing or contradict each other.

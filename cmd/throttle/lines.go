@@ -19,16 +19,11 @@ import (
 
 // lineFlags are the flags that make a linerate.Config, for a pipe or for compare.
 type lineFlags struct {
-	cli.Parsed
-	limits    limitFlags
-	selectors selectorFlags
-	times     timeFlags
-	logs      logFlags
-	key       *keyFinder // once the selectors are added; nil without --key
-
-	lines, bytes, null bool
-	recordStart        string
-	maxLine            int64
+	unitFlags
+	times        timeFlags
+	config       linerate.Config
+	lines, bytes bool
+	recordStart  string
 }
 
 // framingFlags say where a unit ends.
@@ -40,10 +35,10 @@ func (o *lineFlags) framingFlags() cli.Flags {
 			Excludes: []string{"lines", "null", "key", "pass", "record-start", "max-line", "time", "csv", "cost", "summary"},
 			Why:      "--bytes cuts the stream anywhere, and knows no lines",
 			Help:     "cut anywhere, even when dropping"},
-		nullFlag(&o.null),
+		nullFlag(&o.config.Null),
 		{Name: "record-start", Arg: "REGEX", Group: cli.Lines, Set: cli.Text(&o.recordStart),
 			Help: "a unit runs from one matching line to the next"},
-		{Name: "max-line", Arg: "SIZE", Group: cli.Lines, Set: cli.ByteCount(&o.maxLine),
+		{Name: "max-line", Arg: "SIZE", Group: cli.Lines, Set: cli.ByteCount(&o.config.MaxLine),
 			Help: "the longest line or record to hold (64MiB)"},
 	}
 }
@@ -53,78 +48,66 @@ func nullFlag(to *bool) cli.Flag {
 }
 
 func (o *lineFlags) pipeConfig() (linerate.Config, error) {
-	if err := o.limits.readRateFor(o.selectors.keys); err != nil {
-		return linerate.Config{}, err
+	c := o.config
+	if err := o.readRateFor(); err != nil {
+		return c, err
 	}
-	c := linerate.Config{Shaping: o.limits.config, Drop: o.limits.drop, Null: o.null, MaxLine: o.maxLine}
-	for _, flag := range []string{"queue", "max-delay", "textbook", "summary"} {
-		if o.Given(flag) && !o.limits.drop {
-			return c, cli.Usagef("--%s needs --drop", flag).Hint("without --drop a pipe waits, and loses nothing")
-		}
-	}
+	c.Shaping, c.Drop = o.limits.config, o.limits.drop
+	c.Shaping.Block = !c.Drop
 	switch {
 	case o.lines:
 		c.Unit = linerate.Lines
 	case o.bytes:
 		c.Unit = linerate.Bytes
 	}
-	if err := o.applyLogFlags(&c); err != nil {
-		return c, err
+	switch {
+	case c.Speed == 0 && !c.Drop && o.Given("time"):
+		return c, cli.Usagef("--time needs --drop or --speed").Hint("--drop judges lines by their own times, and --speed 1 replays them")
+	case c.Speed > 0 && !o.Given("rate", "key"):
+		c.Shaping.Limits = []shaper.Limit{shaper.Unlimited()}
 	}
-	c.Shaping.Block = !o.limits.drop
-	return c, cmp.Or(checkLimits(c.Shaping), checkCost(c.Shaping, o.Given("cost")))
+	err := cmp.Or(checkLimits(c.Shaping), checkCost(c.Shaping, o.Given("cost")), o.addSelectors(&c), o.addRecordStart(&c))
+	return c, err
 }
 
-// addSelectors gives c all that looks inside a unit, and returns the trials to end after the run.
-func (o *lineFlags) addSelectors(c *linerate.Config) (trials []*trial, err error) {
-	if o.key, err = o.selectors.keyFinder(); err != nil {
-		return nil, err
+// addSelectors gives c all that looks inside a unit.
+func (o *lineFlags) addSelectors(c *linerate.Config) error {
+	s := &o.selectors
+	if err := cmp.Or(s.compileKey(s.keys), s.compileCost(), o.times.compile(s), s.compileTable(), s.compilePass()); err != nil {
+		return err
 	}
-	if o.key != nil {
-		trials = append(trials, o.key.trial)
-		c.Key = o.key.buffered()
-		if c.Summary != linerate.NoSummary && c.Shaping.Waits() {
-			c.Key = o.key.find // for any goroutine
-		}
+	// The summary of a queue looks for keys in any goroutine.
+	c.Key = s.keyFunc(c.Summary == linerate.NoSummary || !c.Shaping.Waits())
+	c.Cost, c.Table, c.Pass = s.costOf, s.table, s.pass
+	return o.times.apply(c)
+}
+
+func (o *lineFlags) addRecordStart(c *linerate.Config) error {
+	if o.recordStart == "" {
+		return nil
 	}
-	if c.Cost, err = o.selectors.costSelector(o.logs.cost); err != nil {
-		return nil, err
-	}
-	where, err := o.times.where(&o.selectors)
+	re, err := selector.Compile(o.recordStart)
 	if err != nil {
-		return nil, err
-	}
-	if c.Table, err = o.selectors.table(o.logs.csv); err != nil {
-		return nil, err
-	}
-	if err := o.times.apply(c, where); err != nil {
-		return nil, err
-	}
-	if c.Pass, err = o.selectors.passMatcher(); err != nil {
-		return nil, err
-	}
-	re, err := compile("record-start", o.recordStart)
-	if re == nil {
-		return trials, err
+		return cli.Usagef("--record-start: %w", err)
 	}
 	starts := re.MatchLine
 	if c.Null { // then a line may hold newlines
 		starts = re.Match
 	}
-	recordTrial := &trial{complaint: "--record-start matches no line so far: they all count as one record"}
+	trial := o.selectors.newTrial("--record-start matches no line so far: they all count as one record")
 	c.RecordStart = func(line []byte) bool {
 		found := starts(line)
-		recordTrial.record(found)
+		trial.record(found)
 		return found
 	}
-	return append(trials, recordTrial), nil
+	return nil
 }
 
 func (o *lineFlags) explainPipeError(err error) error {
 	switch {
 	case errors.As(err, new(*linerate.TooLongError)) && o.recordStart != "":
 		return cli.Failed(fmt.Errorf("the record at %w", err)).Hint("check --record-start, or raise --max-line")
-	case errors.As(err, new(*linerate.TooLongError)) && o.selectors.isTable:
+	case errors.As(err, new(*linerate.TooLongError)) && o.selectors.table != nil:
 		return cli.Failed(fmt.Errorf("the row at %w", err)).Hint("look for a quote that is not closed, or raise --max-line")
 	case errors.As(err, new(*linerate.TooLongError)):
 		return cli.Failed(err).Hint("raise --max-line, or check that the input is lines (-z if they end in NUL)")
@@ -133,55 +116,35 @@ func (o *lineFlags) explainPipeError(err error) error {
 }
 
 // logFlags are a pipe's flags for logs and tables.
-type logFlags struct {
-	csv     bool
-	cost    costFlags
-	summary linerate.Summary
-	speed   float64
-}
-
-func (o *logFlags) flags() cli.Flags {
-	return append(o.cost.flags(), cli.Flags{
-		{Name: "csv", Group: cli.Lines, Set: cli.Bool(&o.csv),
+func (o *lineFlags) logFlags() cli.Flags {
+	return cli.Flags{
+		o.selectors.costFlag(),
+		{Name: "csv", Group: cli.Lines, Set: cli.Bool(&o.selectors.csv),
 			Help: "a unit is a CSV row; the header passes first, uncharged"},
-		{Name: "summary", Arg: "json", Bare: "text", Group: cli.Excess, Set: o.setSummary, Offer: cli.Words("text", "json"),
+		{Name: "summary", Arg: "json", Bare: "text", Group: cli.Excess, Set: cli.Value(&o.config.Summary, parseSummary), Offer: cli.Words("text", "json"),
 			Help: "say in the output how many lines each key lost"},
-		{Name: "speed", Arg: "FACTOR", Group: cli.Times, Needs: "time", Set: cli.Factor(&o.speed),
+		{Name: "speed", Arg: "FACTOR", Group: cli.Times, Needs: "time", Set: cli.Factor(&o.config.Speed),
+			Excludes: []string{"drop"}, Why: "a replay waits for each line's own time; to drop from it, pipe it into a second throttle",
 			Help: "replay the log at this many times its own pace"},
-	}...)
+	}
 }
 
-func (o *logFlags) setSummary(text string) error {
+func parseSummary(text string) (linerate.Summary, error) {
 	switch strings.ToLower(text) {
 	case "text":
-		o.summary = linerate.TextSummary
+		return linerate.TextSummary, nil
 	case "json":
-		o.summary = linerate.JSONSummary
-	default:
-		return errors.New("write --summary or --summary=json")
+		return linerate.JSONSummary, nil
 	}
-	return nil
-}
-
-// applyLogFlags sets what needs no selector.
-func (o *lineFlags) applyLogFlags(c *linerate.Config) error {
-	c.Summary, c.Speed = o.logs.summary, o.logs.speed
-	switch {
-	case c.Speed > 0 && c.Drop:
-		return cli.Usagef("--speed and --drop contradict each other").Hint("to drop from a replay, pipe it into a second throttle")
-	case c.Speed == 0 && !c.Drop && o.Given("time"):
-		return cli.Usagef("--time needs --drop or --speed").Hint("--drop judges lines by their own times, and --speed 1 replays them")
-	case c.Speed > 0 && len(c.Shaping.Limits) == 0 && !o.Given("key"):
-		c.Shaping.Limits = []shaper.Limit{shaper.Unlimited()}
-	}
-	return nil
+	return 0, errors.New("write --summary or --summary=json")
 }
 
 // timeFlags say where a line has its own time.
 type timeFlags struct {
 	selector, format string
 	slack            time.Duration
-	parser           *timestamp.Parser // once applied
+	where            *selector.Selector // once compiled; nil for auto
+	parser           *timestamp.Parser  // once applied
 }
 
 func (t *timeFlags) flags() cli.Flags {
@@ -201,25 +164,23 @@ func (t *timeFlags) setSlack(text string) error {
 	return err
 }
 
-// where returns the selector of --time, or nil for auto or none.
-func (t *timeFlags) where(selectors *selectorFlags) (*selector.Selector, error) {
+func (t *timeFlags) compile(selectors *selectorFlags) (err error) {
 	if t.selector == "" || strings.EqualFold(t.selector, "auto") {
-		return nil, nil
+		return nil
 	}
-	where, err := selectors.parse("time", t.selector)
-	if err != nil {
-		return nil, cli.Usagef("%w", err).Hint("--time auto finds the usual timestamps by itself")
+	if t.where, err = selectors.parse("time", t.selector); err != nil {
+		return cli.Usage(err).Hint("--time auto finds the usual timestamps by itself")
 	}
-	return where, nil
+	return nil
 }
 
 // apply gives c its times, if --time asks for them. c.Table must be set by now.
-func (t *timeFlags) apply(c *linerate.Config, where *selector.Selector) error {
+func (t *timeFlags) apply(c *linerate.Config) error {
 	if t.selector == "" {
 		return nil
 	}
-	parser, err := timestamp.NewParser(where, t.format)
-	if where == nil && c.Table != nil {
+	parser, err := timestamp.NewParser(t.where, t.format)
+	if t.where == nil && c.Table != nil {
 		parser, err = timestamp.NewTableParser(c.Table, t.format)
 	}
 	if err != nil {

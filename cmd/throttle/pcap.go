@@ -11,14 +11,12 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"sync/atomic"
 	"time"
 
 	"github.com/throttle/throttle/cmd/throttle/internal/cli"
 	"github.com/throttle/throttle/cmd/throttle/internal/report"
 	"github.com/throttle/throttle/cmd/throttle/internal/signals"
 	"github.com/throttle/throttle/shaper"
-	"github.com/throttle/throttle/shaper/driver"
 	"github.com/throttle/throttle/shaper/driver/timeline"
 	"github.com/throttle/throttle/udp"
 	"github.com/throttle/throttle/udp/capture"
@@ -43,7 +41,6 @@ FILE is pcap or pcapng, gzipped or not, or - for standard input.`,
 }
 
 type pcapOptions struct {
-	cli.Parsed
 	datagramFlags
 	reports reportFlags
 
@@ -72,7 +69,9 @@ func (o *pcapOptions) Flags() cli.Flags {
 			Help: "replay N times, or without end if N is 0 (1)"},
 		{Name: "both-ways", Group: cli.Replay, Needs: "to", Set: cli.Bool(&o.bothWays),
 			Help: "replay replies too, and not only the side of each conversation that spoke first"},
-	})
+	}).Edit(func(f *cli.Flag) {
+		f.Excludes, f.Why = []string{"speed max"}, "at --speed max the limit sets the pace, and nothing is dropped"
+	}, "drop", "queue", "max-delay", "textbook")
 }
 
 func parsePort(text string) (uint16, error) {
@@ -89,9 +88,9 @@ func (o *pcapOptions) Run(paths []string) error {
 	}
 	if o.to != "" {
 		o.makeRateOptional()
+		o.link.oneWay = true
 	}
-	o.link.repeatable, o.link.oneWay = o.to == "", o.to != ""
-	rules, keyTrial, err := o.datagramRules()
+	rules, err := o.datagramRules()
 	if err != nil {
 		return err
 	}
@@ -100,26 +99,24 @@ func (o *pcapOptions) Run(paths []string) error {
 		return err
 	}
 	outputs := o.captureOutputs()
-	if err := cmp.Or(refuseOverlap(inputs, outputs...), refuseSharedPipe(outputs[0], outputs[1])); err != nil {
+	if err := cmp.Or(refuseOverlap(inputs, outputs...), refuseSharedPipe(outputs)); err != nil {
 		return err
 	}
 	j := &job{noun: "datagram", drops: report.NewDropNotices(o.reports.quiet), savedIn: o.dropped}
-	onDrop := func(d udp.Datagram, why shaper.Reason) { noteDatagram(&j.drops.Drops, rules.Key, d, why) }
-	var task captureTask
-	if o.to == "" {
-		task, err = o.filterTask(rules, onDrop, &j.finishing)
-	} else {
-		task, err = o.replayTask(rules, onDrop, &j.finishing)
+	newTask := o.filterTask
+	if o.to != "" {
+		newTask = o.replayTask
 	}
+	task, err := newTask(j, rules)
 	if err != nil {
 		return err
 	}
-	j.shaper = task
 	j.run = func(ctx context.Context) error {
-		o.announce(o.reports.quiet)
-		defer keyTrial.end()
+		o.announce()
+		o.link.announceSeed()
+		defer o.selectors.endTrials()
 		err := withInput(paths[0], func(in io.Reader) error {
-			summary, err := task.run(ctx, in)
+			summary, err := task(ctx, in)
 			o.noteSummary(summary)
 			return explainCaptureError(inputs[0].name, err)
 		})
@@ -136,8 +133,6 @@ func (o *pcapOptions) checkPcapUsage(paths []string) error {
 		return cli.Usagef("pcap takes one capture, and %q is a second", paths[1]).Hint("name the output with -o; mergecap joins captures")
 	case o.output == "" && o.to == "":
 		return cli.Usagef("no output given").Hint("write a capture with -o FILE, or replay with --to ADDR")
-	case o.dropped == "-":
-		return cli.Usagef("--dropped takes the name of a file").Hint("for standard output, write /dev/stdout")
 	case o.output == "-" && isTerminal(os.Stdout):
 		return cli.Usagef("a capture is no text for a terminal").Hint("give -o a file, or pipe it to tcpdump -n -r -")
 	}
@@ -208,19 +203,17 @@ func noteSummary(s capture.Summary, fate string) {
 }
 
 // A captureTask is what -o or --to does with the input.
-type captureTask struct {
-	driver.Control
-	run func(context.Context, io.Reader) (capture.Summary, error)
-}
+type captureTask func(context.Context, io.Reader) (capture.Summary, error)
 
-// filterTask is pcap -o.
-func (o *pcapOptions) filterTask(rules udp.Rules, onDrop func(udp.Datagram, shaper.Reason), finishing *atomic.Bool) (captureTask, error) {
-	filter, err := capture.NewFilter(rules, onDrop)
+// filterTask is pcap -o. It gives j its shaper, as replayTask does.
+func (o *pcapOptions) filterTask(j *job, rules udp.Rules) (captureTask, error) {
+	filter, err := capture.NewFilter(rules, func(d udp.Datagram, why shaper.Reason) { noteDatagram(&j.drops.Drops, rules.Key, d, why) })
 	if err != nil {
-		return captureTask{}, cli.Usage(err)
+		return nil, cli.Usage(err)
 	}
 	filter.Port, filter.ReplyLink = o.port, o.link.ways[udp.Reply]
-	return captureTask{filter, func(ctx context.Context, in io.Reader) (summary capture.Summary, err error) {
+	j.shaper = filter
+	return func(ctx context.Context, in io.Reader) (summary capture.Summary, err error) {
 		// The files are created last, so that a mistake leaves old ones alone.
 		r, err := capture.NewReader(in)
 		if err != nil {
@@ -240,9 +233,9 @@ func (o *pcapOptions) filterTask(rules udp.Rules, onDrop func(udp.Datagram, shap
 		if err != nil {
 			return summary, err
 		}
-		finishing.Store(!slices.ContainsFunc(o.captureOutputs(), namedFile.canStall))
+		j.finishing.Store(!slices.ContainsFunc(o.captureOutputs(), namedFile.canStall))
 		return filter.Run(ctx, r, forwarded, dropped)
-	}}, nil
+	}, nil
 }
 
 // captureFiles is what has to be closed, in order.
@@ -281,23 +274,18 @@ func (files *captureFiles) close() (err error) {
 }
 
 // replayTask is pcap --to.
-func (o *pcapOptions) replayTask(rules udp.Rules, onDrop func(udp.Datagram, shaper.Reason), finishing *atomic.Bool) (captureTask, error) {
-	for _, flag := range []string{"drop", "queue", "max-delay", "textbook"} {
-		if o.speed == capture.MaxSpeed && o.Given(flag) {
-			return captureTask{}, cli.Usagef("--speed max and --%s contradict each other", flag).Hint("at --speed max the limit sets the pace, and nothing is dropped")
-		}
-	}
+func (o *pcapOptions) replayTask(j *job, rules udp.Rules) (captureTask, error) {
 	addr, err := udpAddr("to", o.to)
 	if err != nil {
-		return captureTask{}, err
+		return nil, err
 	}
 	to, err := addr.Resolve(context.Background())
 	if err != nil {
-		return captureTask{}, cli.Failed(fmt.Errorf("--to: %w", err)).Hint("check the name, or give an IP address")
+		return nil, cli.Failed(fmt.Errorf("--to: %w", err)).Hint("check the name, or give an IP address")
 	}
 	dropped := recording{flag: "--dropped", path: o.dropped}
 	if err := dropped.check(); err != nil {
-		return captureTask{}, err
+		return nil, err
 	}
 	replay, err := capture.NewReplay(capture.ReplayConfig{
 		To: to, Rules: rules, Port: o.port, BothWays: o.bothWays,
@@ -305,7 +293,7 @@ func (o *pcapOptions) replayTask(rules udp.Rules, onDrop func(udp.Datagram, shap
 		OnNotice: func(err error) { report.Notice("%v", err) },
 		OnStart: func() error {
 			// The file is created last, so that a mistake leaves an old one alone.
-			defer finishing.Store(true)
+			defer j.finishing.Store(true)
 			return dropped.open()
 		},
 		OnLongGap: func(wait time.Duration) {
@@ -313,17 +301,18 @@ func (o *pcapOptions) replayTask(rules udp.Rules, onDrop func(udp.Datagram, shap
 		},
 		OnDrop: func(d udp.Datagram, why shaper.Reason) {
 			dropped.addDropped(time.Now(), d, why)
-			onDrop(d, why)
+			noteDatagram(&j.drops.Drops, rules.Key, d, why)
 		},
 	})
 	if err != nil {
-		return captureTask{}, cli.Usage(err)
+		return nil, cli.Usage(err)
 	}
-	return captureTask{replay, func(ctx context.Context, in io.Reader) (capture.Summary, error) {
+	j.shaper = replay
+	return func(ctx context.Context, in io.Reader) (capture.Summary, error) {
 		defer report.QueueNotices()()
 		defer dropped.close()
 		return replay.Run(ctx, in)
-	}}, nil
+	}, nil
 }
 
 // speed is a factor, or "max".

@@ -46,29 +46,23 @@ type pipeOptions struct {
 
 func (o *pipeOptions) Flags() cli.Flags {
 	return slices.Concat(
-		o.selectors.flags(), o.limits.flags(), o.framingFlags(), o.times.flags(), o.logs.flags(), o.sharing.flags(), o.reports.flags(),
+		o.selectors.flags(), o.limits.flags(), o.framingFlags(), o.times.flags(), o.logFlags(), o.sharing.flags(), o.reports.flags(),
 		o.output.flags(), cli.Flags{droppedFlag(&o.dropped)},
-	)
+	).Edit(func(f *cli.Flag) {
+		f.Needs, f.Why = "drop", "without --drop a pipe waits, and loses nothing"
+	}, "queue", "max-delay", "textbook", "summary")
 }
 
 func (o *pipeOptions) Run(paths []string) error {
 	if err := refuseBareLimit(o.limits.config, paths); err != nil {
 		return err
 	}
-	if o.dropped == "-" {
-		return cli.Usagef("--dropped cannot be standard output").Hint("name a file, or /dev/stderr")
-	}
-	release, err := o.sharing.share(&o.limits.config)
-	if err != nil {
+	if err := o.sharing.share(&o.limits.config); err != nil {
 		return err
 	}
-	defer release()
-	config, err := o.pipeConfig()
-	if err != nil {
-		return err
-	}
+	defer o.sharing.close()
 	o.selectors.readsTables = true
-	trials, err := o.addSelectors(&config)
+	config, err := o.pipeConfig()
 	if err != nil {
 		return err
 	}
@@ -79,7 +73,7 @@ func (o *pipeOptions) Run(paths []string) error {
 		config.OnNoRead = noticeNoRead
 	}
 	if !o.reports.quiet || o.reports.control != "" { // ctl status names the keys that lose most
-		watchDrops(&config, o.key, drops)
+		watchDrops(&config, o.selectors.keyFunc(false), drops)
 	}
 	// The file is created last, so that a mistake leaves none behind.
 	dropped := droppedFile{path: o.dropped}
@@ -127,9 +121,7 @@ func (o *pipeOptions) Run(paths []string) error {
 		err = pipe.RunAll(ctx, opened(ctx, paths))
 		end.Store(&pipeEnd{pipe.Remainder(), err != nil && !isDisorder(err)})
 		o.output.close() // so that the totals have every refusal
-		for _, t := range trials {
-			t.end()
-		}
+		o.selectors.endTrials()
 		if errors.Is(err, syscall.EPIPE) && signalFollows(ctx) {
 			return context.Cause(ctx)
 		}
@@ -139,12 +131,12 @@ func (o *pipeOptions) Run(paths []string) error {
 	return o.reports.supervise(j)
 }
 
-// watchDrops connects a pipe to its notices.
-func watchDrops(c *linerate.Config, keys *keyFinder, drops *report.DropNotices) {
+// watchDrops connects a pipe to its notices. FindKey must suit any goroutine.
+func watchDrops(c *linerate.Config, findKey func([]byte) []byte, drops *report.DropNotices) {
 	key := c.Key
 	c.OnDrop = func(unit []byte, why shaper.Reason) {
 		if drops.Note(why) && key != nil {
-			drops.NoteKey(keys.find(unit))
+			drops.NoteKey(findKey(unit))
 		}
 	}
 	if key != nil && !c.Drop {
@@ -170,7 +162,7 @@ func (o *pipeOptions) pipeNoun(pipe *linerate.Pipe) string {
 	switch {
 	case pipe.Unit() == linerate.Bytes:
 		return "byte"
-	case o.selectors.isTable:
+	case o.selectors.table != nil:
 		return "row"
 	case o.output.packetSize > 0:
 		return "datagram"

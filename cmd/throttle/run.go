@@ -19,7 +19,6 @@ import (
 	"github.com/throttle/throttle/cmd/throttle/internal/runner"
 	"github.com/throttle/throttle/cmd/throttle/internal/signals"
 	"github.com/throttle/throttle/linerate/selector"
-	"github.com/throttle/throttle/shaper"
 )
 
 var runCommand = cli.Command{
@@ -57,14 +56,10 @@ const (
 )
 
 type runOptions struct {
-	cli.Parsed
-	limits    limitFlags
-	selectors selectorFlags
-	cost      costFlags
-	sharing   sharingFlags
-	reports   reportFlags
+	unitFlags
+	sharing sharingFlags
+	reports reportFlags
 
-	csv    bool
 	syntax runner.Syntax
 	config runner.Config
 }
@@ -75,7 +70,7 @@ func (o *runOptions) Flags() cli.Flags {
 		o.selectors.flags().Only("key", "separator").
 			Describe("key", "limit each key on its own: host, field:N, json:PATH, logfmt:NAME, csv:NAME, regex:RE, ip, prefix:24,48, pattern or line; several make one key"),
 		o.limits.perKeyFlags(),
-		o.cost.flags(),
+		cli.Flags{o.selectors.costFlag()},
 		o.sharing.flags(),
 		o.reports.flags().
 			Describe("quiet", "no notices of failed commands, or of the pace").
@@ -91,9 +86,9 @@ func (o *runOptions) Flags() cli.Flags {
 				Help: `exit statuses that mean "too fast": slow down, and try the line again (75)`},
 			{Name: "retries", Arg: "N", Group: cli.Running, Set: cli.Int(&o.config.Retries, 0),
 				Help: "try a line again up to N times (10)"},
-			{Name: "resume", Arg: "FILE", Group: cli.Running, Set: cli.Text(&o.config.Done), Offer: cli.Files,
+			{Name: "resume", Arg: "FILE", Group: cli.Running, Set: cli.Output(&o.config.Done), Offer: cli.Files,
 				Help: "record the lines that succeed here, and skip those that are there already"},
-			{Name: "failed", Arg: "FILE", Group: cli.Running, Set: cli.Text(&o.config.Failed), Offer: cli.Files,
+			{Name: "failed", Arg: "FILE", Group: cli.Running, Set: cli.Output(&o.config.Failed), Offer: cli.Files,
 				Help: "add the lines that fail for good to this file, as input for another run"},
 			{Name: "keep-order", Group: cli.Running, Excludes: []string{"line-buffer"}, Set: cli.Bool(&o.config.KeepOrder),
 				Help: "write the commands' outputs in the order of the input"},
@@ -103,7 +98,7 @@ func (o *runOptions) Flags() cli.Flags {
 				Help: "give the line to the command as its input, and not as an argument"},
 			{Name: "replace", Short: "I", Arg: "TEXT", Group: cli.Running, Set: cli.Text(&o.syntax.Replace),
 				Help: "TEXT stands for the line, and braces are plain"},
-			{Name: "csv", Group: cli.Lines, Set: cli.Bool(&o.csv),
+			{Name: "csv", Group: cli.Lines, Set: cli.Bool(&o.selectors.csv),
 				Help: "run a command for each CSV row below the header"},
 			nullFlag(&o.config.Null),
 		},
@@ -125,21 +120,19 @@ func parseStatuses(text string) (statuses []int, err error) {
 }
 
 func (o *runOptions) Run(args []string) error {
-	if err := cmp.Or(o.limits.readRateFor(o.selectors.keys), o.check(args)); err != nil {
+	if err := cmp.Or(o.readRateFor(), o.check(args)); err != nil {
 		return err
 	}
-	config, keyTrial, err := o.runnerConfig(args)
-	if err != nil {
+	if err := o.configure(args); err != nil {
 		return err
 	}
 	if err := o.settleLimits(); err != nil {
 		return err
 	}
-	release, err := o.sharing.share(&o.limits.config)
-	if err != nil {
+	if err := o.sharing.share(&o.limits.config); err != nil {
 		return err
 	}
-	defer release()
+	defer o.sharing.close()
 	stdin := []namedFile{standard("standard input", os.Stdin)}
 	if err := cmp.Or(
 		refuseOverlap(stdin, standard("standard output", os.Stdout), fileAt(o.config.Done), fileAt(o.config.Failed), o.sharing.storeFile()),
@@ -147,12 +140,12 @@ func (o *runOptions) Run(args []string) error {
 	); err != nil {
 		return err
 	}
-	config.Shaping = o.limits.config
-	r, err := runner.New(config)
+	o.config.Shaping = o.limits.config
+	r, err := runner.New(o.config)
 	if err != nil {
 		return explainStoreError(err, cli.Usage(err))
 	}
-	j := o.job(r, keyTrial)
+	j := o.job(r)
 	o.sharing.watch(j, false)
 	return o.reports.supervise(j)
 }
@@ -168,8 +161,6 @@ func (o *runOptions) check(args []string) error {
 		return cli.Usagef("--jobs can be %d at most", runner.MaxJobs)
 	case o.config.JobsPerKey > o.config.Jobs:
 		return cli.Usagef("--jobs-per-key is more than --jobs, which is %d", o.config.Jobs).Hint("--jobs bounds all keys together: raise it")
-	case o.config.Done == "-" || o.config.Failed == "-":
-		return cli.Usagef("--resume and --failed take the name of a file")
 	}
 	return nil
 }
@@ -182,15 +173,13 @@ func (o *runOptions) settleLimits() error {
 			return err
 		}
 		defer s.Close()
-		sharing := shaper.Sharing{Store: s}
+		key := ""
 		if o.Given("key") {
-			sharing.Key = "\x00" // no line has it, so it has the limit for every key
+			key = newKey
 		}
-		quota, err := shaper.Peek(context.Background(), shaper.Config{Sharing: sharing}, shaper.Cost{})
-		if err != nil && !errors.Is(err, shaper.ErrNoLimit) {
+		if o.limits.config.Limits, err = storedLimits(s, key); err != nil {
 			return explainStoreError(err, err)
 		}
-		o.limits.config.Limits = quota.Limits
 	}
 	config := o.limits.config
 	config.Block = true
@@ -198,9 +187,9 @@ func (o *runOptions) settleLimits() error {
 	return cmp.Or(checkLimits(config), checkCost(config, o.Given("cost")))
 }
 
-// runnerConfig returns all but the limits.
-func (o *runOptions) runnerConfig(args []string) (c runner.Config, keyTrial *trial, err error) {
-	c = o.config
+// configure completes o.config, but for the limits.
+func (o *runOptions) configure(args []string) (err error) {
+	c, s := &o.config, &o.selectors
 	c.Stdout, c.Stderr, c.Notice = o.reports.progress.pipeOutput(), os.Stderr, o.notice
 	switch {
 	case os.SameFile(standard("", os.Stdout).info, standard("", os.Stderr).info):
@@ -208,21 +197,19 @@ func (o *runOptions) runnerConfig(args []string) (c runner.Config, keyTrial *tri
 	case o.reports.progress.shown && canDrawMeter():
 		c.Stderr = report.Stderr()
 	}
-	o.selectors.readsTables = true
+	s.readsTables = true
 	o.syntax.Selector = o.placeholder
 	if c.Command, err = runner.NewCommand(args, o.syntax); err != nil {
-		return c, nil, explainCommandError(err)
+		return explainCommandError(err)
 	}
-	if c.Key, keyTrial, err = o.selectors.keySelector(); err != nil {
-		return c, nil, err
+	if err := cmp.Or(s.compileKey(s.keys), s.compileCost(), s.compileTable()); err != nil {
+		return err
 	}
-	if c.Cost, err = o.selectors.costSelector(o.cost); err != nil {
-		return c, nil, err
+	c.Key, c.Cost, c.Table = s.keyFunc(false), s.costOf, s.table
+	if c.Table != nil && c.Null {
+		return cli.Usagef("--null and CSV contradict each other").Hint("rows end in a newline")
 	}
-	if c.Table, err = o.selectors.table(o.csv); c.Table != nil && o.config.Null {
-		err = cli.Usagef("--null and CSV contradict each other").Hint("rows end in a newline")
-	}
-	return c, keyTrial, err
+	return nil
 }
 
 // placeholder reads what is between the braces of {csv:id}.
@@ -235,7 +222,7 @@ func (o *runOptions) placeholder(spec string) (*selector.Selector, error) {
 }
 
 // job runs r on standard input.
-func (o *runOptions) job(r *runner.Runner, keyTrial *trial) *job {
+func (o *runOptions) job(r *runner.Runner) *job {
 	j := &job{
 		noun: "command", shaper: r, lacksCost: !o.Given("cost"), rateFor: &o.limits.rateFor,
 		drops: report.NewDropNotices(o.reports.quiet), alwaysSaysStopped: true,
@@ -259,7 +246,7 @@ func (o *runOptions) job(r *runner.Runner, keyTrial *trial) *job {
 	j.run = func(ctx context.Context) error {
 		j.finishing.Store(true)
 		defer close(ended)
-		defer keyTrial.end()
+		defer o.selectors.endTrials()
 		err := explainRunError(runUntilStopped(ctx, r))
 		if err == nil && r.Counts().Failed > 0 {
 			return &cli.Failure{Status: exitSomeFailed}

@@ -11,12 +11,25 @@ import (
 
 // selectorFlags look inside a unit: a line, a record or a datagram's payload.
 type selectorFlags struct {
-	keys, passes []string
-	separator    string
+	keys, passes    []string
+	separator, cost string
+	csv             bool
+	readsTables     bool // set by a command that takes csv:
 
-	readsTables bool // set by a command that takes csv:
-	isTable     bool
-	parsed      []*selector.Selector
+	// The compile methods set these. Each stays nil without its flag.
+	key      *selector.Selector
+	keyParts []keyPart
+	costOf   func(unit []byte) (int64, error)
+	pass     func(unit []byte) bool
+	table    *selector.Table
+	parsed   []*selector.Selector
+	trials   []*trial
+}
+
+// A keyPart is one --key.
+type keyPart struct {
+	*selector.Selector
+	trial *trial
 }
 
 // selectorWords are what a shell offers for a SELECTOR.
@@ -33,14 +46,9 @@ func (o *selectorFlags) flags() cli.Flags {
 	}
 }
 
-// costFlags say where a unit has its cost in tokens.
-type costFlags struct{ selector string }
-
-func (c *costFlags) flags() cli.Flags {
-	return cli.Flags{
-		{Name: "cost", Arg: "SELECTOR", Group: cli.Keys, Set: cli.Text(&c.selector), Offer: cli.Words(selectorWords...),
-			Help: "where a line has its weight, for a limit such as '90k tokens/min'"},
-	}
+func (o *selectorFlags) costFlag() cli.Flag {
+	return cli.Flag{Name: "cost", Arg: "SELECTOR", Group: cli.Keys, Set: cli.Text(&o.cost), Offer: cli.Words(selectorWords...),
+		Help: "where a line has its weight, for a limit such as '90k tokens/min'"}
 }
 
 // trialLength is how many units a flag may find nothing in before the user is told.
@@ -51,7 +59,6 @@ type trial struct {
 	complaint string
 	over      atomic.Bool
 	misses    atomic.Int64
-	next      *trial // of the same flag, given again
 }
 
 func (t *trial) record(found bool) {
@@ -70,9 +77,15 @@ func (t *trial) complain() {
 	}
 }
 
-// end is for an input that is shorter than the trial. A nil trial has nothing to say.
-func (t *trial) end() {
-	for ; t != nil; t = t.next {
+func (o *selectorFlags) newTrial(complaint string) *trial {
+	t := &trial{complaint: complaint}
+	o.trials = append(o.trials, t)
+	return t
+}
+
+// endTrials is for an input that is shorter than a trial.
+func (o *selectorFlags) endTrials() {
+	for _, t := range o.trials {
 		t.complain()
 	}
 }
@@ -90,98 +103,70 @@ func (o *selectorFlags) parse(flag, spec string) (*selector.Selector, error) {
 	return s, nil
 }
 
-// A keyFinder finds the key that the --key flags make together.
-type keyFinder struct {
-	whole *selector.Selector
-	parts []*selector.Selector
-	trial *trial // of the first part, which leads to the others'
-}
-
-// keyFinder returns nil without --key.
-func (o *selectorFlags) keyFinder() (*keyFinder, error) {
-	if len(o.keys) == 0 {
-		return nil, nil
-	}
-	k := &keyFinder{}
-	link := &k.trial
-	for _, spec := range o.keys {
+// compileKey makes one key of the given values of --key.
+func (o *selectorFlags) compileKey(specs []string) error {
+	var parts []*selector.Selector
+	for _, spec := range specs {
 		s, err := o.parse("key", spec)
 		if err != nil {
-			return nil, err
+			return err
 		}
-		k.parts = append(k.parts, s)
-		*link = &trial{complaint: "--key " + spec + " matches nothing so far: whatever lacks the key shares one limit"}
-		link = &(*link).next
+		parts = append(parts, s)
+		o.keyParts = append(o.keyParts, keyPart{s, o.newTrial("--key " + spec + " matches nothing so far: whatever lacks the key shares one limit")})
 	}
-	k.whole = selector.Join(k.parts...)
-	return k, nil
+	if parts != nil {
+		o.key = selector.Join(parts...)
+	}
+	return nil
 }
 
-// find is safe for concurrent use.
-func (k *keyFinder) find(unit []byte) []byte {
-	k.try(unit)
-	key, _ := k.whole.Select(unit)
-	return key
-}
-
-// buffered returns a find that does not allocate, for one goroutine at a time.
-func (k *keyFinder) buffered() func(unit []byte) []byte {
-	pick, onTrial := k.whole.Func(), true
+// keyFunc returns the function that finds a unit's key, or nil. A buffered one
+// does not allocate, but is for one goroutine at a time.
+func (o *selectorFlags) keyFunc(buffered bool) func(unit []byte) []byte {
+	if o.key == nil {
+		return nil
+	}
+	pick := o.key.Select
+	if buffered {
+		pick = o.key.Func()
+	}
 	return func(unit []byte) []byte {
-		if onTrial {
-			onTrial = k.try(unit)
+		for _, part := range o.keyParts {
+			if !part.trial.over.Load() {
+				_, found := part.Select(unit)
+				part.trial.record(found)
+			}
 		}
 		key, _ := pick(unit)
 		return key
 	}
 }
 
-// try shows a unit to the parts that are still on trial, and reports whether there were any.
-func (k *keyFinder) try(unit []byte) (onTrial bool) {
-	for i, t := 0, k.trial; t != nil; i, t = i+1, t.next {
-		if !t.over.Load() {
-			_, found := k.parts[i].Select(unit)
-			t.record(found)
-			onTrial = true
+func (o *selectorFlags) compileCost() error {
+	if o.cost == "" {
+		return nil
+	}
+	s, err := o.parse("cost", o.cost)
+	if err == nil {
+		o.costOf = s.Cost
+	}
+	return err
+}
+
+// compileTable makes the CSV table that --csv or a csv: selector asks for. It is
+// for after every selector has been parsed.
+func (o *selectorFlags) compileTable() (err error) {
+	if !o.csv && !slices.ContainsFunc(o.parsed, (*selector.Selector).IsColumn) {
+		if o.separator != "" && !slices.ContainsFunc(o.parsed, (*selector.Selector).UsesSeparator) {
+			return cli.Usagef("--separator means nothing without a field:N selector or CSV")
 		}
+		return nil
 	}
-	return onTrial
-}
-
-// keySelector returns the function that --key names, which finds a key in a
-// line or a payload, and its trial. Both are nil without the flag.
-func (o *selectorFlags) keySelector() (func(unit []byte) []byte, *trial, error) {
-	k, err := o.keyFinder()
-	if k == nil {
-		return nil, nil, err
+	if o.table, err = selector.NewTable(o.separator, o.parsed...); err != nil {
+		return cli.Usagef("--separator: %w", err)
 	}
-	return k.find, k.trial, nil
-}
-
-// costSelector returns the function that --cost names, or nil.
-func (o *selectorFlags) costSelector(c costFlags) (func(unit []byte) (int64, error), error) {
-	if c.selector == "" {
-		return nil, nil
-	}
-	s, err := o.parse("cost", c.selector)
-	if err != nil {
-		return nil, err
-	}
-	return s.Cost, nil
-}
-
-// table returns the CSV table that --csv or a csv: selector asks for, or nil. It
-// is for after the selectors have been made.
-func (o *selectorFlags) table(csv bool) (*selector.Table, error) {
-	if o.isTable = csv || slices.ContainsFunc(o.parsed, (*selector.Selector).IsColumn); !o.isTable {
-		return nil, o.checkSeparator()
-	}
-	table, err := selector.NewTable(o.separator, o.parsed...)
-	if err != nil {
-		return nil, cli.Usagef("--separator: %w", err)
-	}
-	table.OnGuess = noteGuessedHeader
-	return table, nil
+	o.table.OnGuess = noteGuessedHeader
+	return nil
 }
 
 func noteGuessedHeader(header string, title int) {
@@ -192,32 +177,14 @@ func noteGuessedHeader(header string, title int) {
 	report.Notice("taking %s for the header, %s; if that is wrong, name a column with csv:NAME, or give --separator", header, doubt)
 }
 
-// checkSeparator is for after the selectors have been made.
-func (o *selectorFlags) checkSeparator() error {
-	if o.separator != "" && !slices.ContainsFunc(o.parsed, (*selector.Selector).UsesSeparator) {
-		return cli.Usagef("--separator means nothing without a field:N selector or CSV")
+func (o *selectorFlags) compilePass() error {
+	if len(o.passes) == 0 {
+		return nil
 	}
-	return nil
-}
-
-// passMatcher reports whether any --pass matches. It is nil if there is none.
-func (o *selectorFlags) passMatcher() (func(unit []byte) bool, error) {
-	re, err := compile("pass", o.passes...)
-	if re == nil {
-		return nil, err
-	}
-	return re.Match, nil
-}
-
-// compile joins a flag's regular expressions. It returns nil if there are none.
-func compile(flag string, expressions ...string) (*selector.Regexp, error) {
-	expressions = slices.DeleteFunc(slices.Clone(expressions), func(e string) bool { return e == "" })
-	if len(expressions) == 0 {
-		return nil, nil
-	}
-	re, err := selector.Compile(expressions...)
+	re, err := selector.Compile(o.passes...)
 	if err != nil {
-		return nil, cli.Usagef("--%s: %w", flag, err)
+		return cli.Usagef("--pass: %w", err)
 	}
-	return re, nil
+	o.pass = re.Match
+	return nil
 }

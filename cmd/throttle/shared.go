@@ -86,20 +86,17 @@ func explainStoreError(err error, otherwise error) error {
 	return otherwise
 }
 
-// share puts --shared and --fallback into config. The function that it
-// returns closes the store.
-func (o *sharingFlags) share(config *shaper.Config) (release func(), err error) {
+// share puts --shared and --fallback into config.
+func (o *sharingFlags) share(config *shaper.Config) (err error) {
 	if o.shared == "" {
-		return func() {}, nil
+		return nil
 	}
 	if len(config.Limits) == 0 {
-		return nil, checkLimits(*config)
+		return checkLimits(*config)
 	}
-	s, err := o.openStore()
-	if err != nil {
-		return nil, err
+	if o.store, err = o.openStore(); err != nil {
+		return err
 	}
-	o.store = s
 	o.news = make(chan storeNews, 16)
 	tell := func(news storeNews) {
 		select {
@@ -108,12 +105,30 @@ func (o *sharingFlags) share(config *shaper.Config) (release func(), err error) 
 		}
 	}
 	config.Sharing = shaper.Sharing{
-		Store: s, Fallback: o.fallback,
+		Store: o.store, Fallback: o.fallback,
 		Notify:  func(err error) { tell(storeNews{err: err}) },
 		Adopted: func(limits []shaper.Limit) { tell(storeNews{adopted: limits}) },
 	}
-	return func() { _ = s.Close() }, nil
+	return nil
 }
+
+func (o *sharingFlags) close() {
+	if o.store != nil {
+		_ = o.store.Close()
+	}
+}
+
+// storedLimits returns the limits that a store has for a key, or none if it has none.
+func storedLimits(s store.Store, key string) (shaper.Limits, error) {
+	quota, err := shaper.Peek(context.Background(), shaper.Config{Sharing: shaper.Sharing{Store: s, Key: key}}, shaper.Cost{})
+	if errors.Is(err, shaper.ErrNoLimit) {
+		return nil, nil
+	}
+	return quota.Limits, err
+}
+
+// newKey is in no line and no argument, so it has the limit for every key.
+const newKey = "\x00"
 
 // storeNews is a change of limits, a failure or, if neither, the store's return.
 type storeNews struct {

@@ -43,9 +43,6 @@ what an API's "5 per minute" asks for. For Redis, the password can be in
 	New:         func() cli.Options { return &takeOptions{count: 1} },
 }
 
-// exitRefused is EX_TEMPFAIL, of sysexits.h.
-const exitRefused = 75
-
 // longWait is the shortest wait that take announces.
 const longWait = 5 * time.Second
 
@@ -81,14 +78,14 @@ func (o *takeOptions) act(ctx context.Context, config shaper.Config) (err error)
 	case o.reset:
 		err = shaper.Refill(config)
 	case o.Given("hold"):
-		err = o.holdAll(ctx, config)
+		err = o.holdAll(config)
 	default:
 		err = o.takeTurn(ctx, config)
 	}
 	if !errors.Is(err, shaper.ErrNoLimit) {
 		return explainStoreError(err, err)
 	}
-	switch limits := keyLimits(ctx, config); {
+	switch limits, _ := storedLimits(config.Sharing.Store, newKey); {
 	case limits == nil:
 		return cli.Failed(err).Hint("add one, such as --rate 5/s")
 	case !o.check:
@@ -101,24 +98,17 @@ func (o *takeOptions) act(ctx context.Context, config shaper.Config) (err error)
 	}
 }
 
-// keyLimits returns the limits that the store gives a new key, if any.
-func keyLimits(ctx context.Context, config shaper.Config) shaper.Limits {
-	const newKey = "\x00" // no argument can hold it
-	quota, err := shaper.Peek(ctx, shaper.Config{Sharing: shaper.Sharing{Store: config.Sharing.Store, Key: newKey}}, shaper.Cost{})
-	if err != nil {
-		return nil
-	}
-	return quota.Limits
-}
-
 // holdAll also holds an empty store, since Redis forgets a limit that is at rest.
-func (o *takeOptions) holdAll(ctx context.Context, config shaper.Config) error {
-	_, err := shaper.Peek(ctx, shaper.Config{Sharing: config.Sharing}, shaper.Cost{})
-	switch isEmpty := errors.Is(err, shaper.ErrNoLimit); {
-	case err != nil && !isEmpty:
+func (o *takeOptions) holdAll(config shaper.Config) error {
+	s := config.Sharing.Store
+	limits, err := storedLimits(s, config.Sharing.Key)
+	if err != nil {
 		return err
-	case isEmpty && !o.quiet && keyLimits(ctx, config) == nil:
-		report.Notice("%v holds no limit: if its name is mistyped, this hold stops nobody", config.Sharing.Store)
+	}
+	if limits == nil && !o.quiet {
+		if limits, _ = storedLimits(s, newKey); limits == nil {
+			report.Notice("%v holds no limit: if its name is mistyped, this hold stops nobody", s)
+		}
 	}
 	return shaper.Hold(config, o.hold)
 }
@@ -166,7 +156,7 @@ func (o *takeOptions) takeTurn(ctx context.Context, config shaper.Config) error 
 	announced := o.quiet
 	quota, taken, err := shaper.Take(ctx, config, o.cost(), func(quota shaper.Quota) time.Duration {
 		longest := shaper.Never
-		if o.limits.drop || o.Given("timeout") {
+		if o.Given("drop", "timeout") {
 			longest = o.timeout - time.Since(start)
 		}
 		if !announced && quota.Next <= longest && quota.Next+quota.Line >= longWait {
@@ -182,7 +172,7 @@ func (o *takeOptions) takeTurn(ctx context.Context, config shaper.Config) error 
 }
 
 func (o *takeOptions) refusal(quota shaper.Quota) error {
-	failure := &cli.Failure{Status: exitRefused}
+	failure := &cli.Failure{Status: exitTempFail}
 	limits := shaper.Limits(quota.Limits)
 	oversize := slices.IndexFunc(limits, func(l shaper.Limit) bool {
 		return !l.IsUnlimited() && o.cost().In(l.Measure) > quota.Capacity.In(l.Measure)
@@ -279,7 +269,7 @@ type takeOptions struct {
 
 func (o *takeOptions) Flags() cli.Flags {
 	return slices.Concat(o.limits.rateFlags().Without("textbook"), o.sharing.flags().Only("shared"), cli.Flags{
-		{Name: "key", Short: "k", Arg: "TEXT", Group: cli.Taking, Repeats: true, Set: o.addKey,
+		{Name: "key", Short: "k", Arg: "TEXT", Group: cli.Taking, Repeats: true, Set: cli.Texts(&o.keys),
 			Help: "use this key's limit in the store"},
 		{Name: "count", Short: "n", Arg: "N", Group: cli.Taking, Set: cli.Int(&o.count, 1),
 			Help: "take N turns at once; under a byte rate, N bytes (1)"},
@@ -299,14 +289,6 @@ func (o *takeOptions) Flags() cli.Flags {
 			Help: "say nothing of a refusal, a long wait or a changed limit"},
 		{Name: "json", Group: cli.Reports, Needs: "check", Set: cli.Bool(&o.json), Help: "print JSON"},
 	})
-}
-
-func (o *takeOptions) addKey(text string) error {
-	if text == "" {
-		return errors.New("the key is empty")
-	}
-	o.keys = append(o.keys, text)
-	return nil
 }
 
 // key joins several --key flags as a pipe joins the values of its selectors.
@@ -364,11 +346,11 @@ func (o *takeOptions) validate(program []string) error {
 	if o.sharing.shared == "" {
 		return cli.Usagef("no store given").Hint("name the limit that the runs share, as in --shared api")
 	}
-	takes := !o.check && !o.reset && !o.Given("hold")
+	takes := !o.Given("check", "reset", "hold")
 	switch {
 	case !takes && len(program) > 0:
 		return cli.Usagef("--check, --reset and --hold take no turn, so they run no command")
-	case !o.Given("rate") && !o.Given("algorithm") && !o.Given("burst"):
+	case !o.Given("rate", "algorithm", "burst"):
 		return nil // the store knows its limit
 	}
 	if err := checkLimits(o.limits.config); err != nil {

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -38,102 +39,97 @@ due within 5 s, and ends. --rate is optional with another limit, a bad link,
   throttle udp --listen :4433 --to 8443 --reply-rate 50Mbit/s --drop=codel --latency 25ms --loss 1%
   throttle udp --listen 8125 --to 8126 --rate 100/s --key 'regex:^[^:]+' --dropped rest.pcap`,
 	Common: []string{"listen", "to", "rate", "key", "queue", "stats"},
-	New:    func() cli.Options { return new(udpOptions) },
+	New: func() cli.Options {
+		return &udpOptions{capture: recording{flag: "--capture"}, dropped: recording{flag: "--dropped"}}
+	},
 }
 
 // drainTime is well within the 10 s that Docker allows between SIGTERM and SIGKILL.
 const drainTime = 5 * time.Second
 
 type udpOptions struct {
-	cli.Parsed
 	datagramFlags
 	sharing sharingFlags
 	reports reportFlags
 
+	config           udp.Config
 	listen, to       string
-	replyTotal       []shaper.Limit
 	null, bytes      bool
-	replyRates       []shaper.Limit
-	idle             time.Duration
-	maxSessions      int
-	noOffload        bool
-	capture, dropped string
+	capture, dropped recording
+	drops            *report.DropNotices
 }
 
 func (o *udpOptions) Flags() cli.Flags {
-	common := o.flags().Edit("drop", func(f *cli.Flag) {
-		f.Help = "what a full queue drops: newest (the default), oldest or codel"
-	})
+	common := o.flags().Describe("drop", "what a full queue drops: newest (the default), oldest or codel")
 	return slices.Concat(common, o.sharing.flags(), o.reports.flags().Without("size"), cli.Flags{
 		{Name: "listen", Arg: "ADDR", Group: cli.Addresses, Set: cli.Text(&o.listen),
 			Help: "where clients send: PORT (on 127.0.0.1), HOST:PORT, or :PORT for every interface"},
 		{Name: "to", Arg: "ADDR", Group: cli.Addresses, Set: cli.Text(&o.to),
 			Help: "the server: PORT or HOST:PORT; or - to write each datagram to stdout as a line"},
-		{Name: "null", Short: "z", Group: cli.Addresses, Set: cli.Bool(&o.null),
+		{Name: "null", Short: "z", Group: cli.Addresses, Needs: "to -", Set: cli.Bool(&o.null),
 			Help: "with --to -, end each datagram with NUL"},
-		{Name: "bytes", Group: cli.Addresses, Excludes: []string{"null"}, Set: cli.Bool(&o.bytes),
+		{Name: "bytes", Group: cli.Addresses, Needs: "to -", Set: cli.Bool(&o.bytes),
+			Excludes: []string{"null"}, Why: "--bytes is about the output; to limit bytes, give the rate in them: --rate 1MB/s",
 			Help: "with --to -, write payloads as they are, with nothing added"},
-		noOffloadFlag(&o.noOffload),
-		{Name: "reply-rate", Arg: "LIMIT", Group: cli.Limits, Repeats: true, Set: cli.LimitList(&o.replyRates),
+		noOffloadFlag(&o.config.NoOffload),
+		{Name: "reply-rate", Arg: "LIMIT", Group: cli.Limits, Repeats: true, Set: cli.LimitList(&o.config.Replies.Limits),
 			Help: "limit the replies too; with --key ip, flow or prefix, those to each client"},
-		{Name: "reply-total", Arg: "LIMIT", Group: cli.Limits, Repeats: true, Set: cli.LimitList(&o.replyTotal),
+		{Name: "reply-total", Arg: "LIMIT", Group: cli.Limits, Repeats: true, Set: cli.LimitList(&o.config.Replies.Total),
 			Help: "cap all replies together"},
-		droppedFlag(&o.dropped),
-		{Name: "idle", Arg: "TIME", Group: cli.Sessions, Set: cli.Duration(&o.idle),
+		droppedFlag(&o.dropped.path),
+		{Name: "idle", Arg: "TIME", Group: cli.Sessions, Set: cli.Duration(&o.config.Idle),
 			Help: "end a session after this much silence (60s)"},
-		{Name: "max-sessions", Arg: "N", Group: cli.Sessions, Set: cli.Int(&o.maxSessions, 1),
+		{Name: "max-sessions", Arg: "N", Group: cli.Sessions, Set: cli.Int(&o.config.MaxSessions, 1),
 			Help: "beyond N, end the longest idle one (16384)"},
-		{Name: "capture", Arg: "FILE", Group: cli.Reports, Set: cli.Text(&o.capture), Offer: cli.Files,
+		{Name: "capture", Arg: "FILE", Group: cli.Reports, Set: cli.Output(&o.capture.path), Offer: cli.Files,
 			Help: "record what is forwarded, as pcap"},
-	})
+	}).Edit(func(f *cli.Flag) {
+		f.Excludes, f.Why = []string{"to -"}, "with no server, there are no sessions and no replies"
+	}, "reply-rate", "reply-total", "idle", "max-sessions")
 }
 
 func (o *udpOptions) Run(operands []string) error {
-	release, err := o.sharing.share(&o.limits.config)
-	if err != nil {
+	if err := o.sharing.share(&o.limits.config); err != nil {
 		return err
 	}
-	defer release()
-	config, keyTrial, err := o.relayConfig(operands)
-	if err != nil {
+	defer o.sharing.close()
+	if err := cmp.Or(o.setEnds(operands), o.setRules(), o.checkOutputs()); err != nil {
 		return err
 	}
-	watcher, err := o.newRelayWatcher(&config)
-	if err != nil {
-		return err
-	}
-	relay, err := udp.Listen(context.Background(), config)
+	o.setHooks()
+	relay, err := udp.Listen(context.Background(), o.config)
 	if err != nil {
 		return explainStoreError(err, explainListenError(err))
 	}
 	defer relay.Close()
 
-	j := &job{noun: "datagram", shaper: relay.Shaper(udp.Request), drops: watcher.drops, savedIn: o.dropped}
+	j := &job{noun: "datagram", shaper: relay.Shaper(udp.Request), drops: o.drops, savedIn: o.dropped.path}
 	if !o.writesStdout() {
 		j.replies = relay.Shaper(udp.Reply)
 	}
-	j.limitsOnlyReplies = o.limitsReplies() && !o.Given("rate") && !o.Given("total")
-	j.setLink = o.link.changer(relay, o.reports.quiet)
+	j.limitsOnlyReplies = o.limitsReplies() && !o.Given("rate", "total")
+	j.link = &relayLink{relay: relay, flags: o.link}
 	j.rateFor = &o.limits.rateFor
-	j.reopens = watcher.reopens()
+	j.reopens = []reopen{o.capture.reopen, o.dropped.reopen}
 	j.more = func(t *report.Totals) { o.addRelayTotals(t, relay.Stats()) }
 	j.start = func() error {
 		// The files are created last, so that a mistake leaves old ones alone.
-		if err := watcher.openFiles(func() { report.PrintLine("listening on " + relay.Addr().String()) }); err != nil {
-			watcher.closeFiles()
+		if err := o.openFiles(relay); err != nil {
+			o.closeFiles()
 			return err
 		}
-		if most := relay.Stats().Sessions.Max; most < int64(o.maxSessions) {
+		if most := relay.Stats().Sessions.Max; most < int64(o.config.MaxSessions) {
 			report.Notice("--max-sessions is lowered to %d, which is what the descriptor limit (ulimit -n) allows", most)
 		}
-		o.announce(o.reports.quiet)
+		o.announce()
+		j.link.announceSeed()
 		return nil
 	}
 	j.run = func(ctx context.Context) error {
 		j.finishing.Store(true)
 		defer report.QueueNotices()()
-		defer watcher.closeFiles()
-		defer keyTrial.end()
+		defer o.closeFiles()
+		defer o.selectors.endTrials()
 		defer o.noteOverflows(relay)
 		defer relay.Close()
 		defer context.AfterFunc(signals.Second(), func() { relay.Close() })()
@@ -182,72 +178,64 @@ func explainListenError(err error) error {
 	return err
 }
 
-// relayConfig turns the flags into a relay's configuration, but for its hooks.
-func (o *udpOptions) relayConfig(operands []string) (c udp.Config, keyTrial *trial, err error) {
-	if c, err = o.relayEnds(operands); err != nil {
-		return c, nil, err
-	}
-	o.link.mayChange = o.Given("control")
-	o.link.oneWay = o.writesStdout()
+// setRules sets the rules for requests and for replies.
+func (o *udpOptions) setRules() (err error) {
 	if err := o.checkRequestFlags(); err != nil {
-		return c, nil, err
+		return err
 	}
+	o.link.oneWay = o.writesStdout()
+	waitsOnlyForReader := o.writesStdout() && o.limits.config.Waits() && !o.Given("algorithm", "burst", "start-empty", "textbook")
 	switch {
-	case len(o.limits.config.Limits) > 0:
-	case o.limitsReplies(), o.writesStdout() && o.waitsOnlyForReader():
+	case o.Given("rate"):
+	case o.limitsReplies(), waitsOnlyForReader:
 		o.limits.config.Limits = []shaper.Limit{shaper.Unlimited()}
-	case o.capture != "" || o.writesStdout() || o.Given("control"):
+	case o.Given("capture", "to -", "control"):
 		o.makeRateOptional()
 	}
-	if c.Requests, keyTrial, err = o.datagramRules(); err != nil || o.writesStdout() {
-		return c, keyTrial, err
+	if o.config.Requests, err = o.datagramRules(); err != nil || o.writesStdout() {
+		return err
 	}
-	c.Replies, err = o.replyRules(c.Requests)
-	return c, keyTrial, err
+	return o.setReplyRules()
 }
 
-// relayEnds returns a configuration with what the relay listens on and sends to.
-func (o *udpOptions) relayEnds(operands []string) (c udp.Config, err error) {
+// setEnds sets what the relay listens on and sends to.
+func (o *udpOptions) setEnds(operands []string) (err error) {
 	const example = "as in: throttle udp --listen 5353 --to 127.0.0.1:53 --rate 100/s"
 	switch {
 	case len(operands) > 0:
-		return c, cli.Usagef("unexpected argument %q: udp takes only flags", operands[0]).Hint("give each value after its flag, " + example)
+		return cli.Usagef("unexpected argument %q: udp takes only flags", operands[0]).Hint("give each value after its flag, " + example)
 	case o.listen == "":
-		return c, cli.Usagef("no --listen address given").Hint("say where clients send, " + example)
+		return cli.Usagef("no --listen address given").Hint("say where clients send, " + example)
 	case o.to == "":
-		return c, cli.Usagef("no --to address given").Hint("say where the server is, " + example)
-	case o.null && !o.writesStdout():
-		return c, cli.Usagef("--null means nothing without --to -")
-	case o.bytes && !o.writesStdout():
-		return c, cli.Usagef("--bytes means nothing without --to -").Hint("to limit bytes, give the rate in them: --rate 1MB/s")
+		return cli.Usagef("no --to address given").Hint("say where the server is, " + example)
 	}
-	c = udp.Config{DrainTime: drainTime, Idle: o.idle, MaxSessions: o.maxSessions, NoOffload: o.noOffload}
+	c := &o.config
+	c.DrainTime = drainTime
 	if c.Listen, err = udpAddr("listen", o.listen); err != nil {
-		return c, err
+		return err
 	}
-	if o.writesStdout() {
-		err = o.setOutput(&c)
-	} else {
+	if !o.writesStdout() {
 		c.To, err = udpAddr("to", o.to)
+		return err
 	}
-	return c, err
+	lines := linerate.NewLineWriter(os.Stdout)
+	lines.Null, lines.Raw = o.null, o.bytes
+	if isTerminal(os.Stdout) {
+		lines.Escape = escapeControls
+	}
+	c.Output = lines
+	return nil
 }
 
-// waitsOnlyForReader reports whether there is a queue, and no flag that needs a limit.
-func (o *udpOptions) waitsOnlyForReader() bool {
-	needsLimit := []string{"algorithm", "burst", "start-empty", "textbook", "shared"}
-	return o.limits.config.Waits() && !slices.ContainsFunc(needsLimit, o.Given)
-}
-
-func (o *udpOptions) limitsReplies() bool { return len(o.replyRates)+len(o.replyTotal) > 0 }
+func (o *udpOptions) limitsReplies() bool { return o.Given("reply-rate", "reply-total") }
 
 // checkRequestFlags refuses what shapes only requests, if only replies are limited.
 func (o *udpOptions) checkRequestFlags() error {
 	switch {
 	case o.Given("rate") || !o.limitsReplies():
-	case o.Given("algorithm") || o.Given("burst"):
+	case o.Given("algorithm", "burst"):
 		return cli.Usagef("--algorithm and --burst mean nothing without --rate").Hint("for replies, write them in the limit: --reply-rate 1000/s,token,burst=50")
-	case o.Given("total") || o.Given("rate-for"):
+	case o.Given("total", "rate-for"):
 	case o.Given("pass"):
 		return cli.Usagef("--pass means nothing without --rate").Hint("it exempts requests, and never replies")
 	case slices.ContainsFunc(o.selectors.keys, isPayloadKey):
@@ -256,22 +244,16 @@ func (o *udpOptions) checkRequestFlags() error {
 	return nil
 }
 
-// replyRules has replies wait and be dropped as requests are. What is about
+// setReplyRules has replies wait and be dropped as requests are. What is about
 // --rate, or about a request's payload, does not carry over.
-func (o *udpOptions) replyRules(requests udp.Rules) (udp.Rules, error) {
-	r := udp.Rules{Overhead: requests.Overhead, Link: o.link.ways[udp.Reply]}
+func (o *udpOptions) setReplyRules() error {
+	requests, r := &o.config.Requests, &o.config.Replies
+	r.Overhead, r.Link = requests.Overhead, o.link.ways[udp.Reply]
 	if !o.limitsReplies() && !o.Given("control") { // or ctl may set a limit later
-		return r, nil
+		return nil
 	}
-	r.Config = shaper.Config{
-		Limits:     o.replyRates,
-		Total:      o.replyTotal,
-		StartEmpty: requests.StartEmpty,
-		Textbook:   requests.Textbook,
-		Queue:      requests.Queue,
-		MaxDelay:   requests.MaxDelay,
-		Policy:     requests.Policy,
-	}
+	r.StartEmpty, r.Textbook = requests.StartEmpty, requests.Textbook
+	r.Queue, r.MaxDelay, r.Policy = requests.Queue, requests.MaxDelay, requests.Policy
 	if len(r.Limits) == 0 {
 		r.Limits = []shaper.Limit{shaper.Unlimited()}
 	}
@@ -282,37 +264,20 @@ func (o *udpOptions) replyRules(requests udp.Rules) (udp.Rules, error) {
 		r.Key = func([]byte, udp.Datagram) []byte { return nil } // a total needs keys, and one will do
 	}
 	if err := r.Check(); err != nil {
-		return r, cli.Usage(err)
+		return cli.Usage(err)
 	}
-	return r, checkLimits(r.Config)
+	return checkLimits(r.Config)
 }
 
 // writesStdout reports whether datagrams go to stdout and not to a server.
 func (o *udpOptions) writesStdout() bool { return o.to == "-" }
 
-// setOutput has the relay write to stdout, and refuses what needs a server.
-func (o *udpOptions) setOutput(c *udp.Config) error {
-	for _, flag := range []string{"reply-rate", "reply-total", "idle", "max-sessions"} {
-		if o.Given(flag) {
-			return cli.Usagef("--%s means nothing with --to -", flag).Hint("with no server, there are no sessions and no replies")
-		}
+func (o *udpOptions) checkOutputs() error {
+	outputs := []namedFile{fileAt(o.capture.path), fileAt(o.dropped.path), o.sharing.storeFile()}
+	if o.writesStdout() {
+		outputs = slices.Insert(outputs, 0, standard("stdout", os.Stdout))
 	}
-	stdout := standard("stdout", os.Stdout)
-	for _, path := range []string{o.capture, o.dropped} {
-		if err := refuseOverlap(nil, stdout, fileAt(path)); err != nil {
-			return err
-		}
-		if err := refuseSharedPipe(stdout, fileAt(path)); err != nil {
-			return err
-		}
-	}
-	lines := linerate.NewLineWriter(os.Stdout)
-	lines.Null, lines.Raw = o.null, o.bytes
-	if isTerminal(os.Stdout) {
-		lines.Escape = escapeControls
-	}
-	c.Output = lines
-	return nil
+	return cmp.Or(o.capture.check(), o.dropped.check(), refuseOverlap(nil, outputs...), refuseSharedPipe(outputs))
 }
 
 // escapeControls keeps senders on the network from controlling a terminal. It leaves newlines alone.
@@ -324,53 +289,31 @@ func escapeControls(text []byte) []byte {
 	return []byte(strings.Join(lines, "\n"))
 }
 
-// A relayWatcher turns what a relay does into notices and captures.
-type relayWatcher struct {
-	quiet              bool
-	keys               [2]udp.Key // by direction
-	drops              *report.DropNotices
-	forwarded, dropped recording
+// setHooks turns what the relay does into notices and captures.
+func (o *udpOptions) setHooks() {
+	o.drops = report.NewDropNotices(o.reports.quiet)
+	o.config.Notice = o.notice
+	if o.Given("capture") {
+		o.config.Forwarded = func(at time.Time, _ udp.Direction, d udp.Datagram) { o.capture.add(at, d) }
+	}
+	if o.Given("dropped", "control") || !o.reports.quiet {
+		o.config.Dropped = o.drop
+	}
 }
 
-// newRelayWatcher sets the hooks of config.
-func (o *udpOptions) newRelayWatcher(config *udp.Config) (*relayWatcher, error) {
-	w := &relayWatcher{
-		quiet: o.reports.quiet, drops: report.NewDropNotices(o.reports.quiet),
-		keys:      [2]udp.Key{udp.Request: config.Requests.Key, udp.Reply: o.addressKey},
-		forwarded: recording{flag: "--capture", path: o.capture},
-		dropped:   recording{flag: "--dropped", path: o.dropped},
+func (o *udpOptions) drop(at time.Time, way udp.Direction, d udp.Datagram, why shaper.Reason) {
+	o.dropped.addDropped(at, d, why)
+	if way == udp.Request {
+		noteDatagram(&o.drops.Drops, o.config.Requests.Key, d, why)
+		return
 	}
-	for _, r := range []*recording{&w.forwarded, &w.dropped} {
-		if err := r.check(); err != nil {
-			return nil, err
-		}
-	}
-	if err := refuseSharedPipe(fileAt(o.capture), fileAt(o.dropped)); err != nil {
-		return nil, err
-	}
-	config.Notice = w.notice
-	if o.capture != "" {
-		config.Forwarded = func(at time.Time, _ udp.Direction, d udp.Datagram) { w.forwarded.add(at, d) }
-	}
-	if o.dropped != "" || !o.reports.quiet || o.Given("control") {
-		config.Dropped = w.drop
-	}
-	return w, refuseOverlap(nil, fileAt(o.capture), fileAt(o.dropped), o.sharing.storeFile())
+	d.From, d.To = d.To, d.From // as its key saw it
+	noteDatagram(&o.drops.Replies, o.addressKey, d, why)
 }
 
-func (w *relayWatcher) drop(at time.Time, way udp.Direction, d udp.Datagram, why shaper.Reason) {
-	w.dropped.addDropped(at, d, why)
-	drops := &w.drops.Drops
-	if way == udp.Reply {
-		drops = &w.drops.Replies
-		d.From, d.To = d.To, d.From // as its key saw it
-	}
-	noteDatagram(drops, w.keys[way], d, why)
-}
-
-func (w *relayWatcher) notice(err error) {
+func (o *udpOptions) notice(err error) {
 	switch {
-	case errors.Is(err, udp.ErrSend) && w.quiet:
+	case errors.Is(err, udp.ErrSend) && o.reports.quiet:
 	case errors.Is(err, syscall.EPIPE): // stdout's reader has left, which ends us without a word
 	case errors.Is(err, udp.ErrSessionsFull), errors.Is(err, udp.ErrNoPorts):
 		report.Notice("%v (see --max-sessions and --idle)", err)
@@ -379,38 +322,29 @@ func (w *relayWatcher) notice(err error) {
 	}
 }
 
-// openFiles calls announce if it succeeds, before either file can complain.
-func (w *relayWatcher) openFiles(announce func()) error {
-	for _, r := range []*recording{&w.forwarded, &w.dropped} {
+// openFiles says where the relay listens if it succeeds, before either file can complain.
+func (o *udpOptions) openFiles(relay *udp.Relay) error {
+	for _, r := range []*recording{&o.capture, &o.dropped} {
 		r.complaining.Lock()
 		defer r.complaining.Unlock()
 	}
-	if err := w.forwarded.open(); err != nil {
+	if err := o.capture.open(); err != nil {
 		return err
 	}
 	// A file that has only now been created may be the other one, by another name.
-	if err := refuseOverlap(nil, fileAt(w.forwarded.path), fileAt(w.dropped.path)); err != nil {
+	if err := refuseOverlap(nil, fileAt(o.capture.path), fileAt(o.dropped.path)); err != nil {
 		return err
 	}
-	if err := w.dropped.open(); err != nil {
+	if err := o.dropped.open(); err != nil {
 		return err
 	}
-	announce()
+	report.PrintLine("listening on " + relay.Addr().String())
 	return nil
 }
 
-func (w *relayWatcher) reopens() (all []reopen) {
-	for _, r := range []*recording{&w.forwarded, &w.dropped} {
-		if r.path != "" {
-			all = append(all, r.reopen)
-		}
-	}
-	return all
-}
-
-func (w *relayWatcher) closeFiles() {
-	w.forwarded.close()
-	w.dropped.close()
+func (o *udpOptions) closeFiles() {
+	o.capture.close()
+	o.dropped.close()
 }
 
 // A recording is the capture that a flag asks for. With no path it does nothing.
@@ -424,10 +358,7 @@ type recording struct {
 }
 
 func (r *recording) check() error {
-	switch {
-	case r.path == "-":
-		return cli.Usagef("%s takes the name of a file", r.flag).Hint("for standard output, write /dev/stdout")
-	case strings.HasSuffix(strings.ToLower(r.path), ".gz"):
+	if strings.HasSuffix(strings.ToLower(r.path), ".gz") {
 		return cli.Usagef("%s records live traffic as plain pcap, and %s names gzip", r.flag, r.path).Hint("leave out .gz, or write %s >(gzip > FILE)", r.flag)
 	}
 	return nil
@@ -445,6 +376,9 @@ func (r *recording) open() (err error) {
 }
 
 func (r *recording) reopen() (finish func(commit bool), err error) {
+	if r.path == "" {
+		return func(bool) {}, nil
+	}
 	if !r.isOpen.Load() {
 		return nil, fmt.Errorf("%s: the file is still being opened", r.flag)
 	}

@@ -16,7 +16,7 @@ type Flag struct {
 	Set         Setter
 
 	Repeats  bool     // it may be given again, with another value
-	Needs    string   // a flag without which it means nothing
+	Needs    string   // a flag without which it means nothing, as [Parsed.Given] names it
 	Excludes []string // flags that contradict it; one of each pair names the other
 	Why      string   // the hint when Needs or Excludes refuses it; may be empty
 	Offer    Offer    // for its value
@@ -108,14 +108,14 @@ func (table Flags) Without(names ...string) Flags {
 
 // Describe returns the table with another help text for one flag.
 func (table Flags) Describe(name, help string) Flags {
-	return table.Edit(name, func(f *Flag) { f.Help = help })
+	return table.Edit(func(f *Flag) { f.Help = help }, name)
 }
 
-// Edit returns the table with one flag changed.
-func (table Flags) Edit(name string, edit func(*Flag)) Flags {
+// Edit returns the table with the named flags changed.
+func (table Flags) Edit(edit func(*Flag), names ...string) Flags {
 	table = slices.Clone(table)
 	for i := range table {
-		if table[i].Name == name {
+		if slices.Contains(names, table[i].Name) {
 			edit(&table[i])
 		}
 	}

@@ -75,7 +75,7 @@ type manEntry struct {
 func (p *Program) manEntries() (entries []manEntry) {
 	for _, c := range p.All() {
 		for _, f := range c.Flags() {
-			i := slices.IndexFunc(entries, func(e manEntry) bool { return e.Spelling() == f.Spelling() && e.Help == f.Help })
+			i := slices.IndexFunc(entries, func(e manEntry) bool { return e.Spelling() == f.Spelling() && e.Help == f.Help && e.Needs == f.Needs })
 			if i < 0 {
 				i = len(entries)
 				entries = append(entries, manEntry{Flag: f})

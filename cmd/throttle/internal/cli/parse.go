@@ -20,9 +20,17 @@ type Parsed struct {
 
 func (p *Parsed) parsed() *Parsed { return p }
 
-// Given reports whether the named flag was on the command line. A switch that is
-// turned off, as in --csv=false, was not.
-func (p *Parsed) Given(name string) bool { return len(p.values[name]) > 0 && !p.off[name] }
+// Given reports whether any of the named flags was on the command line. A switch
+// that is turned off, as in --csv=false, was not. A name may have a value after
+// it, as in "speed max".
+func (p *Parsed) Given(flags ...string) bool {
+	return slices.ContainsFunc(flags, func(flag string) bool {
+		name, want, hasValue := strings.Cut(flag, " ")
+		return !p.off[name] && slices.ContainsFunc(p.values[name], func(value string) bool {
+			return !hasValue || strings.EqualFold(value, want)
+		})
+	})
+}
 
 // Parse reads c's flags from args into new options.
 func (p *Program) Parse(c *Command, args []string) (o Options, operands []string, err error) {
@@ -78,8 +86,10 @@ func (p *Parsed) check(table Flags, args []string) error {
 		if f.Needs != "" && !p.Given(f.Needs) {
 			return Usagef("--%s means nothing without --%s", f.Name, f.Needs).Hint("%s", f.Why)
 		}
-		if i := slices.IndexFunc(f.Excludes, p.Given); i >= 0 {
-			return Usagef("--%s and --%s contradict each other", f.Name, f.Excludes[i]).Hint("%s", f.Why)
+		for _, other := range f.Excludes {
+			if p.Given(other) {
+				return Usagef("--%s and --%s contradict each other", f.Name, other).Hint("%s", f.Why)
+			}
 		}
 		if value := strandedValue(f, args); value != "" {
 			return Usagef("%q after --%s is not taken as its value", value, f.Name).Hint("write --%s=%s", f.Name, value)

@@ -50,6 +50,16 @@ func nonEmpty(text string) (string, error) {
 	return text, nil
 }
 
+// Output takes the name of a file to write, where "-" is not understood.
+func Output(to *string) Setter {
+	return func(text string) error {
+		if text == "-" {
+			return Usagef("want the name of a file, not -").Hint("the standard streams are /dev/stdout and /dev/stderr")
+		}
+		return Text(to)(text)
+	}
+}
+
 // LimitList appends a limit.
 func LimitList(to *[]shaper.Limit) Setter { return List(to, shaper.ParseLimit) }
 

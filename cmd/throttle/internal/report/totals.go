@@ -24,6 +24,8 @@ type Totals struct {
 	Sessions        *int64   `json:"sessions,omitempty"`
 	SessionsOpened  *int64   `json:"sessions_opened,omitempty"`
 	SessionsEvicted *int64   `json:"sessions_evicted,omitempty"`
+	// Link has the values of the relay's link flags, only in ctl status.
+	Link map[string]string `json:"link,omitempty"`
 	// Refusals is how often the host that datagrams go to has said that nothing listens.
 	Refusals *int64 `json:"refusals,omitempty"`
 }
@@ -91,6 +93,13 @@ func (t Totals) Lines() []string {
 		add("%s, %s", Plural(*t.Sessions, "session"), Plural(*t.KernelOverflows, "kernel overflow"))
 	} else if t.KernelOverflows != nil {
 		add("%s", Plural(*t.KernelOverflows, "kernel overflow"))
+	}
+	if len(t.Link) > 0 {
+		var parts []string
+		for _, name := range slices.Sorted(maps.Keys(t.Link)) {
+			parts = append(parts, name+" "+Printable(t.Link[name]))
+		}
+		add("link: %s", strings.Join(parts, ", "))
 	}
 	if t.Refusals != nil && *t.Refusals > 0 {
 		add("refused %s, as nothing listened at --to", Plural(*t.Refusals, "time"))
