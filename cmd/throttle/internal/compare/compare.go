@@ -89,9 +89,10 @@ func Check(config shaper.Config) error {
 // start takes a config that has passed Check.
 func start(config shaper.Config, keyed, hasClasses bool) (*Comparison, error) {
 	c := &Comparison{limit: mainLimit(config.Limits), keyed: keyed, keys: keyTable{}}
-	c.offered = newMeter(c.limit, &c.busiest)
+	ids := &keyIDs{byKey: map[uint64]int32{}}
+	c.offered = newMeter(c.limit, &c.busiest, ids)
 	for i, algorithm := range algorithms {
-		r := &run{algorithm: algorithm, forwarded: newMeter(c.limit, &c.busiest), delays: delays{counts: map[time.Duration]int64{}}}
+		r := &run{algorithm: algorithm, forwarded: newMeter(c.limit, &c.busiest, ids), delays: delays{counts: map[time.Duration]int64{}}}
 		hooks := shaper.Hooks[unit]{
 			Cost: unit.cost,
 			Pass: func(unit) bool { return c.arriving.exempt },
@@ -137,7 +138,7 @@ func (c *Comparison) offer(at time.Time, a arrival) {
 	peak := c.offered.peak
 	level := c.offered.add(u.arrived, u)
 	if c.offered.peak > peak || c.busiest.length() == 0 {
-		c.busiest = stretchAround(c.offered.window.samples[0].at, c.limit.Period)
+		c.busiest = stretchAround(c.offered.window.oldest.at, c.limit.Period)
 	}
 	if c.keyed {
 		c.keys.offer(u.key, a.key, level)

@@ -160,7 +160,7 @@ func TestBulkTheBusiestStretchIsWholeWhereverItFalls(t *testing.T) {
 }
 
 func TestALevelLastsForAPeriodAndIntoAChart(t *testing.T) {
-	m := newMeter(shaper.Limit{Period: 10}, &interval{})
+	m := newMeter(shaper.Limit{Period: 10}, &interval{}, &keyIDs{byKey: map[uint64]int32{}})
 	m.add(9, unit{})
 	m.finish()
 	ch := chart{interval: interval{17, 21}, step: 1}
@@ -206,7 +206,7 @@ func TestAFileNameStaysTextInThePicture(t *testing.T) {
 func TestLevelsAreThoseOfANaiveSearch(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
 	for keys := range uint64(20) {
-		m := newMeter(shaper.Limit{Period: 50, Measure: shaper.Bytes}, &interval{})
+		m := newMeter(shaper.Limit{Period: 50, Measure: shaper.Bytes}, &interval{}, &keyIDs{byKey: map[uint64]int32{}})
 		var units []unit
 		var at time.Duration
 		var peak int64
@@ -221,25 +221,26 @@ func TestLevelsAreThoseOfANaiveSearch(t *testing.T) {
 				}
 			}
 			peak = max(peak, levels[u.key])
-			if got := m.add(at, u); got != levels[u.key] || m.window.level() != slices.Max(levels) || m.peak != peak {
-				t.Fatalf("got %d for key %d, %d for the highest and a peak of %d; want %v and %d", got, u.key, m.window.level(), m.peak, levels, peak)
+			if got := m.add(at, u); got != levels[u.key] || m.window.levels.highest() != slices.Max(levels) || m.peak != peak {
+				t.Fatalf("got %d for key %d, %d for the highest and a peak of %d; want %v and %d", got, u.key, m.window.levels.highest(), m.peak, levels, peak)
 			}
 		}
 	}
 }
 
-func TestBulkACrowdedWindowIsBoundedAndNeverTooHigh(t *testing.T) {
-	const perPeriod = 3 * exactSamples
-	for _, keys := range []uint64{1, 1 << 60} {
-		m := newMeter(shaper.Limit{Period: perPeriod}, &interval{})
-		for i := range 4 * exactSamples {
-			m.add(time.Duration(i), unit{key: uint64(i) % keys})
-			if n := max(len(m.window.samples), len(m.window.keys)); n > 2*exactSamples {
-				t.Fatalf("%d are held", n)
-			}
+func TestBulkPeaksAreExactInACrowdedWindow(t *testing.T) {
+	const perPeriod = 300_000
+	for _, keys := range []int{1, perPeriod / 2, 2 * perPeriod} {
+		ids := &keyIDs{byKey: map[uint64]int32{}}
+		m := newMeter(shaper.Limit{Period: perPeriod}, &interval{}, ids)
+		for i := range perPeriod * 4 / 3 {
+			m.add(time.Duration(i), unit{key: uint64(i % keys)})
 		}
-		if want := max(perPeriod/int64(keys), 1); m.peak > want || m.peak < want*99/100 {
+		if want := int64(max(perPeriod/keys, 1)); m.peak != want {
 			t.Errorf("the peak of %d keys is %d, not %d", keys, m.peak, want)
+		}
+		if size := m.window.later.Len(); size > 5*perPeriod || len(ids.keys) > perPeriod {
+			t.Errorf("%d bytes and %d keys are held", size, len(ids.keys))
 		}
 	}
 }

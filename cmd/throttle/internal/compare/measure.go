@@ -22,7 +22,7 @@ func stretchAround(busiest, period time.Duration) interval {
 	return interval{from, from + 5*period}
 }
 
-// A meter measures a stream of units in bounded memory.
+// A meter measures a stream of units.
 type meter struct {
 	measure shaper.Measure
 	window  window
@@ -33,9 +33,9 @@ type meter struct {
 	busiest *interval // so far
 }
 
-func newMeter(l shaper.Limit, busiest *interval) *meter {
+func newMeter(l shaper.Limit, busiest *interval, ids *keyIDs) *meter {
 	return &meter{
-		measure: l.Measure, busiest: busiest, window: window{period: l.Period, keys: map[uint64]*keyLevel{}},
+		measure: l.Measure, busiest: busiest, window: window{period: l.Period, ids: ids},
 		whole: history{step: stepOf(l.Period, 1e6)}, detail: history{step: stepOf(l.Period, 1e3)},
 	}
 }
@@ -62,11 +62,11 @@ func (m *meter) add(at time.Duration, u unit) int64 {
 
 func (m *meter) finish() { m.expire(math.MaxInt64) }
 
-// expire removes the samples that are a period old or, in a flood of keys, too many.
+// expire removes the samples that are a period old.
 func (m *meter) expire(now time.Duration) {
 	w := &m.window
-	for len(w.samples) > 0 && (w.samples[0].at <= now-w.period || len(w.samples) >= 2*exactSamples) {
-		lastInstant := min(w.samples[0].at+w.period-1, now)
+	for w.count > 0 && w.oldest.at <= now-w.period {
+		lastInstant := w.oldest.at + w.period - 1
 		w.removeOldest()
 		m.record(lastInstant, 0)
 	}
@@ -76,7 +76,7 @@ func (m *meter) expire(now time.Duration) {
 const maxSteps = 1 << 14
 
 func (m *meter) record(at time.Duration, amount int64) {
-	level, period := m.window.level(), m.window.period
+	level, period := m.window.levels.highest(), m.window.period
 	s := step{at: at, amount: amount, peak: level, level: level}
 	if m.whole.add(s); len(m.whole.steps) > maxSteps {
 		fine := m.whole
