@@ -66,6 +66,13 @@ func (f *forwarder) endBatch() {
 	f.received = f.received[:0]
 }
 
+func (f *forwarder) discardBatch() {
+	for _, u := range f.received {
+		f.Discard(u, shaper.ReasonClosed)
+	}
+	f.received = f.received[:0]
+}
+
 func (f *forwarder) failed(d Datagram, err error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()

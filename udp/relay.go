@@ -126,8 +126,8 @@ func (r *Relay) Addr() netip.AddrPort { return r.listener.LocalAddr() }
 // that a client or upstream does ends it; an error of the Output does. It can be
 // called once.
 //
-// When ctx ends, it stops reading and lets out what is due within [Config.DrainTime].
-// Whatever is left goes on leaving until Close.
+// When ctx ends, it lets out what is due within [Config.DrainTime], and drops new
+// requests with [shaper.ReasonClosed]. Whatever is left goes on leaving until Close.
 func (r *Relay) Serve(ctx context.Context) error {
 	err := errClosed
 	r.serveOnce.Do(func() { err = r.serve(ctx) })
@@ -151,10 +151,17 @@ func (r *Relay) serve(ctx context.Context) error {
 
 	draining, cancel := context.WithTimeout(r.closing, r.config.DrainTime)
 	defer cancel()
-	_ = r.requests.Drain(draining) // Close accounts for what is left
-	stopReplies()
-	background.Wait()
-	_ = r.replies.Drain(draining)
+	var drained sync.WaitGroup
+	drained.Go(func() {
+		defer cancel()
+		_ = r.requests.Drain(draining) // Close accounts for what is left
+		stopReplies()
+		background.Wait()
+		_ = r.replies.Drain(draining)
+	})
+	// The port stays bound for the replies, so what still reaches it must be counted.
+	err = errors.Join(err, r.listenerGroup.Serve(draining, r.requests.discardBatch))
+	drained.Wait()
 
 	if cause := context.Cause(r.closing); cause != nil && !errors.Is(cause, errClosed) {
 		return cause

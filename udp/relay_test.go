@@ -239,10 +239,12 @@ func TestStopLetsOutTheQueueAndTheLinkAndPassesOnAnswers(t *testing.T) {
 		t.Errorf("the queue and the link emptied in %v", took)
 	}
 	client.send(relay.Addr(), "too late")
+	await(t, relay, func(s Stats) bool { return s.Requests.DroppedBy[shaper.ReasonClosed] == 1 })
 	close(read)
 	must(t, <-done)
 	client.expect("answer")
-	equal(t, "requests", relay.Stats().Requests.Received.Units, 10)
+	equal(t, "requests", relay.Stats().Requests.Received.Units, 11)
+	equal(t, "forwarded", relay.Stats().Requests.Forwarded.Units, 10)
 }
 
 func TestServeRunsOnce(t *testing.T) {

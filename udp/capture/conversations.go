@@ -18,9 +18,8 @@ type conversations struct {
 	recent, older map[link.Flow]bool
 }
 
-// isReply takes datagrams in time order.
-func (c *conversations) isReply(from, to netip.AddrPort) bool {
-	forward := link.FlowOf(from, to)
+// isReply takes datagrams in time order, each with the flow from its sender.
+func (c *conversations) isReply(forward link.Flow, from, to netip.AddrPort) bool {
 	if c.recent[forward] {
 		return false
 	}

@@ -5,6 +5,7 @@ import (
 	"unsafe"
 
 	"github.com/throttle/throttle/shaper/driver/bytepool"
+	"github.com/throttle/throttle/udp/internal/link"
 )
 
 // An entry is a frame, with what is known of it. Unless it is a copy or a fragment,
@@ -15,10 +16,11 @@ type entry struct {
 	assembly *assembly // if the frame is a fragment
 	next     *entry    // in the file
 	blocks   blocks
-	offset   int64  // in the file
-	turn     uint64 // its place in time order, from 1; 0 until it has arrived
+	offset   int64     // in the file
+	turn     uint64    // its place in time order, from 1; 0 until it has arrived
+	flow     link.Flow // if the walk marks replies
 	content  content
-	isReply  bool // if the walk marks replies
+	isReply  bool // likewise
 	jumped   bool // the file's times have jumped back before it
 	passed   bool // a Filter forwarded it on arrival
 	kept     bool // it outlives its retirement
@@ -55,8 +57,8 @@ func (e *entry) release() {
 
 // hasOwnPayload reports whether the payload is no part of the frame's data.
 func (e *entry) hasOwnPayload() bool {
-	link := e.frame.iface.link
-	return len(e.datagram.Payload) == 0 || e.assembly != nil || link == linkWiFi || link == linkRadiotap
+	kind := e.frame.iface.link
+	return len(e.datagram.Payload) == 0 || e.assembly != nil || kind == linkWiFi || kind == linkRadiotap
 }
 
 // memory is what e takes, with the other fragments of its datagram.

@@ -37,8 +37,9 @@ type Filter struct {
 
 	queued   int64
 	departed []departure
-	written  int    // of those
-	turn     uint64 // of the latest arrival
+	written  int           // of those
+	turn     uint64        // of the latest arrival
+	now      time.Duration // its time, since 1970
 	// After a jump back, the limits' clock is ahead of the file's times by shift.
 	shift, lastShift time.Duration
 }
@@ -108,7 +109,7 @@ func (f *Filter) dequeue(e *entry) {
 }
 
 func (f *Filter) arrive(at time.Time, e *entry) {
-	f.turn = e.turn
+	f.turn, f.now = e.turn, time.Duration(at.UnixNano())
 	if e.jumped && !e.frame.time.IsZero() {
 		shift := time.Duration(at.UnixNano() - e.frame.time.UnixNano())
 		if shift == f.lastShift { // one frame alone may have a wild time
@@ -121,7 +122,7 @@ func (f *Filter) arrive(at time.Time, e *entry) {
 	} else if f.queued > 0 {
 		_ = f.driver.Advance(at) // a walk's times never go back
 	}
-	f.deliver(time.Duration(at.UnixNano()))
+	f.deliver(f.now)
 }
 
 // carry puts a datagram that has passed the limits on its link.
@@ -134,9 +135,12 @@ func (f *Filter) carry(e *entry) {
 		e.passed = true
 		return
 	}
-	now := time.Duration(f.driver.Now().UnixNano())
+	now := f.now
+	if e.kept {
+		now = time.Duration(f.driver.Now().UnixNano())
+	}
 	f.deliver(now) // makes room
-	switch held, why := wire.Carry(now, e.datagram.From, e.datagram.To, e.memory(), e.keep); {
+	switch held, why := wire.Carry(now, e.flow, e.memory(), e.keep); {
 	case why != "":
 		f.driver.Lost(f.rules.Cost(e.datagram.Size), why)
 		f.drop(e, why)

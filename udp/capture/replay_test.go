@@ -15,6 +15,7 @@ import (
 
 	"github.com/throttle/throttle/shaper"
 	"github.com/throttle/throttle/udp"
+	"github.com/throttle/throttle/udp/internal/link"
 	"github.com/throttle/throttle/udp/internal/pipeline"
 	"github.com/throttle/throttle/udp/internal/socket"
 )
@@ -212,10 +213,11 @@ func TestReplaySendsRequestsInTheCapturesOrder(t *testing.T) {
 
 func TestABusyConversationIsNeverForgotten(t *testing.T) {
 	var c conversations
-	c.isReply(client4, server4)
+	isReply := func(from, to netip.AddrPort) bool { return c.isReply(link.FlowOf(from, to), from, to) }
+	isReply(client4, server4)
 	for i := range 2*maxConversations + 2000 {
 		stranger := netip.AddrPortFrom(netip.AddrFrom4([4]byte{10, byte(i >> 16), byte(i >> 8), byte(i)}), 1)
-		if c.isReply(stranger, server4) || i%1000 == 0 && !c.isReply(server4, client4) {
+		if isReply(stranger, server4) || i%1000 == 0 && !isReply(server4, client4) {
 			t.Fatalf("wrong after %d conversations", i)
 		}
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/throttle/throttle/shaper/driver/timeline"
 	"github.com/throttle/throttle/udp"
+	"github.com/throttle/throttle/udp/internal/link"
 )
 
 const (
@@ -181,7 +182,10 @@ func (w *walker) selectDatagram(e *entry) {
 		e.content = contentOther
 		return
 	}
-	e.isReply = (v.markReplies || v.skipReplies) && w.conversations.isReply(d.From, d.To)
+	if v.markReplies || v.skipReplies {
+		e.flow = link.FlowOf(d.From, d.To)
+		e.isReply = w.conversations.isReply(e.flow, d.From, d.To)
+	}
 	if e.isReply && v.skipReplies {
 		w.summary.Replies++
 		e.content = contentOther

@@ -9,7 +9,6 @@ import (
 	"maps"
 	"math"
 	"math/rand/v2"
-	"net/netip"
 	"time"
 
 	"github.com/throttle/throttle/shaper"
@@ -119,7 +118,7 @@ func (l *Link[T]) holds() bool { return Delays(l.config) || l.Len() > 0 }
 // Carry decides about a datagram that has passed the limits and enters the link at
 // now. If there is a reason, it is dropped: lost, or the link is full. If it is held,
 // the link has what keep returned, which refers to so much memory. Otherwise it leaves at once.
-func (l *Link[T]) Carry(now time.Duration, from, to netip.AddrPort, memory int64, keep func() T) (held bool, why shaper.Reason) {
+func (l *Link[T]) Carry(now time.Duration, flow Flow, memory int64, keep func() T) (held bool, why shaper.Reason) {
 	switch {
 	case l.lose():
 		return false, ReasonLoss
@@ -130,7 +129,7 @@ func (l *Link[T]) Carry(now time.Duration, from, to netip.AddrPort, memory int64
 	}
 	memory += entryMemory
 	l.memory += memory
-	l.inFlight.Push(l.due(now, FlowOf(from, to)), entry[T]{memory, keep()})
+	l.inFlight.Push(l.due(now, flow), entry[T]{memory, keep()})
 	return true, ""
 }
 

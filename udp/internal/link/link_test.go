@@ -14,7 +14,7 @@ const start, ms = time.Hour, time.Millisecond
 
 func carry(l *Link[int], now time.Duration, flow int, memory int64, unit int) (bool, shaper.Reason) {
 	from := netip.AddrPortFrom(netip.IPv6Loopback(), uint16(flow))
-	return l.Carry(now, from, netip.AddrPort{}, memory, func() int { return unit })
+	return l.Carry(now, FlowOf(from, netip.AddrPort{}), memory, func() int { return unit })
 }
 
 func losses(config Config, isReply bool, n int) (lost []int) {

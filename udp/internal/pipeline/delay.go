@@ -95,7 +95,7 @@ func (l *delayLine) carry(units []Unit) []Unit {
 	l.link.Allowance = l.pipeline.linkAllowance()
 	for _, u := range units {
 		memory := bytepool.Size(len(u.Payload)) + int64(unsafe.Sizeof(u))
-		if held, why := l.link.Carry(now, u.From, u.To, memory, func() *Unit { return new(u.keep()) }); why != "" {
+		if held, why := l.link.Carry(now, link.FlowOf(u.From, u.To), memory, func() *Unit { return new(u.keep()) }); why != "" {
 			l.dropped = append(l.dropped, droppedUnit{u, why})
 		} else if !held {
 			leaving = append(leaving, u)

@@ -6,10 +6,13 @@ import (
 	"time"
 )
 
+// arity is an entry's number of children. Four need half as many cache misses in a row as two.
+const arity = 4
+
 // A Queue yields its earliest item, and the first pushed among equals. The zero
 // value is empty.
 type Queue[T any] struct {
-	entries []entry[T] // a binary heap; container/heap would add a fifth to the time of a delayed capture
+	entries []entry[T] // a heap; container/heap would add a fifth to the time of a delayed capture
 	pushed  uint64
 }
 
@@ -44,9 +47,9 @@ func (q *Queue[T]) Pop() (at time.Duration, item T) {
 	h, last, hole := q.entries, len(q.entries)-1, 0
 	first := h[0]
 	// The last entry is mostly among the latest, so the hole goes all the way down to meet it.
-	for child := 1; child < last; child = 2*hole + 1 {
-		if child+1 < last {
-			child += h[child+1].before(&h[child])
+	for child := 1; child < last; child = arity*hole + 1 {
+		for sibling, end := child+1, min(child+arity, last); sibling < end; sibling++ {
+			child += (sibling - child) * h[sibling].before(&h[child])
 		}
 		h[hole], hole = h[child], child
 	}
@@ -59,7 +62,7 @@ func (q *Queue[T]) Pop() (at time.Duration, item T) {
 // fill puts e in a hole, or as far above it as it belongs.
 func (q *Queue[T]) fill(hole int, e entry[T]) {
 	h := q.entries
-	for parent := (hole - 1) / 2; hole > 0 && e.before(&h[parent]) == 1; parent = (hole - 1) / 2 {
+	for parent := (hole - 1) / arity; hole > 0 && e.before(&h[parent]) == 1; parent = (hole - 1) / arity {
 		h[hole], hole = h[parent], parent
 	}
 	h[hole] = e

@@ -27,25 +27,16 @@ type Group struct {
 	// listens at its peer. Set it before the first Dial.
 	OnRefusal func()
 
-	serving  chan struct{} // closed by Serve or Close, whichever is first
-	begin    func()
-	stopping context.Context // ends with Serve's
-	stop     context.CancelFunc
+	batch   sync.Mutex // held for each batch, which is one datagram
+	readers sync.WaitGroup
 
-	starting sync.Mutex // keeps a reader from starting while Serve waits for them
-	readers  sync.WaitGroup
-
-	mu       sync.Mutex // held for each batch, which is one datagram
-	endBatch func()     // nil unless Serve is running
+	mu          sync.Mutex
+	conns       map[*Conn]bool
+	startReader func(*Conn) // nil unless Serve is running
 }
 
 // NewGroup returns an empty Group. There is no offload on this path.
-func NewGroup(bool) (*Group, error) {
-	g := &Group{serving: make(chan struct{})}
-	g.begin = sync.OnceFunc(func() { close(g.serving) })
-	g.stopping, g.stop = context.WithCancel(context.Background())
-	return g, nil
-}
+func NewGroup(bool) (*Group, error) { return &Group{conns: map[*Conn]bool{}}, nil }
 
 // A Conn is a socket in a Group.
 type Conn struct {
@@ -86,24 +77,25 @@ func (g *Group) add(c *Conn) *Conn {
 	for size := receiveBuffer; size > maxRead && c.udp.SetReadBuffer(size) != nil; size /= 2 {
 	}
 	makeRoomToSend(c.udp)
-	g.starting.Lock()
-	defer g.starting.Unlock()
-	if g.stopping.Err() == nil {
-		g.readers.Go(func() { g.readAll(c) })
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.conns[c] = true
+	if g.startReader != nil {
+		g.startReader(c)
 	}
 	return c
 }
 
-// readAll reads c until it is closed, or Serve is told to stop.
-func (g *Group) readAll(c *Conn) {
-	<-g.serving
-	defer context.AfterFunc(g.stopping, func() { _ = c.udp.SetReadDeadline(time.Unix(1, 0)) })()
+// readAll reads c until it is closed, or ctx ends.
+func (g *Group) readAll(ctx context.Context, c *Conn, endBatch func()) {
+	_ = c.udp.SetReadDeadline(time.Time{}) // an earlier Serve has left one
+	defer context.AfterFunc(ctx, func() { _ = c.udp.SetReadDeadline(time.Unix(1, 0)) })()
 	for {
-		switch err := g.read(c); {
+		switch err := g.read(c, endBatch); {
 		case errors.Is(err, net.ErrClosed):
 			return
 		case errors.Is(err, os.ErrDeadlineExceeded):
-			g.readRest(c)
+			g.readRest(c, endBatch)
 			return
 		default:
 			g.noteError(err) // any other is about one datagram
@@ -112,13 +104,13 @@ func (g *Group) readAll(c *Conn) {
 }
 
 // readRest reads what has arrived by now.
-func (g *Group) readRest(c *Conn) {
+func (g *Group) readRest(c *Conn, endBatch func()) {
 	start := time.Now()
 	for reads, quiet := 0, 0; quiet < quietReads && (reads < minFinalReads || time.Since(start) < finalReadTime); reads++ {
 		if c.udp.SetReadDeadline(time.Now().Add(quietWait)) != nil {
 			return // it is closed
 		}
-		if err := g.read(c); errors.Is(err, os.ErrDeadlineExceeded) {
+		if err := g.read(c, endBatch); errors.Is(err, os.ErrDeadlineExceeded) {
 			quiet++
 		} else {
 			quiet = 0
@@ -134,7 +126,7 @@ type buffer struct {
 
 var buffers = sync.Pool{New: func() any { return new(buffer) }}
 
-func (g *Group) read(c *Conn) error {
+func (g *Group) read(c *Conn, endBatch func()) error {
 	if c.dialed { // there are thousands, so they wait without a buffer
 		if err := awaitDatagram(c.udp); err != nil {
 			return err
@@ -150,12 +142,10 @@ func (g *Group) read(c *Conn) error {
 	if !c.dialed {
 		peer, local = Unmap(from), destination(b.control[:controlSize], c.local)
 	}
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	if g.endBatch != nil {
-		c.deliver(b.payload[:n:n], peer, local)
-		g.endBatch()
-	}
+	g.batch.Lock()
+	defer g.batch.Unlock()
+	c.deliver(b.payload[:n:n], peer, local)
+	endBatch()
 	return nil
 }
 
@@ -169,15 +159,18 @@ func (c *Conn) deliver(payload []byte, peer, local netip.AddrPort) {
 
 // Serve calls the sockets' Receivers, and endBatch after each run of them, all
 // one at a time. When ctx ends it reads what has arrived by then, and returns.
-// A Receiver must not call the Group or its sockets; endBatch may.
+// A Receiver must not call the Group or its sockets; endBatch may. Serve can be called again.
 func (g *Group) Serve(ctx context.Context, endBatch func()) error {
-	g.setEndBatch(endBatch)
-	defer g.setEndBatch(nil)
-	g.begin()
+	g.mu.Lock()
+	g.startReader = func(c *Conn) { g.readers.Go(func() { g.readAll(ctx, c, endBatch) }) }
+	for c := range g.conns {
+		g.startReader(c)
+	}
+	g.mu.Unlock()
 	<-ctx.Done()
-	g.starting.Lock()
-	g.stop()
-	g.starting.Unlock()
+	g.mu.Lock()
+	g.startReader = nil
+	g.mu.Unlock()
 	g.readers.Wait()
 	return nil
 }
@@ -185,20 +178,11 @@ func (g *Group) Serve(ctx context.Context, endBatch func()) error {
 // Pair says that the datagrams of two Groups answer each other, which only Linux makes use of.
 func Pair(_, _ *Group) {}
 
-func (g *Group) setEndBatch(endBatch func()) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	g.endBatch = endBatch
-}
-
 // Overflows returns zero: only Linux counts them for each socket.
 func (g *Group) Overflows() int64 { return 0 }
 
 // Close releases the Group, once Serve has returned and its sockets are closed.
-func (g *Group) Close() {
-	g.begin()
-	g.readers.Wait()
-}
+func (g *Group) Close() {}
 
 // Close closes the socket. Its Receiver is not called afterwards.
 func (c *Conn) Close() {
@@ -206,4 +190,7 @@ func (c *Conn) Close() {
 	c.receive = nil
 	c.mu.Unlock()
 	c.udp.Close()
+	c.group.mu.Lock()
+	defer c.group.mu.Unlock()
+	delete(c.group.conns, c)
 }

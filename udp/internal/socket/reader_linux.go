@@ -57,7 +57,7 @@ func Pair(a, b *Group) { a.reader.other, b.reader.other = b.reader, a.reader }
 
 // Serve calls the sockets' Receivers, and endBatch after each run of them, all
 // one at a time. When ctx ends it reads what has arrived by then, and returns.
-// A Receiver must not call the Group or its sockets; endBatch may.
+// A Receiver must not call the Group or its sockets; endBatch may. Serve can be called again.
 func (g *Group) Serve(ctx context.Context, endBatch func()) error {
 	raw, err := g.epoll.SyscallConn()
 	if err != nil {
@@ -66,6 +66,7 @@ func (g *Group) Serve(ctx context.Context, endBatch func()) error {
 	r := g.reader
 	r.setEndBatch(endBatch)
 	defer r.setEndBatch(nil)
+	_ = g.epoll.SetReadDeadline(time.Time{}) // an earlier Serve has left one
 	defer context.AfterFunc(ctx, func() { _ = g.epoll.SetReadDeadline(time.Unix(1, 0)) })()
 	// Going back to Go's poller after every round, even under a flood, lets
 	// timers and other goroutines run on a single core. If more is waiting,
