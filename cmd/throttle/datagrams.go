@@ -164,16 +164,9 @@ func isPayloadKey(key string) bool {
 // noteDatagram tells the notices of a drop. The key may be nil.
 func noteDatagram(n *report.Drops, key udp.Key, d udp.Datagram, why shaper.Reason) {
 	if n.Note(why) && key != nil {
-		scratch := keyScratch.Get().(*keyBuffer)
-		n.NoteKey(key(scratch[:0], d))
-		keyScratch.Put(scratch)
+		n.NoteKey(key(nil, d))
 	}
 }
-
-// A keyBuffer has room for any key made of addresses: two of IPv6, with ports and zones.
-type keyBuffer [128]byte
-
-var keyScratch = sync.Pool{New: func() any { return new(keyBuffer) }}
 
 // linkFlags are the flags that emulate a bad network.
 type linkFlags struct {

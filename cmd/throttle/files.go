@@ -15,6 +15,7 @@ import (
 	"golang.org/x/term"
 
 	"github.com/throttle/throttle/cmd/throttle/internal/cli"
+	"github.com/throttle/throttle/cmd/throttle/internal/signals"
 )
 
 // A namedFile is a file that a command reads or writes. Its info is nil if it does not exist yet.
@@ -35,12 +36,20 @@ func standard(name string, f *os.File) namedFile {
 	return namedFile{name, info}
 }
 
+// inputAt is fileAt, where "-" is stdin.
+func inputAt(path string) namedFile {
+	if path == "-" {
+		return standard("standard input", os.Stdin)
+	}
+	return fileAt(path)
+}
+
 // checkInputs finds the files named, where "-" is stdin, before anything is written.
 func checkInputs(paths []string) ([]namedFile, error) {
 	inputs := make([]namedFile, len(paths))
 	for i, path := range paths {
 		if path == "-" {
-			inputs[i] = standard("standard input", os.Stdin)
+			inputs[i] = inputAt(path)
 			continue
 		}
 		info, err := os.Stat(path)
@@ -241,4 +250,14 @@ func (d *droppedFile) differsFrom(other namedFile) bool {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	return d.file != nil && !sameData(standard(d.path, d.file), other)
+}
+
+// withInput calls use with the file at path, where "-" is stdin.
+func withInput(path string, use func(io.Reader) error) (err error) {
+	for in, openErr := range opened(signals.First(), []string{path}) {
+		if err = openErr; err == nil {
+			err = use(in)
+		}
+	}
+	return err
 }

@@ -15,7 +15,6 @@ import (
 
 	"github.com/throttle/throttle/cmd/throttle/internal/cli"
 	"github.com/throttle/throttle/cmd/throttle/internal/report"
-	"github.com/throttle/throttle/cmd/throttle/internal/signals"
 	"github.com/throttle/throttle/shaper"
 	"github.com/throttle/throttle/shaper/driver/timeline"
 	"github.com/throttle/throttle/udp"
@@ -144,16 +143,6 @@ func (o *pcapOptions) captureOutputs() []namedFile {
 		return []namedFile{standard("standard output", os.Stdout), fileAt(o.dropped)}
 	}
 	return []namedFile{fileAt(o.output), fileAt(o.dropped)}
-}
-
-// withInput calls use with the file at path, where "-" is stdin.
-func withInput(path string, use func(io.Reader) error) (err error) {
-	for in, openErr := range opened(signals.First(), []string{path}) {
-		if err = openErr; err == nil {
-			err = use(in)
-		}
-	}
-	return err
 }
 
 func explainCaptureError(name string, err error) error {

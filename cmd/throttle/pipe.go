@@ -278,61 +278,62 @@ func signalFollows(ctx context.Context) bool {
 // describeStop says what became of the input, if the pipe did not get through
 // it. End is nil if a second signal would not let the pipe finish stopping.
 func describeStop(t report.Totals, end *pipeEnd, paths []string, savedIn string) (lines []string) {
-	held := t.DroppedBy[shaper.ReasonClosed] + t.Queued
-	if end != nil {
-		held += end.TakenBack
+	cutOff := end == nil
+	end = cmp.Or(end, new(pipeEnd))
+	held := t.DroppedBy[shaper.ReasonClosed] + t.Queued + end.TakenBack
+	rest := end.rest(paths)
+	if held == 0 && (rest == "" || end.Source == 0 && end.Offset == 0) {
+		return nil
 	}
 	text := "stopped"
 	if held > 0 {
 		text += " with " + report.Plural(held, t.Noun) + " still queued"
 	}
-	unreadFile := end != nil && end.early && end.Rewound && inputGoesOn(paths[end.Source:], end.Offset)
+	saved := held > 0 && end.Saved
 	switch {
-	case held == 0 && (!unreadFile || end.Source == 0 && end.Offset == 0):
-		return nil
-	case held == 0:
-	case end == nil && savedIn != "":
+	case cutOff && savedIn != "":
 		text += ", not all of them saved in " + report.Printable(savedIn)
-	case end != nil && end.Saved:
+	case saved:
 		text += ", saved in " + report.Printable(savedIn)
-	case !unreadFile:
+	case rest == "":
 		text += ", now lost"
 	}
-	if unreadFile {
-		where := fmt.Sprintf("%s from byte %d on", inputName(paths[end.Source]), end.Offset+1)
-		if later := len(paths) - end.Source - 1; later > 0 {
-			where += ", and " + report.Plural(int64(later), "later file")
-		}
-		if held > 0 && end.Saved {
-			text += "; that file lacks what was not yet read: " + where
-		} else {
-			text += "; nothing is lost: the rest is " + where
-		}
-	} else if end != nil && end.Saved && !end.Rewound && !end.ReadAll {
+	switch {
+	case rest != "" && saved:
+		text += "; that file lacks what was not yet read: " + rest
+	case rest != "" && t.DroppedBy[shaper.ReasonSend] > 0:
+		text += "; not written: " + rest + "; the output failed, so what was written may not all have arrived"
+	case rest != "":
+		text += "; nothing is lost: the rest is " + rest
+	case saved && !end.Rewound && !end.ReadAll:
 		text += "; that file lacks what was not yet read from the input"
 	}
 	lines = append(lines, text)
-	if end != nil && end.CutShort {
+	if end.CutShort {
 		lines = append(lines, "the reader had stalled, so the output ends inside a "+t.Noun+"; the rest of it counts as queued")
 	}
-	if end != nil && end.TakenBack > 0 {
+	if end.TakenBack > 0 {
 		lines = append(lines, "the reader has ended too; check that it finished the last "+t.Noun+"s that it read")
 	}
-	if unreadFile && end.Repeats {
+	if rest != "" && end.Repeats {
 		lines = append(lines, "some "+t.Noun+"s after that byte overtook those that waited, and would come again; with --dropped FILE, none would")
 	}
 	return lines
 }
 
-// inputGoesOn reports whether the inputs hold anything after offset in the first.
-func inputGoesOn(paths []string, offset int64) bool {
-	inputs, err := checkInputs(paths[:1])
-	return len(paths) > 1 || err == nil && inputs[0].info != nil && inputs[0].info.Size() > offset
-}
-
-func inputName(path string) string {
-	if path == "-" {
-		return "standard input"
+// rest says where a second run can go on from. It is empty if there is no such
+// place, or nothing after it.
+func (end *pipeEnd) rest(paths []string) string {
+	if !end.early || !end.Rewound {
+		return ""
 	}
-	return report.Printable(path)
+	in := inputAt(paths[end.Source])
+	where := fmt.Sprintf("%s from byte %d on", report.Printable(in.name), end.Offset+1)
+	if later := len(paths) - end.Source - 1; later > 0 {
+		return where + ", and " + report.Plural(int64(later), "later file")
+	}
+	if in.info == nil || in.info.Size() <= end.Offset {
+		return ""
+	}
+	return where
 }

@@ -133,7 +133,7 @@ func (o *runOptions) Run(args []string) error {
 		return err
 	}
 	defer o.sharing.close()
-	stdin := []namedFile{standard("standard input", os.Stdin)}
+	stdin := []namedFile{inputAt("-")}
 	if err := cmp.Or(
 		refuseOverlap(stdin, standard("standard output", os.Stdout), fileAt(o.config.Done), fileAt(o.config.Failed), o.sharing.storeFile()),
 		refuseOverlap(nil, standard("standard error", os.Stderr), fileAt(o.config.Done), fileAt(o.config.Failed)),
