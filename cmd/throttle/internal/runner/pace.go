@@ -17,8 +17,7 @@ const (
 	// climb of that rate. So about 20 successes lie between two refusals.
 	cutTo = 0.9
 	climb = 1.0 / 50
-	// maxFall bounds a cut against the best rate so far, since an outage, a pause in
-	// the input or errors at random lower the accepted rate too.
+	// maxFall bounds one cut, since an outage or a pause in the input lowers the accepted rate too.
 	maxFall = 4
 
 	maxRetryWait = 30 * time.Second
@@ -36,6 +35,7 @@ type pace struct {
 	rate     float64 // since the last cut; 0 once it has climbed back to the ceiling
 	accepted float64 // by the server, between the last two cuts
 	best     float64 // the highest such rate
+	level    float64 // the highest since the rate last went back up
 
 	since     time.Time // the last cut, or the first start
 	successes int       // since then
@@ -90,14 +90,19 @@ func (p *pace) succeeded(isRetry bool, now time.Time) {
 	}
 }
 
+// cut sets the rate from what the server has accepted since the last cut.
+//
+// Under a limit, that figure stays level. If it halves as the cuts go on, the refusals have
+// some other cause, such as errors at random, so the rate goes back up.
 func (p *pace) cut(now time.Time) {
 	measured := float64(p.successes) / now.Sub(p.since).Seconds()
-	least := max(p.best, cmp.Or(p.accepted, p.ceiling)) / maxFall
-	accepted := min(max(measured, least), p.ceiling)
-	if p.accepted > 0 { // what came before the first cut may have been the server's burst
-		p.best = max(p.best, measured)
+	accepted := max(measured, cmp.Or(p.accepted, p.ceiling)/maxFall)
+	best, level := max(p.best, measured), max(p.level, measured)
+	if measured < level/2 {
+		accepted, level = 2*best, 0
 	}
-	*p = pace{ceiling: p.ceiling, best: p.best, rate: cutTo * accepted, accepted: accepted, since: now}
+	accepted = min(accepted, p.ceiling)
+	*p = pace{ceiling: p.ceiling, best: best, level: level, rate: cutTo * accepted, accepted: accepted, since: now}
 }
 
 func seconds(s float64) time.Duration { return time.Duration(s * float64(time.Second)) }

@@ -1,6 +1,7 @@
 package runner
 
 import (
+	"math/rand/v2"
 	"slices"
 	"testing"
 	"time"
@@ -124,13 +125,27 @@ func TestAnOutageCostsNoLineItsRetries(t *testing.T) {
 	}
 }
 
-func TestErrorsAtRandomCannotLowerThePaceWithoutEnd(t *testing.T) {
-	tried := map[int64]bool{}
-	s := simulate(2000, 50, func(n int64, _ time.Duration) bool {
-		defer func() { tried[n] = true }()
-		return n%10 != 0 || tried[n]
+func TestErrorsAtRandomDoNotLowerThePaceForGood(t *testing.T) {
+	const lines, rate = 3000, 18
+	for share, want := range map[float64]float64{0.01: 0.95, 0.05: 0.7, 0.1: 0.5, 0.3: 0.15} {
+		random := rand.New(rand.NewPCG(1, 2))
+		s := simulate(lines, rate, func(int64, time.Duration) bool { return random.Float64() > share })
+		if reached := float64(s.tries) / s.took.Seconds() / rate; reached < want || s.failed > 0 {
+			t.Errorf("with errors in %v of the tries: reached %.2f of the rate, and %d failed", share, reached, s.failed)
+		}
+	}
+}
+
+func TestThePaceFollowsAHiddenLimitDown(t *testing.T) {
+	const lines = 2000
+	before, after := bucket(20, 5), bucket(4, 5)
+	s := simulate(lines, 50, func(n int64, at time.Duration) bool {
+		if n < lines/2 {
+			return before(n, at)
+		}
+		return after(n, at)
 	})
-	if rate := 2000 / s.took.Seconds(); rate < 50.0/16 {
-		t.Errorf("%.2f lines a second, under a limit of 50", rate)
+	if refused := 1 - lines/float64(s.tries); refused > 0.07 || s.took > 310*time.Second {
+		t.Errorf("%.3f were refused, in %v", refused, s.took)
 	}
 }
