@@ -21,6 +21,7 @@ var standardSpellings = []spelling{
 	{format: "%Y/%m/%d %H:%M:%S%P%z"},
 	{format: "%Y.%m.%d %H:%M:%S%P%z"},
 	{format: "%d/%b/%Y:%H:%M:%S%z"},
+	{format: "%d/%b/%Y %H:%M:%S%z"},
 	{format: "%d %b %Y %H:%M:%S%P%z"},
 	{format: "%d-%b-%Y %H:%M:%S%P%z"},
 	{format: "%b %d, %Y %H:%M:%S%P%z"},

@@ -6,7 +6,7 @@
 //	2026-03-14T09:00:01Z        RFC 3339; the zone is optional
 //	2026-03-14 09:00:01,250     the same with a space
 //	2026/03/14 09:00:01         nginx's error log and Go's log package; also with dots
-//	14/Mar/2026:09:00:01 +0100  Common Log
+//	14/Mar/2026:09:00:01 +0100  Common Log; with a space before the hour, Django and Flask
 //	14 Mar 2026 09:00:01.250    Redis and HTTP; with hyphens, Tomcat
 //	Mar 14, 2026 9:00:01 AM     java.util.logging
 //	Mar 14 09:00:01             syslog
