@@ -21,7 +21,7 @@ func (s *Shaper[T]) Update(limits ...Limit) error {
 	return s.update(&s.settings, limits, func(filled Limits) error {
 		plan, err := s.source.UpdatePerKey(filled)
 		if err == nil {
-			s.keys.Update(plan, s.now())
+			s.keys.Update(plan)
 		}
 		return err
 	})
@@ -87,7 +87,7 @@ func (s controls[T]) UpdateLimitsFor(limitsFor map[string][]Limit) error {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.keys.UpdateNamed(plans, s.now())
+	s.keys.UpdateNamed(plans)
 	s.limitsChanged()
 	return nil
 }

@@ -156,7 +156,7 @@ func (k *Keyed) Update(limits ...Limit) error {
 		return err
 	}
 	k.settings.Remember(filled)
-	k.keys.Update(plan, k.clock.now())
+	k.keys.Update(plan)
 	k.wakeAll()
 	return nil
 }
@@ -180,7 +180,7 @@ func (k *Keyed) UpdateKey(key string, limits ...Limit) error {
 		}
 	}
 	hash := maphash.String(k.seed, key)
-	k.keys.UpdateKey(hash, nameOf(key), plan, k.clock.now())
+	k.keys.UpdateKey(hash, nameOf(key), plan)
 	if state := k.keys.Get(hash); state != nil && state.Waiting != nil {
 		state.Waiting.wake()
 	}

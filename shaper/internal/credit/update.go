@@ -1,16 +1,19 @@
 package credit
 
 // This file changes the limits of keys. What a key has spent stays spent.
+//
+// The time is read after a key is shut. An open key may be charged after any earlier
+// reading, and a window would take that charge for a debt.
 
 // Update replaces the default plan.
-func (t *Table[W]) Update(plan *Plan, now instant) {
+func (t *Table[W]) Update(plan *Plan) {
 	old := t.perKey
 	t.perKey = plan
 	for k := range t.Keys {
 		if k.plan != old {
 			continue
 		}
-		t.carryOver(k, plan, now)
+		t.carryOver(k, plan, t.source.now())
 		switch {
 		case k.overflow:
 			t.attach(k, plan, overflowName(plan))
@@ -22,20 +25,20 @@ func (t *Table[W]) Update(plan *Plan, now instant) {
 }
 
 // UpdateKey gives one key a plan of its own or, if plan is nil, takes that away.
-func (t *Table[W]) UpdateKey(hash uint64, name Name, plan *Plan, now instant) {
+func (t *Table[W]) UpdateKey(hash uint64, name Name, plan *Plan) {
 	t.own[hash] = plan
 	if plan == nil && !t.named.Has(name.Class) {
 		delete(t.own, hash)
 	}
 	if k := t.find(hash); k != nil {
-		t.reassign(k, name, now)
+		t.reassign(k, name, t.source.now())
 	}
 }
 
 // UpdateNamed replaces the named plans. Only hashes are kept, so each key is matched
 // anew when its name is next at hand, in Add or Renew.
-func (t *Table[W]) UpdateNamed(named *NamedPlans, now instant) {
-	t.named, t.renamed = named, now
+func (t *Table[W]) UpdateNamed(named *NamedPlans) {
+	t.named, t.renamed = named, t.source.now()
 	for k := range t.Keys {
 		if !k.overflow {
 			k.plan = nil
