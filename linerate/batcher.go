@@ -29,18 +29,15 @@ func newBatcher(p *Pipe, hooks *shaper.Hooks[span]) *batcher {
 	b.reorders = (c.Key != nil || c.Pass != nil) && (!c.Drop || c.Shaping.Waits())
 	b.queues = b.reorders || c.queues()
 	p.writer.connect(hooks)
-	if p.summary != nil {
-		p.summary.watch(hooks)
-	}
 	if c.RecordStart != nil {
 		b.records = newOpenRecords(c, p.engine, hooks)
 	}
 	return b
 }
 
-func (b *batcher) add(u unit) error {
+func (b *batcher) add(u *unit) error {
 	data, units, kind := b.in.Bytes(u.start, u.end), int32(1), oneUnit
-	if u.unfinished {
+	if u.role == unfinished {
 		b.handOver()
 		b.records.open(data, u.start)
 	}
@@ -51,7 +48,7 @@ func (b *batcher) add(u unit) error {
 		return nil
 	case b.config.Unit == Bytes:
 		units, kind = int32(len(data)), byteRun
-	case u.free && (!b.queues || u.start == 0) && !b.engine.stopped.Load():
+	case u.role == uncounted && (!b.queues || u.start == 0) && !b.engine.stopped.Load():
 		b.skipPast(u)
 		b.engine.Bypass(span{data: data, offset: u.start})
 		return nil
@@ -60,11 +57,11 @@ func (b *batcher) add(u unit) error {
 		b.handOver()
 		_ = b.engine.Drain(context.Background()) // a stop empties the queue
 	}
-	if u.continues {
+	if u.role == continuing {
 		b.skipPast(u)
 		return b.records.add(span{data: data, offset: u.start, kind: recordRest}, u.line)
 	}
-	if u.free { // behind a queue, it has to take its turn
+	if u.role == uncounted { // behind a queue, it has to take its turn
 		units = 0
 	}
 	// The span is filled in place: building one and then copying it is much slower.
@@ -78,7 +75,7 @@ func (b *batcher) add(u unit) error {
 }
 
 // skipPast makes way for a unit that is not judged with a batch.
-func (b *batcher) skipPast(u unit) {
+func (b *batcher) skipPast(u *unit) {
 	b.handOver()
 	b.in.Start = u.end
 }

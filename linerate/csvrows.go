@@ -24,20 +24,23 @@ type rowSplitter struct {
 
 func newRowSplitter(c *Config) *rowSplitter { return &rowSplitter{table: c.Table, maxSize: c.MaxLine} }
 
-// split returns the size of the unit that data starts with, or zero if it needs
-// more. The header with all above it is one unit. That and an empty row are free.
-func (r *rowSplitter) split(data []byte, why event) (size int, free bool, err error) {
-	if len(data) == 0 {
-		return 0, false, nil
+// split is a splitFunc. The header with all above it is one unit.
+func (r *rowSplitter) split(data []byte, why event) (c cut, err error) {
+	isRow := r.hasHeader
+	if isRow {
+		// A live writer that has finished its line will not close an optional quote.
+		gaveUp := why == silence && r.table.QuotesAreOptional() && bytes.HasSuffix(data, []byte("\n"))
+		c.size, err = r.table.RowSize(data, why == ending || gaveUp)
+	} else {
+		c.size, err = r.splitHeader(data, why)
 	}
-	if !r.hasHeader {
-		size, err = r.splitHeader(data, why)
-		return size, true, err
+	if c.size == 0 && int64(len(data)) > r.maxSize {
+		c.size = len(data)
+	} else if !isRow || r.table.IsEmpty(data[:c.size]) {
+		c.role = uncounted
 	}
-	// A live writer that has finished its line will not close an optional quote.
-	gaveUp := why == silence && r.table.QuotesAreOptional() && bytes.HasSuffix(data, []byte("\n"))
-	size, err = r.table.RowSize(data, why == ending || gaveUp)
-	return size, r.table.IsEmpty(data[:size]), err
+	c.lines = countLines(data[:c.size], '\n')
+	return c, err
 }
 
 func (r *rowSplitter) splitHeader(data []byte, why event) (size int, err error) {

@@ -58,15 +58,15 @@ func (d *datagrams) refuses(unit []byte) bool {
 	return d != nil && len(unit) > d.maxPayload && len(d.payload(unit)) > d.maxPayload
 }
 
-// sendGathered is flush for datagrams. An error ends the Pipe, as that of a write does.
-func (w *writer) sendGathered() {
+// sendDatagrams sends what is gathered. An error ends the Pipe, as that of a write does.
+func (w *writer) sendDatagrams() {
 	d := w.datagrams
 	var sent shaper.Cost
 	for _, s := range w.gathered.spans {
 		if d.refuses(s.data) {
 			if s.offset != inserted {
 				w.engine.Lost(s.cost(), ReasonTooLong)
-				w.drop(s, ReasonTooLong)
+				w.save(s, ReasonTooLong)
 			}
 			continue
 		}

@@ -16,8 +16,7 @@ import (
 // prints them in the order of the input.
 type eventTime struct {
 	sequencer
-	out     *writer
-	summary *summarizer // nil without Config.Summary
+	out *writer
 
 	places  []place // emitted by the sorter, and not yet judged
 	times   []int64
@@ -29,8 +28,8 @@ type eventTime struct {
 	mu        sync.Mutex
 	decisions []decision
 
-	fates          []shaper.Reason // each outcome seen so far, for heldUnit.fate; the first, "", is to pass
-	lastFate       shaper.Reason
+	reasons        []shaper.Reason // each one seen so far; the first, "", is to pass
+	lastReason     shaper.Reason   // of the unit that was printed last
 	droppedUntimed bool
 }
 
@@ -40,7 +39,7 @@ type decision struct {
 }
 
 func newEventTime(p *Pipe, hooks *shaper.Hooks[span]) *eventTime {
-	e := &eventTime{out: p.writer, summary: p.summary, fates: []shaper.Reason{""}}
+	e := &eventTime{out: p.writer, queues: p.config.queues(), reasons: []shaper.Reason{""}}
 	e.init(p, e.emit, e.carriesOn)
 	e.key = p.config.Key
 	e.sorter.OnUnsorted = p.config.OnUnsortedTime
@@ -48,7 +47,6 @@ func newEventTime(p *Pipe, hooks *shaper.Hooks[span]) *eventTime {
 	hooks.Flush = nil
 	hooks.Forward = func(s span) { e.note(place(s.tag), "") }
 	hooks.Drop = func(s span, why shaper.Reason) { e.note(place(s.tag), why) }
-	e.queues = p.config.Shaping.Waits()
 	return e
 }
 
@@ -84,8 +82,8 @@ func (e *eventTime) emit(at time.Time, p place) {
 }
 
 func (e *eventTime) judge() {
-	// These units have left the processor's cache by now. Loading them in a
-	// loop of their own lets the cache misses overlap.
+	// These units have left the processor's cache by now. Loading them in loops of
+	// their own lets the cache misses overlap, which saves a fifth of --time with a key.
 	batch := e.batch[:len(e.places)]
 	for i, p := range e.places {
 		e.load(&batch[i], p)
@@ -132,16 +130,14 @@ func (e *eventTime) decide(p place, why shaper.Reason) {
 		return
 	}
 	u := e.held.at(p)
-	u.ready = true
-	if why == "" {
+	if u.ready = true; why == "" || !u.sorted {
 		return
 	}
-	fate := slices.Index(e.fates, why)
-	if fate < 0 {
-		fate = len(e.fates)
-		e.fates = append(e.fates, why)
+	i := slices.Index(e.reasons, why)
+	if i < 0 {
+		i, e.reasons = len(e.reasons), append(e.reasons, why)
 	}
-	u.fate = uint8(fate)
+	u.reason = uint8(i)
 	e.droppedUntimed = e.droppedUntimed || !u.timed
 }
 
@@ -192,32 +188,27 @@ func (e *eventTime) releaseSome() (released bool) {
 	return released
 }
 
+// print writes or drops the units that are decided, in the order of the input.
 func (e *eventTime) print() {
-	e.applyDecisions()
-	e.summary.lockOutput()
-	defer e.summary.unlockOutput()
 	var s span
-	for e.held.firstIsReady() {
+	for e.applyDecisions(); e.held.firstIsReady(); e.retire() {
 		u := e.held.at(e.held.first)
 		e.load(&s, e.held.first)
-		switch {
-		case u.isUnjudged && (e.lastFate == "" || u.free && e.lastFate != shaper.ReasonClosed):
-			e.engine.Bypass(s)
-		case u.isUnjudged:
-			e.engine.Discard(s, e.lastFate)
+		if u.sorted {
+			e.lastReason = e.reasons[u.reason]
+		} else {
+			// It goes the way of the unit before it, but no limit drops one that is uncounted.
+			if u.role == uncounted && e.lastReason != shaper.ReasonClosed {
+				e.lastReason = ""
+			}
+			e.engine.follow(s, e.lastReason)
 		}
-		e.lastFate = e.fates[u.fate]
-		e.summary.advance(u.at)
-		if e.lastFate == "" {
-			e.summary.noteForwarded(s)
+		e.out.summary.advance(u.at)
+		if e.lastReason == "" {
 			e.out.forward(s)
 		} else {
-			e.out.drop(s, e.lastFate)
-			if e.summary.count(s, e.lastFate) {
-				e.summary.write()
-			}
+			e.out.drop(s, e.lastReason)
 		}
-		e.retire()
 	}
 	e.out.flush()
 }

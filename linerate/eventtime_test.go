@@ -92,3 +92,13 @@ func TestTheLateLinesOfARecordShareItsFate(t *testing.T) {
 		equal(t, "replay", shape(t, config, withGaps(time.Second, parts...)).String(), strings.Join(parts, ""))
 	})
 }
+
+func TestABlankLineFollowsOneThatAQueueDropped(t *testing.T) {
+	config := linerate.Config{Shaping: at("1/h"), Drop: true, Time: seconds}
+	config.Shaping.Queue.Units = 1
+	var out strings.Builder
+	p := must(linerate.New(&out, config))
+	equal(t, "error", p.Run(t.Context(), strings.NewReader("1\n1\n1\n\n1\n")), nil)
+	equal(t, "output", out.String(), "1\n1\n")
+	equal(t, "queued", p.Stats().Queued, shaper.Cost{})
+}

@@ -17,13 +17,11 @@ type heldUnit struct {
 	tokens int64
 	at     int64 // its time, once the sorter has emitted it; zero before the first time
 
-	ready bool // nothing keeps it from being retired
-	timed bool // it has a time of its own
-	// It is blank, free or continues a record. Unless free, it shares the fate of the unit before.
-	isUnjudged                  bool
-	free, unfinished, continues bool // as in a unit
-
-	fate uint8 // under event time, an index in eventTime.fates
+	role   role
+	ready  bool  // nothing keeps it from being retired
+	timed  bool  // it has a time of its own
+	sorted bool  // it went to the sorter, as all do that are judged and not blank
+	reason uint8 // why it was dropped, as an index in eventTime.reasons
 }
 
 // heldUnits is a queue of consecutive units, in which any can be reached by its place.
@@ -54,14 +52,16 @@ func (h *heldUnits) overflows() bool {
 	return h.startOf(h.next)-h.start+heldOverhead*int64(h.len()) > maxHeldBytes
 }
 
-func (h *heldUnits) push(u unit) place {
+func (h *heldUnits) push(u *unit) place {
 	if h.len() == len(h.ring) {
 		h.grow()
 	}
 	if h.len() == 0 {
 		h.start = u.start
 	}
-	*h.at(h.next) = heldUnit{end: u.end, tokens: u.tokens, free: u.free, unfinished: u.unfinished, continues: u.continues}
+	held := h.at(h.next)
+	*held = heldUnit{}
+	held.end, held.tokens, held.role = u.end, u.tokens, u.role
 	h.next++
 	return h.next - 1
 }

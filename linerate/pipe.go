@@ -23,12 +23,11 @@ const fileStopTime = 10 * time.Second
 // A Pipe shapes one stream. Its [driver.Control] methods may be called at any time.
 type Pipe struct {
 	driver.Control
-	config  Config
-	in      *stream.Input
-	framer  framer
-	engine  *engine
-	summary *summarizer // nil without Config.Summary
-	writer  *writer
+	config Config
+	in     *stream.Input
+	framer framer
+	engine *engine
+	writer *writer
 
 	started   atomic.Bool
 	remainder Remainder
@@ -49,6 +48,15 @@ func (e *engine) stop() {
 		e.stopped.Store(e.isStopping())
 		_ = e.Close() // never fails
 	})
+}
+
+// follow gives s, uncharged, the verdict of an earlier span: to pass, or why it was dropped.
+func (e *engine) follow(s span, why shaper.Reason) {
+	if why == "" {
+		e.Bypass(s)
+	} else {
+		e.Discard(s, why)
+	}
 }
 
 func (e *engine) isStopping() bool {
@@ -84,7 +92,6 @@ func newPipe(dst io.Writer, sender Sender, config Config) (*Pipe, error) {
 		return nil, err
 	}
 	p.in = p.writer.in
-	p.summary = newSummarizer(p)
 
 	_, toFile := dst.(*os.File)
 	hooks := shaper.Hooks[span]{Cost: span.cost, Flush: p.writer.flush}

@@ -76,7 +76,7 @@ func (f *runFramer) countRaw(piece span) {
 	}
 	f.open = piece.data[last] != f.delimiter
 	f.lines += starts
-	f.pass(span{offset: piece.end(), units: int32(starts)})
+	f.engine.follow(span{offset: piece.end(), units: int32(starts)}, f.reason)
 }
 
 // Stats returns the counts so far. Their units are those of [Pipe.Unit].

@@ -58,7 +58,7 @@ func newOpenRecords(c *Config, e *engine, hooks *shaper.Hooks[span]) *openRecord
 }
 
 func (r *openRecords) firstLinesOf(s span) span {
-	if s.kind == recordRest {
+	if s.kind == recordRest && r.first != nil {
 		s.data = r.first
 	}
 	return s

@@ -60,7 +60,7 @@ func (r *replay) play() {
 		if u.timed {
 			r.waitFor(u.at)
 		}
-		_ = r.limit.add(unit{start: r.held.start, end: u.end, tokens: u.tokens, free: u.free, unfinished: u.unfinished, continues: u.continues}) // never fails
+		_ = r.limit.add(&unit{start: r.held.start, end: u.end, tokens: u.tokens, role: u.role}) // never fails
 	}
 }
 

@@ -78,7 +78,7 @@ func (p *Pipe) RunAll(ctx context.Context, sources iter.Seq2[io.Reader, error]) 
 	if interrupted || !readAll {
 		w.takeBackIfStopped()
 	}
-	p.summary.end()
+	w.summary.end()
 	writeErr, saveErr := w.close()
 	p.remainder = w.rewind(readAll, w.dropped != nil && saveErr == nil)
 

@@ -135,16 +135,7 @@ func (f *runFramer) continueLine() {
 	case !f.config.Drop && !f.mayStream(): // a byte limit has been set since the line began
 		f.engine.Handle(rest)
 	default:
-		f.pass(rest)
+		f.engine.follow(rest, f.reason)
 	}
 	f.in.Start = rest.end()
-}
-
-// pass gives s the verdict of the last span, uncharged.
-func (f *runFramer) pass(s span) {
-	if f.reason == "" {
-		f.engine.Bypass(s)
-	} else {
-		f.engine.Discard(s, f.reason)
-	}
 }

@@ -55,27 +55,34 @@ func (q *sequencer) init(p *Pipe, emit func(time.Time, place), tolerates func(er
 	q.sorter.OnStray = p.config.OnStrayTime
 }
 
-func (q *sequencer) add(u unit) error {
-	u.free = u.free || !u.continues && q.config.isDirective(q.in.Bytes(u.start, u.end))
+func (q *sequencer) add(u *unit) error {
+	if u.role != continuing && q.config.isDirective(q.in.Bytes(u.start, u.end)) {
+		u.role = uncounted
+	}
 	if q.hadTime {
 		if at, ok := q.timeOf(u); ok {
-			if len(q.unparsed) > 0 {
-				if err := q.holdUnparsed(func(unit) (int64, bool) { return 0, false }); err != nil {
-					return err
-				}
+			if err := q.holdUnparsed(noTime); err != nil {
+				return err
 			}
 			return q.hold(u, at, true)
 		}
 	}
-	q.unparsed = append(q.unparsed, u)
-	if len(q.unparsed)%sampleSize == 0 || u.end-q.unparsed[0].start > sampleBytes {
+	q.unparsed = append(q.unparsed, *u)
+	if len(q.unparsed)%sampleSize == 0 || q.fillsSample() {
 		return q.readSample(arrival)
 	}
 	return nil
 }
 
-func (q *sequencer) timeOf(u unit) (unixNanos int64, ok bool) {
-	if u.free || u.continues {
+// fillsSample reports whether the unparsed units, of which there must be one, are too large to wait for more.
+func (q *sequencer) fillsSample() bool {
+	return q.unparsed[len(q.unparsed)-1].end-q.unparsed[0].start > sampleBytes
+}
+
+func noTime(*unit) (unixNanos int64, ok bool) { return 0, false }
+
+func (q *sequencer) timeOf(u *unit) (unixNanos int64, ok bool) {
+	if !u.role.isJudged() {
 		return 0, false
 	}
 	return q.config.Time(q.in.Bytes(u.start, u.end))
@@ -85,13 +92,10 @@ func (q *sequencer) timeOf(u unit) (unixNanos int64, ok bool) {
 // times. While input keeps coming and none has had a time, they stay unparsed, so
 // that a wrong selector lets nothing out.
 func (q *sequencer) readSample(why event) error {
-	if len(q.unparsed) == 0 {
-		return nil
-	}
-	if q.config.TimeSample != nil {
+	if q.config.TimeSample != nil && len(q.unparsed) > 0 {
 		var sample [][]byte
 		for _, u := range q.unparsed[max(0, len(q.unparsed)-sampleSize):] {
-			if data := q.in.Bytes(u.start, u.end); !u.free && !u.continues && !isBlank(data) {
+			if data := q.in.Bytes(u.start, u.end); u.role.isJudged() && !isBlank(data) {
 				sample = append(sample, data)
 			}
 		}
@@ -102,8 +106,7 @@ func (q *sequencer) readSample(why event) error {
 			q.unparsed = nil
 			return err
 		}
-		size := q.unparsed[len(q.unparsed)-1].end - q.unparsed[0].start
-		if !q.hadTime && why == arrival && len(q.unparsed) < 2*maxEarly && size <= sampleBytes {
+		if !q.hadTime && why == arrival && len(q.unparsed) < 2*maxEarly && !q.fillsSample() {
 			return nil
 		}
 	}
@@ -113,15 +116,15 @@ func (q *sequencer) readSample(why event) error {
 func (q *sequencer) findFirstTime(why event) error {
 	for _, u := range q.unparsed {
 		data := q.in.Bytes(u.start, u.end)
-		if u.start < q.early.searched || u.continues || u.free && q.config.Table != nil || isBlank(data) {
+		if u.start < q.early.searched || u.role == continuing || u.role == uncounted && q.config.Table != nil || isBlank(data) {
 			continue
 		}
-		if _, q.hadTime = q.timeOf(u); q.hadTime {
+		if _, q.hadTime = q.timeOf(&u); q.hadTime {
 			return nil
 		}
 		q.early.searched = u.end
 		q.early.all++
-		q.early.hasEntry = q.early.hasEntry || !u.free
+		q.early.hasEntry = q.early.hasEntry || u.role != uncounted
 		if !isIndented(data) {
 			q.early.unindented++
 		}
@@ -135,12 +138,12 @@ func (q *sequencer) findFirstTime(why event) error {
 	return nil
 }
 
-func (q *sequencer) holdUnparsed(timeOf func(unit) (int64, bool)) error {
+func (q *sequencer) holdUnparsed(timeOf func(*unit) (int64, bool)) error {
 	unparsed := q.unparsed
 	q.unparsed = q.unparsed[:0]
-	for _, u := range unparsed {
-		at, timed := timeOf(u)
-		if err := q.hold(u, at, timed); err != nil {
+	for i := range unparsed {
+		at, timed := timeOf(&unparsed[i])
+		if err := q.hold(&unparsed[i], at, timed); err != nil {
 			return err
 		}
 	}
@@ -148,12 +151,12 @@ func (q *sequencer) holdUnparsed(timeOf func(unit) (int64, bool)) error {
 }
 
 // hold passes a unit to the sorter. One that is not to be judged is only held, to keep its place.
-func (q *sequencer) hold(u unit, unixNanos int64, timed bool) error {
+func (q *sequencer) hold(u *unit, unixNanos int64, timed bool) error {
 	data := q.in.Bytes(u.start, u.end)
 	p := q.held.push(u)
 	h := q.held.at(p)
-	if !timed && (u.free || u.continues || isBlank(data)) {
-		h.ready, h.isUnjudged = true, true
+	if h.sorted = timed || u.role.isJudged() && !isBlank(data); !h.sorted {
+		h.ready = true
 		return nil
 	}
 	var at time.Time
@@ -224,9 +227,6 @@ func (q *sequencer) letGo(why event) error {
 	if err != nil || q.engine.stopped.Load() {
 		return err
 	}
-	if !q.hadTime && q.early.hasEntry {
-		return ErrNoTimes
-	}
 	if err := q.sorter.Err(); err != nil && !q.tolerates(err, ending) {
 		return err
 	}
@@ -246,7 +246,7 @@ func (q *sequencer) load(s *span, p place) {
 	u, start := q.held.at(p), q.held.startOf(p)
 	s.data, s.offset = q.in.Bytes(start, u.end), start
 	s.tokens, s.units, s.tag = u.tokens, 1, uint32(p)
-	if u.free || u.continues {
+	if !u.role.isJudged() {
 		s.units = 0
 	}
 }

@@ -11,18 +11,8 @@ import (
 type cut struct {
 	size  int // zero if more input is needed
 	lines int64
-	free  bool // as in a [unit]
-	part  recordPart
+	role  role
 }
-
-// A recordPart says which part of a record a unit is, if silence has divided it.
-type recordPart uint8
-
-const (
-	wholeRecord recordPart = iota
-	firstLinesOfRecord
-	lateLinesOfRecord
-)
 
 // A splitFunc finds the unit at the start of data, which is not empty. Until it
 // has found one, it is shown the same data and more, so it may remember how far it
@@ -67,22 +57,17 @@ type lineSplitter struct {
 	searched  int // so much of the line has no delimiter
 }
 
-// next is the size of the first line of data, or zero if more is needed.
-func (l *lineSplitter) next(data []byte, why event) (size int) {
+func (l *lineSplitter) split(data []byte, why event) (cut, error) {
 	from := l.searched
 	l.searched = 0
-	if size = lineSize(data[from:], l.delimiter); size > 0 {
-		return from + size
+	if size := lineSize(data[from:], l.delimiter); size > 0 {
+		return cut{size: from + size, lines: 1}, nil
 	}
 	if why == ending || int64(len(data)) > l.maxLine {
-		return len(data)
+		return cut{size: len(data), lines: 1}, nil
 	}
 	l.searched = len(data)
-	return 0
-}
-
-func (l *lineSplitter) split(data []byte, why event) (cut, error) {
-	return cut{size: l.next(data, why), lines: 1}, nil
+	return cut{}, nil
 }
 
 // A recordSplitter cuts records: the lines from one that starts a record to the
@@ -96,37 +81,26 @@ type recordSplitter struct {
 func (r *recordSplitter) split(data []byte, why event) (cut, error) {
 	for int64(r.record.size) <= r.lines.maxLine {
 		rest := data[r.record.size:]
-		size := r.lines.next(rest, why)
-		if size == 0 {
+		line, _ := r.lines.split(rest, why) // never fails
+		if line.size == 0 {
 			break
 		}
-		if r.starts(rest[:size]) {
+		if r.starts(rest[:line.size]) {
 			done := r.record
-			if r.record = (cut{size: size, lines: 1}); done.size > 0 {
+			if r.record = line; done.size > 0 {
 				return done, nil
 			}
 			continue
 		}
-		r.record.size += size
+		r.record.size += line.size
 		r.record.lines++
 	}
 	if r.record.size == 0 || why == arrival && int64(r.record.size) <= r.lines.maxLine {
 		return cut{}, nil
 	}
 	done := r.record
-	if r.record = (cut{part: lateLinesOfRecord}); why == silence && done.part == wholeRecord {
-		done.part = firstLinesOfRecord
+	if r.record = (cut{role: continuing}); why == silence && done.role == counted {
+		done.role = unfinished
 	}
 	return done, nil
-}
-
-// splitRows adds to the splitter of a table what a splitFunc owes.
-func splitRows(rows *rowSplitter, maxLine int64) splitFunc {
-	return func(data []byte, why event) (cut, error) {
-		size, free, err := rows.split(data, why)
-		if size == 0 && int64(len(data)) > maxLine {
-			size, free = len(data), false
-		}
-		return cut{size: size, lines: countLines(data[:size], '\n'), free: free}, err
-	}
 }

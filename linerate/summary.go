@@ -2,14 +2,13 @@ package linerate
 
 import (
 	"bytes"
-	"cmp"
 	"encoding/json"
 	"fmt"
 	"hash/maphash"
-	"maps"
 	"slices"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"time"
 	"unicode/utf8"
 
@@ -36,18 +35,11 @@ const (
 )
 
 // A summarizer counts each key's drops, and writes them out one period after
-// the first. The methods that a stage calls for each unit do nothing if it is nil.
+// the first. Its advance and end do nothing if it is nil.
 type summarizer struct {
-	config    *Config
-	engine    *engine
-	out       *writer
-	ownPeriod time.Duration // the shortest in LimitsFor, used if nothing else is limited
-
-	// output is held while writing, since the timer has a goroutine of its own.
-	// It is taken before mu.
-	output  sync.Mutex
-	midUnit bool // the output ends without a delimiter
-	ended   bool
+	config *Config
+	engine *engine
+	out    *writer // its lock is taken before mu
 
 	mu     sync.Mutex
 	seed   maphash.Seed
@@ -57,67 +49,20 @@ type summarizer struct {
 	timer  *time.Timer
 
 	// Under event time, the log's clock ends a period too.
-	logTime, due int64
+	logTime int64
+	due     atomic.Int64 // zero between periods
 }
 
-func newSummarizer(p *Pipe) *summarizer {
-	if p.config.Summary == NoSummary {
+func newSummarizer(w *writer) *summarizer {
+	if w.config.Summary == NoSummary {
 		return nil
 	}
-	own := slices.Concat(slices.Collect(maps.Values(p.config.Shaping.LimitsFor))...)
-	return &summarizer{
-		config: &p.config, engine: p.engine, out: p.writer,
-		ownPeriod: shortestPeriod(own), seed: maphash.MakeSeed(), counts: map[uint64]int64{},
-	}
-}
-
-// watch extends the callbacks of a stage that writes from inside them.
-func (m *summarizer) watch(hooks *shaper.Hooks[span]) {
-	forward, drop, flush := hooks.Forward, hooks.Drop, hooks.Flush
-	hooks.Forward = func(s span) {
-		m.output.Lock()
-		defer m.output.Unlock()
-		m.noteForwarded(s)
-		forward(s)
-	}
-	hooks.Flush = func() {
-		m.output.Lock()
-		defer m.output.Unlock()
-		flush()
-	}
-	hooks.Drop = func(s span, why shaper.Reason) {
-		full := m.count(s, why)
-		drop(s, why)
-		if full {
-			m.output.Lock()
-			defer m.output.Unlock()
-			m.write()
-		}
-	}
-}
-
-// noteForwarded sees whether a unit lacks its delimiter. The caller has locked the output.
-func (m *summarizer) noteForwarded(s span) {
-	if m != nil {
-		m.midUnit = s.data[len(s.data)-1] != m.config.delimiter()
-	}
-}
-
-func (m *summarizer) lockOutput() {
-	if m != nil {
-		m.output.Lock()
-	}
-}
-
-func (m *summarizer) unlockOutput() {
-	if m != nil {
-		m.output.Unlock()
-	}
+	return &summarizer{config: w.config, engine: w.engine, out: w, seed: maphash.MakeSeed(), counts: map[uint64]int64{}}
 }
 
 // count records a drop. It reports whether the caller must now write the summary.
-func (m *summarizer) count(s span, why shaper.Reason) (full bool) {
-	if m == nil || s.units == 0 {
+func (m *summarizer) count(s span) (full bool) {
+	if s.units == 0 {
 		return false
 	}
 	var key []byte
@@ -131,30 +76,23 @@ func (m *summarizer) count(s span, why shaper.Reason) (full bool) {
 		return false
 	}
 	if len(m.keys) == 0 {
-		m.startPeriod()
+		period := m.period()
+		m.due.Store(m.logTime + int64(period))
+		m.timer = time.AfterFunc(period, func() { m.write(false) })
 	}
 	m.keys = append(m.keys, string(key))
 	m.bytes += len(key) + summaryOverhead
-	return m.bytes > maxSummaryBytes && why != shaper.ReasonClosed // a stop must not wait for the output
+	return m.bytes > maxSummaryBytes
 }
 
-// startPeriod uses the shortest period of the limits in force, but at least a
-// second, so that summaries cannot become a flood themselves.
-func (m *summarizer) startPeriod() {
-	period := max(time.Second, cmp.Or(shortestPeriod(slices.Concat(m.engine.Stats().Limits, m.config.Shaping.Total)), m.ownPeriod))
-	m.due = m.logTime + int64(period)
-	var timer *time.Timer
-	timer = time.AfterFunc(period, func() {
-		m.output.Lock()
-		defer m.output.Unlock()
-		m.mu.Lock()
-		current := m.timer == timer
-		m.mu.Unlock()
-		if current {
-			m.write()
-		}
-	})
-	m.timer = timer
+// period is the shortest of the limits in force, or else of the keys' own. It is
+// at least a second, so that summaries cannot become a flood themselves.
+func (m *summarizer) period() time.Duration {
+	period := shortestPeriod(slices.Concat(m.engine.Stats().Limits, m.config.Shaping.Total))
+	if period == 0 {
+		period = shortestPeriod(allOf(m.config.Shaping.LimitsFor))
+	}
+	return max(period, time.Second)
 }
 
 // shortestPeriod is zero if nothing is limited.
@@ -167,53 +105,51 @@ func shortestPeriod(limits []shaper.Limit) (period time.Duration) {
 	return period
 }
 
-// advance moves the log's clock on. The caller has locked the output.
+// advance moves the log's clock on.
 func (m *summarizer) advance(unixNanos int64) {
 	if m == nil || unixNanos <= m.logTime {
 		return
 	}
 	m.logTime = unixNanos
-	if m.due != 0 && unixNanos >= m.due {
-		m.write()
+	if due := m.due.Load(); due != 0 && unixNanos >= due {
+		m.write(false)
 	}
-}
-
-// write reports all the counts, and forgets them. The caller has locked the output.
-func (m *summarizer) write() {
-	if m.midUnit && !m.ended {
-		return // only the input's last unit can lack its delimiter
-	}
-	m.mu.Lock()
-	keys, counts := m.keys, m.counts
-	m.keys, m.counts = nil, map[uint64]int64{}
-	m.bytes, m.due = 0, 0
-	if m.timer != nil {
-		m.timer.Stop()
-		m.timer = nil
-	}
-	m.mu.Unlock()
-
-	var line []byte
-	for _, key := range keys {
-		line = line[:0]
-		if m.midUnit {
-			line, m.midUnit = append(line, m.config.delimiter()), false
-		}
-		line = append(m.appendCount(line, key, counts[maphash.String(m.seed, key)]), m.config.delimiter())
-		m.out.insert(line)
-	}
-	m.out.flush()
 }
 
 // end writes the last summary.
 func (m *summarizer) end() {
-	if m == nil {
-		return
+	if m != nil {
+		m.write(true)
 	}
-	m.output.Lock()
-	defer m.output.Unlock()
-	m.ended = true
-	m.write()
+}
+
+// write reports all the counts, and forgets them.
+func (m *summarizer) write(isLast bool) {
+	m.out.mu.Lock()
+	defer m.out.mu.Unlock()
+	if m.out.midLine && !isLast {
+		return // only the input's last unit can lack its delimiter
+	}
+	keys, counts := m.takeCounts()
+	var line []byte
+	for _, key := range keys {
+		line = m.appendCount(line[:0], key, counts[maphash.String(m.seed, key)])
+		m.out.insertLine(line)
+	}
+	m.out.writeGathered()
+}
+
+// takeCounts ends the period.
+func (m *summarizer) takeCounts() (keys []string, counts map[uint64]int64) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.timer != nil {
+		m.timer.Stop()
+	}
+	keys, counts = m.keys, m.counts
+	m.keys, m.counts, m.bytes = nil, map[uint64]int64{}, 0
+	m.due.Store(0)
+	return keys, counts
 }
 
 func (m *summarizer) appendCount(line []byte, key string, count int64) []byte {

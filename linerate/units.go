@@ -14,15 +14,25 @@ type unit struct {
 	start, end int64
 	line       int64 // where it starts, from 1
 	tokens     int64
-	free       bool // a table's header or an empty row, which is not counted
-	unfinished bool // a record that silence let go, and that more lines may continue
-	continues  bool // such lines, which share the verdict of their record
+	role       role
 }
+
+// A role says whether a unit is judged for itself.
+type role uint8
+
+const (
+	counted    role = iota
+	uncounted       // a table's header, an empty row or a directive
+	unfinished      // a record that silence let go, and that more lines may continue
+	continuing      // such lines, which share the verdict of their record
+)
+
+func (r role) isJudged() bool { return r == counted || r == unfinished }
 
 // A stage takes whole units from a unitFramer, and has them judged.
 type stage interface {
-	// add takes the next unit of the input.
-	add(u unit) error
+	// add takes the next unit of the input. It must not keep the pointer.
+	add(u *unit) error
 	// catchUp follows each series of units. It moves the input's Start past
 	// those that it no longer needs. After silence, or at the end, it lets go of more.
 	catchUp(why event) error
@@ -39,14 +49,14 @@ type unitFramer struct {
 	split  splitFunc
 	rows   *rowSplitter // nil unless the input is a table
 
-	start, line int64 // of the next unit: its offset, and how many lines come before it
-	hadSilence  bool  // and no input since
-	err         error // the fault that ended the cutting
+	next       unit  // as far as it is known; filling it in place is much quicker than copying one
+	hadSilence bool  // and no input since
+	err        error // the fault that ended the cutting
 }
 
 func newUnitFramer(p *Pipe, hooks *shaper.Hooks[span]) *unitFramer {
 	c := &p.config
-	f := &unitFramer{config: c, in: p.in, engine: p.engine}
+	f := &unitFramer{config: c, in: p.in, engine: p.engine, next: unit{line: 1}}
 	if key := c.Key; key != nil {
 		hooks.Key = func(s span) []byte { return key(s.data) }
 	}
@@ -61,7 +71,7 @@ func newUnitFramer(p *Pipe, hooks *shaper.Hooks[span]) *unitFramer {
 		f.split = splitBytes(p.engine)
 	case c.Table != nil:
 		f.rows = newRowSplitter(c)
-		f.split = splitRows(f.rows, c.MaxLine)
+		f.split = f.rows.split
 	case c.RecordStart != nil:
 		f.split = (&recordSplitter{lines: lines, starts: c.RecordStart}).split
 	default:
@@ -80,7 +90,9 @@ func newUnitFramer(p *Pipe, hooks *shaper.Hooks[span]) *unitFramer {
 
 func (f *unitFramer) midLine() bool { return false }
 
-func (f *unitFramer) holding() bool { return f.start < f.in.End && !f.hadSilence || f.stage.holding() }
+func (f *unitFramer) holding() bool {
+	return f.next.start < f.in.End && !f.hadSilence || f.stage.holding()
+}
 
 func (f *unitFramer) frame(why event) error {
 	f.hadSilence = why == silence
@@ -93,7 +105,7 @@ func (f *unitFramer) nextSource() error {
 	if f.rows == nil {
 		return nil
 	}
-	if in := f.in; f.start < in.End && in.Bytes(in.End-1, in.End)[0] != '\n' {
+	if in := f.in; f.next.start < in.End && in.Bytes(in.End-1, in.End)[0] != '\n' {
 		in.Append('\n')
 	}
 	err := f.cut(ending)
@@ -116,30 +128,29 @@ func (f *unitFramer) cut(why event) error {
 	if f.err != nil {
 		return f.err
 	}
-	for data := f.in.Bytes(f.start, f.in.End); len(data) > 0; {
+	u := &f.next
+	for data := f.in.Bytes(u.start, f.in.End); len(data) > 0; {
 		c, err := f.split(data, why)
 		switch {
 		case err != nil && f.engine.stopped.Load(): // the rest is only to be dropped
 			c = cut{size: len(data)}
-		case err != nil:
-			return f.locate(err)
+		case err != nil && f.rows.hasHeader:
+			return &LineError{u.line, err}
+		case err != nil: // a fault in the header concerns the whole table
+			return err
 		case c.size == 0:
 			return nil
-		case int64(c.size) > f.config.MaxLine && !c.free:
-			return &TooLongError{f.line + 1, f.config.MaxLine}
+		case int64(c.size) > f.config.MaxLine && c.role != uncounted:
+			return &TooLongError{u.line, f.config.MaxLine}
 		}
-		var tokens int64
-		if f.start == 0 || f.config.Cost != nil {
-			if tokens, err = f.inspect(c, data[:c.size]); err != nil {
+		u.end, u.role = u.start+int64(c.size), c.role
+		if u.start == 0 || f.config.Cost != nil {
+			if u.tokens, err = f.inspect(u, data[:c.size]); err != nil {
 				return err
 			}
 		}
-		start, line := f.start, f.line
-		f.start, f.line, data = start+int64(c.size), line+c.lines, data[c.size:]
-		err = f.stage.add(unit{
-			start: start, end: f.start, line: line + 1, tokens: tokens,
-			free: c.free, unfinished: c.part == firstLinesOfRecord, continues: c.part == lateLinesOfRecord,
-		})
+		err = f.stage.add(u)
+		u.start, u.line, data = u.end, u.line+c.lines, data[c.size:]
 		if err != nil {
 			return err
 		}
@@ -147,34 +158,26 @@ func (f *unitFramer) cut(why event) error {
 	return nil
 }
 
-// locate names the line of a fault in a row. One in the header concerns the whole table.
-func (f *unitFramer) locate(err error) error {
-	if !f.rows.hasHeader {
-		return err
-	}
-	return &LineError{f.line + 1, err}
-}
-
 // inspect refuses an input that selectors cannot read, and finds a unit's cost.
 // It asks no cost of a unit that is blank, exempt, or cut short by a stop.
-func (f *unitFramer) inspect(next cut, data []byte) (tokens int64, err error) {
+func (f *unitFramer) inspect(u *unit, data []byte) (tokens int64, err error) {
 	c := f.config
 	selects := c.Key != nil || c.Time != nil || c.Cost != nil || c.Pass != nil || c.RecordStart != nil
-	if f.start == 0 && selects && !c.Null {
+	if u.start == 0 && selects && !c.Null {
 		if err := selector.CheckText(data); err != nil {
 			return 0, err
 		}
 	}
-	if c.Cost == nil || next.free || next.part == lateLinesOfRecord || c.isDirective(data) {
+	if c.Cost == nil || !u.role.isJudged() || c.isDirective(data) {
 		return 0, nil
 	}
 	switch tokens, err = c.Cost(data); {
 	case err == nil && tokens < 0:
-		return 0, &LineError{f.line + 1, errors.New("the cost is negative")}
+		return 0, &LineError{u.line, errors.New("the cost is negative")}
 	case err == nil:
 		return tokens, nil
 	case isBlank(data) || c.Pass != nil && c.Pass(data) || f.engine.stopped.Load():
 		return 0, nil
 	}
-	return 0, &LineError{f.line + 1, err}
+	return 0, &LineError{u.line, err}
 }

@@ -3,13 +3,15 @@ package linerate
 import (
 	"context"
 	"io"
+	"slices"
+	"sync"
 
 	"github.com/throttle/throttle/linerate/internal/stream"
 	"github.com/throttle/throttle/shaper"
 )
 
 // A writer takes the spans that have been judged to the output, or to
-// [Config.Dropped]. Calls of forward, insert and flush must not overlap.
+// [Config.Dropped].
 type writer struct {
 	config    *Config
 	engine    *engine
@@ -19,16 +21,19 @@ type writer struct {
 	watch     *readerWatch  // nil unless the reader is waited for
 	recent    *recentWrites // nil unless unread lines can be taken back
 	dropped   *droppedLog   // nil without Config.Dropped
+	summary   *summarizer   // nil without Config.Summary
 	unsent    unsent
 
+	mu       sync.Mutex // is held while writing, since summaries come on a goroutine of their own
 	gathered gathered
+	midLine  bool // the last span lacked its delimiter
 	cutOff   bool // something that passed was not written, so nothing more may be
 	cutShort bool // and the output ends inside a unit
 }
 
 func newWriter(c *Config, e *engine, dst io.Writer, sender Sender) (*writer, error) {
 	w := &writer{config: c, engine: e, out: stream.NewOutput(dst), dropped: newDroppedLog(c)}
-	w.in = stream.NewInput(w.out)
+	w.in, w.summary = stream.NewInput(w.out), newSummarizer(w)
 	if sender != nil {
 		w.datagrams = &datagrams{Sender: sender, config: c, maxPayload: sender.MaxPayload()}
 	}
@@ -98,24 +103,40 @@ func (w *writer) connect(hooks *shaper.Hooks[span]) {
 
 // forward writes s by the next flush, and has it counted as sent or lost.
 func (w *writer) forward(s span) {
+	if w.summary != nil { // nothing else writes beside the engine
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		w.midLine = s.data[len(s.data)-1] != w.config.delimiter()
+	}
 	// After a stop, only the rest of a line may go. Many units may have passed
 	// at once, and a slow reader would take longer than a signal allows.
 	if w.cutOff || s.units > 0 && w.engine.stopped.Load() {
-		w.flush()
+		w.writeGathered()
 		w.abandon(s)
 		return
 	}
 	w.write(s)
 }
 
-// insert writes text of the Pipe's own, which is neither limited nor counted.
-func (w *writer) insert(text []byte) { w.write(span{data: text, offset: inserted}) }
+func (w *writer) flush() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.writeGathered()
+}
+
+// insertLine writes a line of the Pipe's own, which is neither limited nor counted.
+func (w *writer) insertLine(text []byte) {
+	if w.midLine {
+		text, w.midLine = slices.Insert(text, 0, w.config.delimiter()), false
+	}
+	w.write(span{data: append(text, w.config.delimiter()), offset: inserted})
+}
 
 // write gathers s with others, unless it is worth a write of its own.
 func (w *writer) write(s span) {
 	alone := len(s.data) >= stream.MinSplice && w.datagrams == nil && !w.mustRemember()
 	if alone || len(w.gathered.buf)+len(s.data) > stream.ReadSize {
-		w.flush()
+		w.writeGathered()
 	}
 	if w.watch != nil {
 		w.watch.add(s, w.out.Written()+int64(len(w.gathered.buf)), alone)
@@ -131,19 +152,19 @@ func (w *writer) write(s span) {
 	}
 }
 
-func (w *writer) flush() {
+func (w *writer) writeGathered() {
 	g := &w.gathered
 	switch {
 	case len(g.spans) == 0:
 	case w.datagrams != nil:
-		w.sendGathered()
+		w.sendDatagrams()
 	default:
-		w.writeGathered()
+		w.writeStream()
 	}
 	g.buf, g.spans = g.buf[:0], g.spans[:0]
 }
 
-func (w *writer) writeGathered() {
+func (w *writer) writeStream() {
 	g, written := w.gathered, 0
 	if !w.cutOff {
 		w.watch.commit()
@@ -194,11 +215,20 @@ func (w *writer) abandon(s span) {
 		why = shaper.ReasonSend
 	}
 	w.engine.Lost(s.cost(), why)
-	w.drop(s, why)
+	w.save(s, why)
 }
 
-// drop saves and reports a span that is not forwarded. Any goroutine may call it.
+// drop takes a span that has not passed the limit. Any goroutine may call it.
 func (w *writer) drop(s span, why shaper.Reason) {
+	full := w.summary != nil && w.summary.count(s)
+	w.save(s, why)
+	if full && why != shaper.ReasonClosed { // a stop must not wait for the output
+		w.summary.write(false)
+	}
+}
+
+// save saves and reports a span that is not forwarded.
+func (w *writer) save(s span, why shaper.Reason) {
 	if why == shaper.ReasonClosed || why == shaper.ReasonSend {
 		w.takeBackIfStopped()
 		w.unsent.add(s)
