@@ -1,10 +1,6 @@
 package shaper
 
-import (
-	"context"
-
-	"github.com/throttle/throttle/shaper/internal/algorithm"
-)
+import "context"
 
 // The pump is the goroutine that lets queued units out as they fall due. It runs only while some wait.
 
@@ -44,6 +40,5 @@ func (s *Shaper[T]) pumpDue() instant {
 	case len(s.outbox.passed) > 0 || !s.pumpHasWork():
 		return 0
 	}
-	// What falls due within a step leaves together.
-	return max(s.nextEvent(), s.queue.LastDue()+algorithm.StepTime)
+	return s.nextEvent()
 }

@@ -38,7 +38,6 @@ type Queue[T any] struct {
 	size           int64
 	free           *waiter[T]
 	freeCount      int
-	lastDue        Instant
 
 	// byLength ranks flows by what they held a moment ago, longest first.
 	byLength  heap.Heap[*Flow[T]]

@@ -20,9 +20,6 @@ const (
 // NextRelease is when Release next has something to do.
 func (q *Queue[T]) NextRelease() Instant { return q.schedule.wakeAt }
 
-// LastDue is when the latest unit to leave was due, or 0 if more were due then.
-func (q *Queue[T]) LastDue() Instant { return q.lastDue }
-
 // Release lets go of at most most queued units whose time has come.
 func (q *Queue[T]) Release(most int, now Instant) {
 	s := &q.schedule
@@ -43,7 +40,6 @@ func (q *Queue[T]) serveRound(most int, from, now Instant) Instant {
 	s := &q.schedule
 	for s.first != nil {
 		if most == 0 {
-			q.lastDue = 0 // the step is not over
 			return from
 		}
 		f := s.first
@@ -82,7 +78,6 @@ func (q *Queue[T]) serveRound(most int, from, now Instant) Instant {
 			continue
 		}
 		f.deficit -= min(max(1, cost.In(q.ShareBy)), maxDeficit)
-		q.lastDue = at
 		q.out.Accept(q.pop(f), at, now)
 		most--
 	}
