@@ -3,7 +3,7 @@ package shaper
 import (
 	"context"
 	"errors"
-	"slices"
+	"sync"
 	"time"
 
 	"github.com/throttle/throttle/shaper/internal/fairqueue"
@@ -15,18 +15,12 @@ const closeGrace = 500 * time.Millisecond
 
 // activity lets Drain and Close wait for the goroutines that are inside a Shaper.
 type activity struct {
-	callers int // goroutines that hold units: in Handle, or in a callback
-	waiting []*condition
+	callers int       // goroutines that hold units: in Handle, or in a callback
+	changed sync.Cond // follows whatever waitUntil may be waiting for
 
 	// stalled says that a Close has waited in vain. No later one waits, as a Drop
 	// callback may call Close for each unit of the queue.
 	stalled bool
-}
-
-// A condition is what a goroutine waits for.
-type condition struct {
-	holds func() bool
-	met   chan struct{} // closed once it does
 }
 
 // enter takes the lock for a goroutine that holds units. It must defer leave.
@@ -37,40 +31,23 @@ func (s *Shaper[T]) enter() {
 
 func (s *Shaper[T]) leave() {
 	s.activity.callers--
-	s.activity.notify()
+	s.activity.changed.Broadcast()
 	s.mu.Unlock()
-}
-
-// notify follows a change, and wakes only those whose condition now holds.
-func (a *activity) notify() {
-	if len(a.waiting) == 0 {
-		return
-	}
-	a.waiting = slices.DeleteFunc(a.waiting, func(c *condition) bool {
-		holds := c.holds()
-		if holds {
-			close(c.met)
-		}
-		return holds
-	})
 }
 
 // waitUntil waits, without the lock, for a change that makes done true. It
 // reports false if ctx ends first.
 func (s *Shaper[T]) waitUntil(ctx context.Context, done func() bool) bool {
+	defer context.AfterFunc(ctx, func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.activity.changed.Broadcast()
+	})()
 	for !done() {
 		if ctx.Err() != nil {
 			return false
 		}
-		c := &condition{done, make(chan struct{})}
-		s.activity.waiting = append(s.activity.waiting, c)
-		s.mu.Unlock()
-		select {
-		case <-c.met:
-		case <-ctx.Done():
-		}
-		s.mu.Lock()
-		s.activity.waiting = slices.DeleteFunc(s.activity.waiting, func(other *condition) bool { return other == c })
+		s.activity.changed.Wait()
 	}
 	return true
 }
@@ -145,7 +122,7 @@ func (s *Shaper[T]) dropQueue() {
 			s.dropQueue()
 		}
 		s.outbox.closing = false
-		s.activity.notify()
+		s.activity.changed.Broadcast()
 	}()
 	for s.queue.Waiting() {
 		s.queue.DropFirst(fairqueue.Closed)

@@ -86,7 +86,7 @@ func (s *Shaper[T]) deliver() {
 		o.sparePassed, o.forwarding = batch[:0], false
 		o.size -= size
 		o.oldestDue = o.firstDue
-		s.activity.notify()
+		s.activity.changed.Broadcast()
 	}()
 	defer s.callBack(batch)
 	s.reportDrops()
@@ -103,7 +103,7 @@ func (s *Shaper[T]) reportDrops() {
 	s.callBack(batch)
 	clear(batch)
 	o.spareDropped = batch[:0]
-	s.activity.notify()
+	s.activity.changed.Broadcast()
 }
 
 // yieldToOutput gives an output that has fallen behind a moment to catch up,

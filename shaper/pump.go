@@ -29,7 +29,7 @@ func (s *Shaper[T]) pump() {
 		s.deliver()
 	}
 	s.pumping = false
-	s.activity.notify()
+	s.activity.changed.Broadcast()
 }
 
 // pumpDue is when the pump next has something to do, or 0 for at once.

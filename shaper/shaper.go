@@ -91,6 +91,7 @@ func New[T any](config Config, hooks Hooks[T], options ...Option) (*Shaper[T], e
 	case config.Waits():
 		s.excess = queued
 	}
+	s.activity.changed.L = &s.mu
 	s.waiters = newWaitList(&s.mu, s.clock)
 	s.waiters.onThread = s.options.ThreadSleep && s.excess == blocked
 	if s.driven {
