@@ -45,8 +45,6 @@ type batch struct {
 	afterFailure bool // the store may have lost writes
 	probes       bool // write every ledger: a store that only reads is still away
 	peeks        bool // do not write the main ledger to join it
-	readsMain    bool // even if it was seen just now
-	skipsMain    bool
 
 	busyFor   time.Duration // how long the keys that were written matter
 	refusal   error         // to be returned when the writes are done

@@ -123,12 +123,8 @@ func (c *Client) Term() time.Duration { return min(max(10*c.roundTrip, shortestT
 // stale reports whether the main ledger may have news that we have missed.
 func (c *Client) stale(now instant) bool { return c.mainSeen == 0 || now >= c.mainSeen+poll }
 
-// readMain has the main ledger read, by the batch that it returns.
-func (c *Client) readMain() *batch {
-	b := c.batchFor(c.main)
-	b.readsMain = true
-	return b
-}
+// readMain has the main ledger read, as every batch does.
+func (c *Client) readMain() *batch { return c.batchFor(c.main) }
 
 // batchFor returns the batch that a task of s joins. Neither the main set nor a
 // retry after a failure waits behind keys.
@@ -177,14 +173,9 @@ func (c *Client) prepare(b *batch) {
 	b.outdated = b.probes || c.stale(now)
 	if b.main == nil {
 		b.main = &task{set: c.main, peeks: b.peeks}
-		// It is read when halfway to stale, so that busy keys never wait for it.
-		b.skipsMain = !b.outdated && !b.readsMain && now < c.mainSeen+poll/2
 	}
 	b.main.prepare()
 	b.main.joinsKeys = c.keys.joins
-	if b.skipsMain {
-		b.main.result, b.main.done = *b.main.known, true
-	}
 	for _, t := range b.keys {
 		t.prepare()
 	}
@@ -230,9 +221,7 @@ func (c *Client) noteClock(b *batch, now instant) {
 
 // noteNews reports whether b has found a change that every set must heed.
 func (c *Client) noteNews(b *batch, now instant) (news bool) {
-	if !b.skipsMain {
-		c.mainSeen = now
-	}
+	c.mainSeen = now
 	c.keys.joins = nil
 	before, after := b.main.known, &b.main.result
 	keysChanged := after.keys != nil && (before.keys == nil || before.keys.agreed != after.keys.agreed)

@@ -140,7 +140,7 @@ func (s *Set) Reread(ctx context.Context) error {
 	}
 	if s.task == nil {
 		t := s.enqueue()
-		t.peeks, t.batch.peeks, t.batch.readsMain = s.seen == unknown, c.main.seen == unknown, true
+		t.peeks, t.batch.peeks = s.seen == unknown, c.main.seen == unknown
 	}
 	return c.await(ctx, s.task.batch)
 }
