@@ -127,8 +127,8 @@ func (s *Set) Balance(wanted, whole int64, now instant) (room int64, wait, until
 	if s.leased == nil {
 		return room, wait, untilWhole
 	}
-	leasedRoom, leasedWait := s.leased.Balance(limit.InAll(wanted), wanted > 0, now)
-	return min(room, limit.Least(leasedRoom)), max(wait, leasedWait), max(untilWhole, s.leased.WholeIn(now))
+	leasedRoom, leasedWait, leasedUntilWhole := s.leased.Balance(wanted, now)
+	return min(room, leasedRoom), max(wait, leasedWait), max(untilWhole, leasedUntilWhole)
 }
 
 // Estimate returns a copy of the limits to ask questions of, by what was last seen of the store.

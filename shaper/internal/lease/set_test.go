@@ -25,8 +25,8 @@ func TestWhatIsReportedAgreesWithTheDecision(t *testing.T) {
 							fits := s.Estimate(now).Room(algorithm.NoWait, now, now).Units > 0
 							ok := algorithm.Admit(s, one, algorithm.NoWait, now, now) <= now
 							equal(t, "the estimate has room", fits, ok)
-							if room, wait := s.Balance(one, !ok, now); !ok && (room.Units > 0 || wait <= 0) {
-								t.Errorf("refused, with %d remaining and %v to wait", room.Units, wait)
+							if room, wait, _ := s.Balance(1, now); !ok && (room > 0 || wait <= 0) {
+								t.Errorf("refused, with %d remaining and %v to wait", room, wait)
 							}
 						})
 						time.Sleep(time.Duration(random.Int64N(int64(ms))))
@@ -38,11 +38,14 @@ func TestWhatIsReportedAgreesWithTheDecision(t *testing.T) {
 	}
 }
 
-func TestWholeInIsTheTimeToRest(t *testing.T) {
+func TestBalanceTellsTheTimeToRest(t *testing.T) {
 	bubble(t, "", func(t *testing.T) {
 		p := sharing(t, newStore(), "6/min,token")
 		p.allow(p.Main(), 2)
-		p.locked(func() { equal(t, "WholeIn", p.Main().WholeIn(clock()).Round(10*ms), 20*time.Second) })
+		p.locked(func() {
+			_, _, untilWhole := p.Main().Balance(0, clock())
+			equal(t, "until whole", untilWhole.Round(10*ms), 20*time.Second)
+		})
 	})
 }
 

@@ -84,25 +84,16 @@ func (s *Set) Estimate(now instant) algorithm.Limits {
 	return &v
 }
 
-// Balance is what a decision on c reports, without allocating: how much fits
-// now and, if c was refused, how long until it would not be.
-func (s *Set) Balance(c cost, refused bool, now instant) (room cost, wait time.Duration) {
+// Balance is [algorithm.Set.Balance]. wanted is 0 unless it has just been refused.
+func (s *Set) Balance(wanted int64, now instant) (room int64, wait, untilWhole time.Duration) {
 	v := s.view(now)
-	room = v.Room(algorithm.NoWait, now, now)
-	if !refused {
-		return room, 0
+	room = limit.Least(v.Room(algorithm.NoWait, now, now))
+	untilWhole = max(v.RestsAt(), v.opens, v.at) - v.at
+	if wanted == 0 {
+		return room, 0, untilWhole
 	}
 	// Credit may have come in since the store gave its refusal.
-	if c.Within(room) && c != (cost{}) {
-		room = limit.Min(room, c.Minus(limit.InAll(1)))
-	}
-	return room, v.wait(c, algorithm.Wait)
-}
-
-// WholeIn says how long it is until the limits have all their credit again.
-func (s *Set) WholeIn(now instant) time.Duration {
-	v := s.view(now)
-	return max(v.RestsAt(), v.opens, v.at) - v.at
+	return min(room, wanted-1), v.wait(limit.InAll(wanted), algorithm.Wait), untilWhole
 }
 
 // A Quota is how shared limits stand for a cost.
