@@ -84,10 +84,7 @@ func (s *Store) open(writes bool) (*os.File, error) {
 	case errors.Is(err, fs.ErrNotExist) && writes:
 		// With O_CREAT, Linux's fs.protected_regular refuses another user's file
 		// in /tmp. So that flag is for a file that is not there.
-		file, err := os.OpenFile(s.path, flag|os.O_CREATE|os.O_EXCL, 0o600)
-		if errors.Is(err, fs.ErrExist) {
-			file, err = s.openExisting()
-		}
+		file, err := os.OpenFile(s.path, flag|os.O_CREATE, 0o600)
 		if err != nil {
 			return nil, store.Unusable(err)
 		}
@@ -98,16 +95,6 @@ func (s *Store) open(writes bool) (*os.File, error) {
 		return nil, errForeign
 	}
 	return os.OpenFile(s.path, flag, 0)
-}
-
-// openExisting opens a file that another process has just created, or creates
-// the target of a symbolic link, which O_EXCL does not follow.
-func (s *Store) openExisting() (*os.File, error) {
-	file, err := os.OpenFile(s.path, os.O_RDWR, 0)
-	if errors.Is(err, fs.ErrNotExist) {
-		return os.OpenFile(s.path, os.O_RDWR|os.O_CREATE, 0o600)
-	}
-	return file, err
 }
 
 func (s *Store) lock(ctx context.Context, exclusive bool) (*flock.Flock, error) {
