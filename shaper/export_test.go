@@ -2,7 +2,9 @@ package shaper
 
 // These are a front end's, or have no other use than in tests.
 
-func NewLimiterFrom(config Config) (*Limiter, error) { return newLimiter(config) }
+func NewLimiterFrom(config Config) (*Limiter, error) {
+	return NewLimiter(Limit{}, setting(func(c *Config) { *c = config }))
+}
 
 func (l *Limiter) Limits() []Limit {
 	l.mu.Lock()

@@ -42,10 +42,6 @@ func NewLimiter(limit Limit, options ...Option) (*Limiter, error) {
 	if err != nil {
 		return nil, err
 	}
-	return newLimiter(config)
-}
-
-func newLimiter(config Config) (*Limiter, error) {
 	if err := config.validateForLimiter(); err != nil {
 		return nil, err
 	}

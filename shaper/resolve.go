@@ -13,7 +13,7 @@ import (
 
 // Waits reports whether units can wait under c, in Handle or in a queue.
 func (c *Config) Waits() bool {
-	if c.Block || c.Queue != (Cost{}) || c.MaxDelay > 0 || c.Policy != Newest {
+	if c.Block || c.queues() {
 		return true
 	}
 	for list := range c.allLimits {
@@ -23,6 +23,9 @@ func (c *Config) Waits() bool {
 	}
 	return false
 }
+
+// queues reports whether c has any option of a queue.
+func (c *Config) queues() bool { return c.Queue != Cost{} || c.MaxDelay != 0 || c.Policy != Newest }
 
 // Resolve checks c, and returns Limits and Total with every default written out.
 func (c *Config) Resolve() (limits, total []Limit, err error) {
@@ -56,7 +59,7 @@ func (c *Config) validate() error {
 		return errors.New("the burst is in tokens but no rate is: for a count rate, write a number such as 20")
 	case c.Textbook && c.Waits():
 		return errors.New("the textbook rules only drop: they cannot wait or queue, and have no leaky bucket")
-	case c.Block && (c.Queue != Cost{} || c.MaxDelay > 0 || c.Policy != Newest):
+	case c.Block && c.queues():
 		return errors.New("a blocking shaper drops nothing, so it takes no queue size, maximum delay or policy")
 	case c.Block && c.CallerClock:
 		return errors.New("a shaper on the caller's clock cannot block: give it a queue")
@@ -75,7 +78,7 @@ func (c *Config) validate() error {
 // validateForLimiter refuses what only a Shaper can do.
 func (c *Config) validateForLimiter() error {
 	switch {
-	case c.Block || c.Queue != Cost{} || c.MaxDelay != 0 || c.Policy != Newest || c.CallerClock:
+	case c.Block || c.queues() || c.CallerClock:
 		return errors.New("blocking, queues, drop policies and the caller's clock are options of a Shaper: a Limiter has Wait and AllowAt")
 	case len(c.Total) > 0:
 		return errors.New("a total over all keys is an option of a Shaper")

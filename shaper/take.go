@@ -108,7 +108,7 @@ func withStore(ctx context.Context, c Config, do func(*lease.Set, *waitList) err
 		return errSharedClock
 	case slices.ContainsFunc(c.Limits, func(l Limit) bool { return l.Local }) || len(c.Sharing.Fallback) > 0:
 		return errors.New("a local limit or a fallback needs a limiter that lasts: use NewLimiter")
-	case len(c.Total) > 0 || len(c.LimitsFor) > 0 || c.MaxKeys != 0 || c.Queue != Cost{} || c.MaxDelay != 0 || c.Policy != Newest:
+	case len(c.Total) > 0 || len(c.LimitsFor) > 0 || c.MaxKeys != 0 || c.queues():
 		return errors.New("totals, limits for some keys and queues are options of a Shaper")
 	}
 	config := c.leaseConfig()
