@@ -18,7 +18,7 @@ type eventTime struct {
 	sequencer
 	out *writer
 
-	places  []place // emitted by the sorter, and not yet judged
+	emitted []serial // by the sorter, and not yet judged
 	times   []int64
 	batch   [batchSize]span
 	touched byte // keeps the compiler from removing the loads that warm the cache
@@ -34,8 +34,8 @@ type eventTime struct {
 }
 
 type decision struct {
-	place place
-	why   shaper.Reason // empty to pass
+	unit serial
+	why  shaper.Reason // empty to pass
 }
 
 func newEventTime(p *Pipe, hooks *shaper.Hooks[span]) *eventTime {
@@ -45,8 +45,8 @@ func newEventTime(p *Pipe, hooks *shaper.Hooks[span]) *eventTime {
 	e.sorter.OnUnsorted = p.config.OnUnsortedTime
 	e.sorter.SharedClock = len(p.config.Shaping.Total) > 0 || p.config.Shaping.Waits()
 	hooks.Flush = nil
-	hooks.Forward = func(s span) { e.note(place(s.tag), "") }
-	hooks.Drop = func(s span, why shaper.Reason) { e.note(place(s.tag), why) }
+	hooks.Forward = func(s span) { e.note(serial(s.tag), "") }
+	hooks.Drop = func(s span, why shaper.Reason) { e.note(serial(s.tag), why) }
 	return e
 }
 
@@ -65,18 +65,18 @@ func Scan(ctx context.Context, src io.Reader, config Config, visit func(at time.
 }
 
 // emit takes the next unit in time order.
-func (e *eventTime) emit(at time.Time, p place) {
+func (e *eventTime) emit(at time.Time, n serial) {
 	if at.IsZero() || e.config.visit != nil {
 		var s span
-		if e.load(&s, p); !at.IsZero() {
+		if e.load(&s, n); !at.IsZero() {
 			e.config.visit(at, s.data)
 		}
 		e.engine.Bypass(s)
 		return
 	}
-	e.places = append(e.places, p)
+	e.emitted = append(e.emitted, n)
 	e.times = append(e.times, at.UnixNano())
-	if len(e.places) == batchSize {
+	if len(e.emitted) == batchSize {
 		e.judge()
 	}
 }
@@ -84,10 +84,10 @@ func (e *eventTime) emit(at time.Time, p place) {
 func (e *eventTime) judge() {
 	// These units have left the processor's cache by now. Loading them in loops of
 	// their own lets the cache misses overlap, which saves a fifth of --time with a key.
-	batch := e.batch[:len(e.places)]
-	for i, p := range e.places {
-		e.load(&batch[i], p)
-		e.held.at(p).at = e.times[i]
+	batch := e.batch[:len(e.emitted)]
+	for i, n := range e.emitted {
+		e.load(&batch[i], n)
+		e.held.at(n).at = e.times[i]
 	}
 	if e.key != nil || e.config.Pass != nil {
 		for i := range batch {
@@ -99,37 +99,37 @@ func (e *eventTime) judge() {
 	e.applyDecisions()
 	// Where only newcomers are dropped, a unit in the queue is sure to pass.
 	if c := &e.config.Shaping; e.queues && c.Policy == shaper.Newest && c.MaxDelay == 0 {
-		for _, p := range e.places {
-			e.held.at(p).ready = true
+		for _, n := range e.emitted {
+			e.held.at(n).ready = true
 		}
 	}
-	e.places, e.times = e.places[:0], e.times[:0]
+	e.emitted, e.times = e.emitted[:0], e.times[:0]
 }
 
-func (e *eventTime) note(p place, why shaper.Reason) {
+func (e *eventTime) note(n serial, why shaper.Reason) {
 	if !e.queues {
-		e.decide(p, why)
+		e.decide(n, why)
 		return
 	}
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	e.decisions = append(e.decisions, decision{p, why})
+	e.decisions = append(e.decisions, decision{n, why})
 }
 
 func (e *eventTime) applyDecisions() {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	for _, d := range e.decisions {
-		e.decide(d.place, d.why)
+		e.decide(d.unit, d.why)
 	}
 	e.decisions = e.decisions[:0]
 }
 
-func (e *eventTime) decide(p place, why shaper.Reason) {
-	if !e.held.has(p) {
+func (e *eventTime) decide(n serial, why shaper.Reason) {
+	if !e.held.has(n) {
 		return
 	}
-	u := e.held.at(p)
+	u := e.held.at(n)
 	if u.ready = true; why == "" || !u.sorted {
 		return
 	}

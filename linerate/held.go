@@ -9,8 +9,8 @@ const (
 	heldOverhead = 128
 )
 
-// A place is the number of a unit in the input. Places wrap around.
-type place uint32
+// A serial is the number of a unit in the input. Serials wrap around.
+type serial uint32
 
 type heldUnit struct {
 	end    int64 // in the input; it starts where the one before ends
@@ -24,26 +24,26 @@ type heldUnit struct {
 	reason uint8 // why it was dropped, as an index in eventTime.reasons
 }
 
-// heldUnits is a queue of consecutive units, in which any can be reached by its place.
+// heldUnits is a queue of consecutive units, in which any can be reached by its serial.
 type heldUnits struct {
 	ring        []heldUnit // its length is a power of two
-	first, next place
+	first, next serial
 	start       int64 // of the first
 }
 
 func (h *heldUnits) len() int { return int(h.next - h.first) }
 
-func (h *heldUnits) at(p place) *heldUnit { return &h.ring[int(p)&(len(h.ring)-1)] }
+func (h *heldUnits) at(n serial) *heldUnit { return &h.ring[int(n)&(len(h.ring)-1)] }
 
-func (h *heldUnits) startOf(p place) int64 {
-	if p == h.first {
+func (h *heldUnits) startOf(n serial) int64 {
+	if n == h.first {
 		return h.start
 	}
-	return h.at(p - 1).end
+	return h.at(n - 1).end
 }
 
 // has reports whether a unit is still held.
-func (h *heldUnits) has(p place) bool { return p-h.first < h.next-h.first }
+func (h *heldUnits) has(n serial) bool { return n-h.first < h.next-h.first }
 
 // firstIsReady reports whether there is a unit to retire.
 func (h *heldUnits) firstIsReady() bool { return h.len() > 0 && h.at(h.first).ready }
@@ -52,7 +52,7 @@ func (h *heldUnits) overflows() bool {
 	return h.startOf(h.next)-h.start+heldOverhead*int64(h.len()) > maxHeldBytes
 }
 
-func (h *heldUnits) push(u *unit) place {
+func (h *heldUnits) push(u *unit) serial {
 	if h.len() == len(h.ring) {
 		h.grow()
 	}
@@ -75,7 +75,7 @@ func (h *heldUnits) pop() {
 func (h *heldUnits) grow() {
 	old := *h
 	h.ring = make([]heldUnit, max(1<<7, 4*len(h.ring)))
-	for p := h.first; p != h.next; p++ {
-		*h.at(p) = *old.at(p)
+	for n := h.first; n != h.next; n++ {
+		*h.at(n) = *old.at(n)
 	}
 }

@@ -37,8 +37,8 @@ func replayCarriesOn(err error, _ event) bool {
 }
 
 // emit takes a unit's time from the sorter, which has mended strays and jumps back.
-func (r *replay) emit(at time.Time, p place) {
-	u := r.held.at(p)
+func (r *replay) emit(at time.Time, n serial) {
+	u := r.held.at(n)
 	u.ready = true
 	if !at.IsZero() {
 		u.at = at.UnixNano()

@@ -28,7 +28,7 @@ type sequencer struct {
 	config *Config
 	in     *stream.Input
 	engine *engine
-	sorter *timeline.Sorter[place]
+	sorter *timeline.Sorter[serial]
 	held   heldUnits
 	key    func(unit []byte) []byte // if each key has a clock of its own
 
@@ -49,7 +49,7 @@ type earlyUnits struct {
 	searched        int64 // the offset up to which they are counted
 }
 
-func (q *sequencer) init(p *Pipe, emit func(time.Time, place), tolerates func(error, event) bool) {
+func (q *sequencer) init(p *Pipe, emit func(time.Time, serial), tolerates func(error, event) bool) {
 	q.config, q.in, q.engine, q.tolerates = &p.config, p.in, p.engine, tolerates
 	q.sorter = timeline.NewSorter(p.config.TimeSlack, emit, p.config.OnTimeJump)
 	q.sorter.OnStray = p.config.OnStrayTime
@@ -153,8 +153,8 @@ func (q *sequencer) holdUnparsed(timeOf func(*unit) (int64, bool)) error {
 // hold passes a unit to the sorter. One that is not to be judged is only held, to keep its place.
 func (q *sequencer) hold(u *unit, unixNanos int64, timed bool) error {
 	data := q.in.Bytes(u.start, u.end)
-	p := q.held.push(u)
-	h := q.held.at(p)
+	n := q.held.push(u)
+	h := q.held.at(n)
 	if h.sorted = timed || u.role.isJudged() && !isBlank(data); !h.sorted {
 		h.ready = true
 		return nil
@@ -169,9 +169,9 @@ func (q *sequencer) hold(u *unit, unixNanos int64, timed bool) error {
 	q.countUntimed(u.line, timed, isIndented(data))
 	var err error
 	if q.key != nil {
-		err = q.sorter.AddKeyed(q.key(data), at, p)
+		err = q.sorter.AddKeyed(q.key(data), at, n)
 	} else {
-		err = q.sorter.Add(at, p)
+		err = q.sorter.Add(at, n)
 	}
 	if err != nil && !q.engine.stopped.Load() && !q.tolerates(err, arrival) {
 		return &LineError{u.line, err}
@@ -242,10 +242,10 @@ func (q *sequencer) retire() {
 }
 
 // load makes s the span of a held unit. Filling it in place saves two copies.
-func (q *sequencer) load(s *span, p place) {
-	u, start := q.held.at(p), q.held.startOf(p)
+func (q *sequencer) load(s *span, n serial) {
+	u, start := q.held.at(n), q.held.startOf(n)
 	s.data, s.offset = q.in.Bytes(start, u.end), start
-	s.tokens, s.units, s.tag = u.tokens, 1, uint32(p)
+	s.tokens, s.units, s.tag = u.tokens, 1, uint32(n)
 	if !u.role.isJudged() {
 		s.units = 0
 	}

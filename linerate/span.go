@@ -14,7 +14,7 @@ type span struct {
 	offset int64 // of data in the input, or inserted
 	tokens int64
 	units  int32
-	tag    uint32 // the unit's place under event time, and otherwise pooled or zero
+	tag    uint32 // the unit's serial under event time, and otherwise pooled or zero
 	kind   spanKind
 }
 

@@ -31,9 +31,6 @@ func Compile(exprs ...string) (*Regexp, error) {
 func (re *Regexp) Match(unit []byte) bool {
 	text := trim(unit)
 	for _, e := range re.choices {
-		if e.RulesOut(text) {
-			continue // as most units are, without being cut into lines
-		}
 		if _, ok := e.pick(text, nil); ok {
 			return true
 		}

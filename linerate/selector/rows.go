@@ -69,24 +69,15 @@ func (s separator) endsInQuotes(line []byte, inQuotes bool) (bool, error) {
 			return false, errStrayQuote
 		}
 	}
-	// From here on, line starts with a cell or with what follows a quote.
-	for atCell := !inQuotes; ; atCell = false {
-		quote := bytes.IndexByte(line, '"')
-		if quote < 0 {
-			return false, nil
-		}
-		before := quote
-		for before > 0 && line[before-1] == ' ' && s != ' ' {
-			before--
-		}
-		opens := before == 0 && atCell || before > 0 && line[before-1] == byte(s)
-		line = line[quote+1:]
-		if opens {
-			closing := closingQuote(line)
+	// Most lines have no quote, and need not be cut into cells.
+	for more := bytes.IndexByte(line, '"') >= 0; more; _, line, more = bytes.Cut(line, []byte{byte(s)}) {
+		if open := s.openingQuote(line); open >= 0 {
+			closing := closingQuote(line[open+1:])
 			if closing < 0 {
 				return true, nil
 			}
-			line = line[closing+1:]
+			line = line[open+closing+2:]
 		}
 	}
+	return false, nil
 }

@@ -77,6 +77,8 @@ func TestTableEdges(t *testing.T) {
 		{"csv:2026", "", "2025,2026\n1,2\n", "2"},
 		{"csv:ID", "", "id,ID\n1,2\n", "2"},
 		{"csv:b", "", "a,b\n1,x\n2, x\n3,X\n", "x| x|X"},
+		{"csv:b", "", "a,b\n1, \"x\ny\"\n2,z\n", "x\ny|z"},
+		{"csv:b", "", "a,b\n\"5\" \"disk,x\n2,z\n", "x|z"},
 		{"csv:usr", "", "Title\nid;user\n1;2\n", `there is no column "usr"; the header has "id", "user"`},
 		{"csv:3", "", "id,user\n1,2\n", `there is no column "3"`},
 		{"csv:a", "", "a,b,a\n1,2,3\n", "columns 1 and 3"},

@@ -33,7 +33,7 @@ func newOutputFile(context.Context, *descriptor, func(error)) (*outputFile, erro
 	return nil, errors.ErrUnsupported
 }
 
-func (*outputFile) finish([]byte) (int, error)    { return 0, errors.ErrUnsupported }
+func (*outputFile) setFinishing(bool)             {}
 func (*outputFile) calm() time.Duration           { return 0 }
 func (*outputFile) readerLeaves() bool            { return false }
 func (*outputFile) progress() (read, taken int64) { return 0, 0 }

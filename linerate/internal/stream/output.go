@@ -21,7 +21,7 @@ type Output struct {
 	written int64
 	err     error
 	fail    func(error)
-	writing sync.Mutex // keeps Leftover out of a Write or a Finish
+	writing sync.Mutex // keeps Leftover out of a Write
 }
 
 // NewOutput returns an Output that writes to w once it is open.
@@ -80,13 +80,10 @@ func (o *Output) Finish(data []byte) int {
 	if o.err != nil || o.file == nil {
 		return 0
 	}
-	o.writing.Lock()
-	defer o.writing.Unlock()
 	o.widths.output.makeRoom(len(data))
-	n, err := o.file.finish(data)
-	o.written += int64(n)
-	o.Abort(err)
-	return n
+	o.file.setFinishing(true)
+	defer o.file.setFinishing(false)
+	return o.Write(data)
 }
 
 // Abort fails the output, unless err is nil.

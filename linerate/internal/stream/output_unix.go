@@ -174,11 +174,9 @@ func (f *outputFile) awaitRoom() error {
 	return err
 }
 
-func (f *outputFile) finish(data []byte) (int, error) {
-	if f.finishBy.IsZero() {
+// setFinishing lets writes outlast the interruption, by finishTime for all of them together.
+func (f *outputFile) setFinishing(on bool) {
+	if f.finishing = on; f.finishBy.IsZero() {
 		f.finishBy = time.Now().Add(finishTime)
 	}
-	f.finishing = true
-	defer func() { f.finishing = false }()
-	return f.Write(data)
 }

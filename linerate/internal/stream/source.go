@@ -30,7 +30,6 @@ type readerSource struct {
 	buf     []byte
 	done    chan struct{}
 	reading bool
-	timer   *time.Timer // reused, so that a read makes no garbage
 
 	// The goroutine sets these, and they may be used once it is done.
 	unread []byte
@@ -50,12 +49,7 @@ func (s *readerSource) wait(ctx context.Context, timeout time.Duration) error {
 	}
 	var expired <-chan time.Time
 	if timeout != Forever {
-		if s.timer == nil {
-			s.timer = time.NewTimer(timeout)
-		}
-		s.timer.Reset(timeout)
-		defer s.timer.Stop()
-		expired = s.timer.C
+		expired = time.After(timeout)
 	}
 	select {
 	case <-s.done:

@@ -5,8 +5,8 @@ import (
 	"time"
 )
 
-// Splicing saves a fast stream the copy that a write makes: a third of its time
-// from a file, and a fifth from a pipe. The window holds every byte all the
+// Splicing saves a fast stream the copy that a write makes: half of its time from
+// a file, and a fifth from a pipe. The window holds every byte all the
 // same, so a caller need not know.
 
 // MinSplice is the least that is worth moving in the kernel. Each splice

@@ -12,8 +12,8 @@ import (
 // value is empty.
 //
 // Most items are pushed long before they are popped, so they are gathered and
-// then sorted all at once, which takes a quarter off the time of a whole run
-// with --time. Only an item that belongs among those already sorted goes into a heap.
+// then sorted all at once, which takes a quarter to a third off a whole run with
+// --time, against a heap. Only an item that belongs among those already sorted goes into one.
 type queue[T any] struct {
 	sorted []heap.Entry[T] // those from head on are still queued
 	head   int

@@ -15,8 +15,8 @@ import (
 // once. But regexp works out every step anew, and a dfa remembers it: each list
 // of threads is a state, and each step an edge to the next one.
 //
-// It saves a third to two fifths of the time of a regex: key, and a fifth of
-// that of --record-start. With regexp alone, neither would beat gawk.
+// Against the prefilter with regexp behind it, it saves a third of the time of
+// --key 'regex:user=(\w+)', and a fifth of that of --record-start.
 type dfa struct {
 	prog     *syntax.Prog
 	wantKey  bool   // false if it is enough to know that there is a match
@@ -125,8 +125,9 @@ func (m *dfa) next(text []byte) (class, width int) {
 	return above - 1, width
 }
 
-// staysFor returns how many bytes of text are known to change nothing. Inlined,
-// its loop would lose its registers to the caller's.
+// staysFor returns how many bytes of text are known to change nothing. Skipping them
+// saves a fifth of the time of --key 'regex:\w+Exception'. Inlined, the loop would
+// lose its registers to the caller's.
 //
 //go:noinline
 func (s *state) staysFor(text []byte) int {

@@ -3,7 +3,6 @@
 package matcher
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"regexp"
@@ -62,16 +61,6 @@ func explain(err error) error {
 		hint = `any text is .* and a plain * or + takes \ before it`
 	}
 	return fmt.Errorf("%s: %#q; %s", bad.Code, bad.Expr, hint)
-}
-
-// RulesOut reports whether text lacks a word that every match has. It is quicker than Find.
-func (m *Matcher) RulesOut(text []byte) bool { return !m.dfa.anchored && m.lacksWord(text) }
-
-func (m *Matcher) lacksWord(text []byte) bool {
-	if m.prefilter.words != nil {
-		return !m.prefilter.passes(text)
-	}
-	return !bytes.Contains(text, m.dfa.prefix)
 }
 
 // Find returns the first group of the first match, or else the whole match.
