@@ -1,0 +1,95 @@
+package shaper_test
+
+import (
+	"context"
+	"errors"
+	"strconv"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/throttle/throttle/shaper"
+)
+
+func TestProcessesThatCannotWaitGetTheirShare(t *testing.T) {
+	for waiters := range 2 {
+		bubble(t, strconv.Itoa(waiters)+" waiting", func(t *testing.T) {
+			m := &memory{roundTrip: ms / 5}
+			ctx := cancelAfter(t, time.Second)
+			var group sync.WaitGroup
+			for i := range 3 {
+				l := sharedLimiter(t, m, "2000/s,token,burst=20")
+				group.Go(func() {
+					passed := 0
+					for ; ctx.Err() == nil; time.Sleep(ms / 20) {
+						if i < waiters && l.Wait(ctx, 1) == nil || i >= waiters && l.Allow() {
+							passed++
+						}
+					}
+					between(t, "one's share", passed, 550, 800)
+				})
+			}
+			group.Wait()
+		})
+	}
+}
+
+func TestKeysLeaseNothingWhileTheTotalIsSpent(t *testing.T) {
+	bubble(t, "", func(t *testing.T) {
+		m := &memory{roundTrip: ms / 5}
+		config := sharing(m, "5/h")
+		config.Total = limits("10/h")
+		r := keyedRig(t, config)
+		calls, _ := m.during(func() {
+			for _, p := range rounds(100, 5) {
+				r.Handle(p)
+			}
+		})
+		equal(t, "forwarded", len(r.forwarded), 10)
+		between(t, "round trips", calls, 10, 40)
+	})
+}
+
+func TestLeasesThatWillRunOutInABatchAreRenewedTogether(t *testing.T) {
+	bubble(t, "", func(t *testing.T) {
+		m, random := &memory{roundTrip: ms / 5}, seeded(1)
+		r := keyedRig(t, sharing(m, "100000/s"))
+		calls, _ := m.during(func() {
+			for range 40 {
+				batch := make([]packet, 1000)
+				for i := range batch {
+					batch[i].key = strconv.Itoa(random.IntN(100))
+				}
+				r.HandleBatch(batch)
+			}
+		})
+		equal(t, "forwarded", len(r.forwarded), 40_000)
+		between(t, "round trips", calls, 1, 160)
+	})
+}
+
+func TestWaitersThatGiveUpLeaveTheLine(t *testing.T) {
+	bubble(t, "", func(t *testing.T) {
+		config := sharing(new(memory), "1/min")
+		taken(config, 0)
+		for range 5 {
+			_, _, err := shaper.Take(cancelAfter(t, time.Second), config, one, func(shaper.Quota) time.Duration { return shaper.Never })
+			equal(t, "error", errors.Is(err, context.Canceled), true)
+		}
+		equal(t, "the line", peek(config).Line, 0)
+	})
+}
+
+func TestACrowdThatComesAtOnceThinsOut(t *testing.T) {
+	bubble(t, "", func(t *testing.T) {
+		m := &memory{roundTrip: ms / 5}
+		var group sync.WaitGroup
+		calls, _ := m.during(func() {
+			for range 200 {
+				group.Go(func() { equal(t, "taken", taken(sharing(m, "1000/h"), time.Hour), true) })
+			}
+			group.Wait()
+		})
+		between(t, "round trips", calls, 200, 6000)
+	})
+}
