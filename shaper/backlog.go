@@ -102,7 +102,7 @@ func (s *Shaper[T]) fetchForRound(now instant) {
 			return
 		}
 		total.Charge(c)
-		if k := b.(*backlog[T]).key; k.Lacks(c, now) {
+		if k := b.(*backlog[T]).key; k.NeedsFetch(c, now) {
 			k.Limits().Due(c, s.queue.Mode, now, now)
 		}
 	}

@@ -21,11 +21,11 @@ func (s *Shaper[T]) prepare(batch []item[T], now instant) (*credit.Key[backlog[T
 	it := &batch[0]
 	k := s.keyOf(it, now)
 	if k.Shared() || s.source.All.Shared() {
-		switch lacks := s.lacks(k, it.Cost, now); {
-		case s.options.AsyncStore && it.Verdict != fairqueue.Undecided && (lacks || s.aside.judging):
+		switch needsFetch := s.needsFetch(k, it.Cost, now); {
+		case s.options.AsyncStore && it.Verdict != fairqueue.Undecided && (needsFetch || s.aside.judging):
 			s.setAside(it)
 			return nil, now
-		case lacks:
+		case needsFetch:
 			now = s.fetch(batch, now)
 			k = s.keyOf(it, now) // the lock was let go
 		}
@@ -36,12 +36,13 @@ func (s *Shaper[T]) prepare(batch []item[T], now instant) (*credit.Key[backlog[T
 	return k, now
 }
 
-// lacks reports whether c could leave now, but only after a round trip to the store.
-func (s *Shaper[T]) lacks(k *credit.Key[backlog[T]], c Cost, now instant) bool {
+// needsFetch reports whether c could leave now, but only after a round trip to the store.
+func (s *Shaper[T]) needsFetch(k *credit.Key[backlog[T]], c Cost, now instant) bool {
 	total := &s.source.All
-	if s.config.Block || !k.Lacks(c, now) && !total.Lacks(c, now) {
+	if s.config.Block || !k.NeedsFetch(c, now) && !total.NeedsFetch(c, now) {
 		return false
 	}
+	// Credit for one is leased in vain while the other refuses.
 	return s.isNext(k, now) && k.MayFit(c, now) && total.MayFit(c, now)
 }
 
@@ -55,9 +56,9 @@ func (s *Shaper[T]) fetch(batch []item[T], now instant) instant {
 	const tries = 3
 	for range tries {
 		switch k := s.keyOf(it, now); {
-		case !s.lacks(k, it.Cost, now):
+		case !s.needsFetch(k, it.Cost, now):
 			return now
-		case k.Lacks(it.Cost, now):
+		case k.NeedsFetch(it.Cost, now):
 			now = s.fetchForKeys(batch, now)
 			now = s.keyOf(it, now).Fetch(it.Cost, now)
 		case k.Shared():

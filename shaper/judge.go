@@ -75,7 +75,7 @@ func (s *Shaper[T]) cut(run item[T], room Cost) (head, tail item[T], more bool) 
 // takes that. It moves *now on by the round trip.
 func (s *Shaper[T]) cutNow(k *credit.Key[backlog[T]], run item[T], now *instant) (head, tail item[T], more bool) {
 	head, tail, more = s.cut(run, s.room(k, algorithm.NoWait, *now, *now))
-	if !s.lacks(k, head.Cost, *now) {
+	if !s.needsFetch(k, head.Cost, *now) {
 		return head, tail, more
 	}
 	*now = s.fetch([]item[T]{head}, *now)

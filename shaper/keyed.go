@@ -94,7 +94,7 @@ func (k *Keyed) AllowN(key string, n int) Decision {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	state, c := k.find(hash, key, now), limit.InAll(int64(n))
-	if state.Waiting == nil && n >= 0 && state.Lacks(c, now) {
+	if state.Waiting == nil && n >= 0 && state.NeedsFetch(c, now) {
 		now = state.Fetch(c, now)
 		state = k.find(hash, key, now) // the lock was let go
 	}

@@ -155,21 +155,23 @@ func (s *Set) Err() error {
 	return s.leased.Err()
 }
 
-// Lacks reports whether c could pass now, but only after a round trip to the store.
-func (s *Set) Lacks(c limit.Cost, now instant) bool { return s.leased != nil && s.lacksLease(c, now) }
+// NeedsFetch reports whether c could pass now, but only after a round trip to the store.
+func (s *Set) NeedsFetch(c limit.Cost, now instant) bool {
+	return s.leased != nil && s.needsLease(c, now)
+}
 
-func (s *Set) lacksLease(c limit.Cost, now instant) bool {
-	return s.leased.Lacks(c, now) && s.local.Due(c, algorithm.Wait, now, now) <= now
+func (s *Set) needsLease(c limit.Cost, now instant) bool {
+	return s.leased.NeedsFetch(c, now) && s.local.Due(c, algorithm.Wait, now, now) <= now
 }
 
 // MayFit reports whether c passes now, or could after a round trip to the store.
 func (s *Set) MayFit(c limit.Cost, now instant) bool {
-	return s.Lacks(c, now) || s.LocalDue(c, algorithm.Wait, now, now) <= now && (s.leased == nil || s.leased.Due(c, algorithm.NoWait, now, now) <= now)
+	return s.NeedsFetch(c, now) || s.LocalDue(c, algorithm.Wait, now, now) <= now && (s.leased == nil || s.leased.Due(c, algorithm.NoWait, now, now) <= now)
 }
 
 // Fetch makes the round trip that c lacks, if any, and returns the time to judge it at.
 func (s *Set) Fetch(c limit.Cost, now instant) instant {
-	if !s.Lacks(c, now) {
+	if !s.NeedsFetch(c, now) {
 		return now
 	}
 	return s.leased.Fetch(context.Background(), c, now)
@@ -183,7 +185,7 @@ func (s *Set) Expect(c limit.Cost, now instant) {
 }
 
 // Fetching reports whether the store's answer is on its way.
-func (s *Set) Fetching() bool { return s.leased != nil && s.leased.Busy() }
+func (s *Set) Fetching() bool { return s.leased != nil && s.leased.Fetching() }
 
 // OnAnswer has wake called whenever the store has answered for a cost that waits.
 func (s *Set) OnAnswer(wake func()) {

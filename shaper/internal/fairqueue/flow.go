@@ -21,7 +21,7 @@ type Flow[T any] struct {
 	Most     limit.Cost // that it may hold
 	overhead int64
 
-	head, tail *waiter[T]
+	head, tail *node[T]
 	cost       limit.Cost
 	size       int64
 
@@ -31,13 +31,13 @@ type Flow[T any] struct {
 	codel   codel
 }
 
-// A waiter is a queued unit. It is on two lists: its flow's, and that of all
-// waiters in order of arrival, which finds the ones that have waited too long.
-type waiter[T any] struct {
+// A node holds a queued unit. It is on two lists: its flow's, and that of all
+// nodes in order of arrival, which finds the ones that have waited too long.
+type node[T any] struct {
 	Item[T]
 	flow         *Flow[T]
-	next         *waiter[T]
-	older, newer *waiter[T]
+	next         *node[T]
+	older, newer *node[T]
 }
 
 // Start readies a flow that is new or retired. overhead is the memory that its key takes.

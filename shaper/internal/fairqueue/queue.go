@@ -34,9 +34,9 @@ type Queue[T any] struct {
 	out Output[T]
 
 	schedule       schedule[T]
-	oldest, newest *waiter[T]
+	oldest, newest *node[T]
 	size           int64
-	free           *waiter[T]
+	free           *node[T]
 	freeCount      int
 
 	// byLength ranks flows by what they held a moment ago, longest first.
@@ -44,7 +44,7 @@ type Queue[T any] struct {
 	evictions int // since it was built
 }
 
-// maxFree bounds the waiters kept for reuse, so that a queue that has shrunk gives
+// maxFree bounds the nodes kept for reuse, so that a queue that has shrunk gives
 // its memory back. A few batches are enough for a steady flow to allocate none.
 const maxFree = 4 * BatchSize
 
@@ -56,7 +56,7 @@ func NewQueue[T any](config Config, out Output[T]) *Queue[T] {
 // UnitOverhead is the memory that a queued unit takes, beside what it points to.
 func UnitOverhead[T any]() int64 {
 	const sizeClass = 16 // allocations are rounded up to a multiple of this
-	return (int64(unsafe.Sizeof(waiter[T]{})) + sizeClass - 1) / sizeClass * sizeClass
+	return (int64(unsafe.Sizeof(node[T]{})) + sizeClass - 1) / sizeClass * sizeClass
 }
 
 // placesSize is the memory of a flow's places in two heaps, which may be half empty.
@@ -95,65 +95,65 @@ func (q *Queue[T]) MakeRoom(f *Flow[T], cost limit.Cost, memory int64, now Insta
 
 // Push queues a unit.
 func (q *Queue[T]) Push(f *Flow[T], it *Item[T], now Instant) {
-	w := q.free
-	if w == nil {
-		w = new(waiter[T])
+	n := q.free
+	if n == nil {
+		n = new(node[T])
 	} else {
-		q.free = w.next
+		q.free = n.next
 		q.freeCount--
 	}
-	w.Item = *it
-	w.flow, w.At = f, now
-	w.next, w.older = nil, q.newest
+	n.Item = *it
+	n.flow, n.At = f, now
+	n.next, n.older = nil, q.newest
 	if q.newest == nil {
-		q.oldest = w
+		q.oldest = n
 	} else {
-		q.newest.newer = w
+		q.newest.newer = n
 	}
-	q.newest = w
+	q.newest = n
 
 	if f.head == nil {
-		f.head = w
+		f.head = n
 		q.size += f.overhead + placesSize
 	} else {
-		f.tail.next = w
+		f.tail.next = n
 	}
-	f.tail = w
-	f.cost = f.cost.Plus(w.Cost)
-	f.size += w.Size
-	q.size += w.Size
-	if f.head == w {
+	f.tail = n
+	f.cost = f.cost.Plus(n.Cost)
+	f.size += n.Size
+	q.size += n.Size
+	if f.head == n {
 		q.Wake(f, now)
 	}
 }
 
 // pop removes the first unit of f.
 func (q *Queue[T]) pop(f *Flow[T]) Item[T] {
-	w := f.head
-	f.head = w.next
-	f.cost = f.cost.Minus(w.Cost)
-	f.size -= w.Size
-	q.size -= w.Size
+	n := f.head
+	f.head = n.next
+	f.cost = f.cost.Minus(n.Cost)
+	f.size -= n.Size
+	q.size -= n.Size
 	if f.head == nil {
 		q.size -= f.overhead + placesSize
 	}
-	f.Key.Left(w.Hash)
+	f.Key.Left(n.Hash)
 
-	if w.older == nil {
-		q.oldest = w.newer
+	if n.older == nil {
+		q.oldest = n.newer
 	} else {
-		w.older.newer = w.newer
+		n.older.newer = n.newer
 	}
-	if w.newer == nil {
-		q.newest = w.older
+	if n.newer == nil {
+		q.newest = n.older
 	} else {
-		w.newer.older = w.older
+		n.newer.older = n.older
 	}
-	it := w.Item
-	*w = waiter[T]{}
+	it := n.Item
+	*n = node[T]{}
 	if q.freeCount < maxFree {
-		w.next = q.free
-		q.free = w
+		n.next = q.free
+		q.free = n
 		q.freeCount++
 	}
 	return it

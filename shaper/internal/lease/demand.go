@@ -51,8 +51,8 @@ func (s *Set) requestLease(c cost, m algorithm.Mode, from, now instant) instant 
 	return now + poll
 }
 
-// Lacks reports whether c could pass now, but only after a round trip to the store.
-func (s *Set) Lacks(c cost, now instant) bool {
+// NeedsFetch reports whether c could pass now, but only after a round trip to the store.
+func (s *Set) NeedsFetch(c cost, now instant) bool {
 	switch client := s.client; {
 	case s.lease.covers(c, now) || client.err != nil || client.closed:
 		return false
@@ -83,7 +83,7 @@ func (s *Set) refusalStands(now instant) bool {
 	return now < s.synced+poll || s != s.client.main && s.ledgerTime(s.synced) > leasesEnd
 }
 
-// Fetch gets a lease for a cost that will not wait, if it [Set.Lacks] one. It
+// Fetch gets a lease for a cost that will not wait, if [Set.NeedsFetch] says so. It
 // returns the time to judge at, and gives up if ctx ends or the store is late.
 func (s *Set) Fetch(ctx context.Context, c cost, now instant) instant {
 	client := s.client
@@ -91,7 +91,7 @@ func (s *Set) Fetch(ctx context.Context, c cost, now instant) instant {
 		now = client.readMainIfStale(ctx, now)
 	}
 	// Others may use up the lease before we have the lock again, hence the loop.
-	for ctx.Err() == nil && s.Lacks(c, now) {
+	for ctx.Err() == nil && s.NeedsFetch(c, now) {
 		if s.task == nil {
 			s.askNow(c, c, now)
 		}
@@ -121,7 +121,7 @@ func (c *Client) readMainIfStale(ctx context.Context, now instant) instant {
 }
 
 // isFrequent reports whether costs like c come so fast that a lease will be used
-// even if it opens later.
+// even if it opens later. They then book ahead, or other processes would take every turn.
 func (s *Set) isFrequent(c cost, now instant) bool { return c.Plus(c).Within(s.leaseSize(now)) }
 
 // leaseSize is what the recent demand would come to in the two terms that a
@@ -149,8 +149,8 @@ func (s *Set) ask(r request, now instant) {
 	t.request, t.asks, t.claim = r, true, s.claim
 }
 
-// Busy reports whether s is waiting for the store.
-func (s *Set) Busy() bool { return s.task != nil }
+// Fetching reports whether s is waiting for the store.
+func (s *Set) Fetching() bool { return s.task != nil }
 
 // Expect notes that c is about to be offered, and will not wait. See [Client.FetchExpected].
 func (s *Set) Expect(c cost) {
@@ -167,8 +167,9 @@ func (c *Client) FetchExpected(now instant) instant {
 	now = c.readMainIfStale(context.Background(), now)
 	works, asked := c.err == nil && !c.closed, false
 	for _, s := range c.keys.expecting {
+		// Renewing each lease only as it runs out takes nine times the round trips, at 100 keys.
 		runsOut := s.lease.covers(s.least, now) && !s.lease.covers(s.expected, now)
-		if works && s.task == nil && (runsOut || s.Lacks(s.least, now)) {
+		if works && s.task == nil && (runsOut || s.NeedsFetch(s.least, now)) {
 			s.askNow(s.least, s.expected, now)
 		}
 		s.expected = cost{}
