@@ -3,6 +3,7 @@ package linerate_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"math"
 	"runtime"
@@ -203,4 +204,16 @@ func TestCancelDoesNotWaitForAllThatPassed(t *testing.T) {
 		equal(t, "forwarded", p.Stats().Forwarded.Bytes, int64(out.Len()))
 		equal(t, "most is saved", saved.Len() > out.Len()/2, true)
 	})
+}
+
+func TestALineThatCostsItsBytesMayNotBeTooLong(t *testing.T) {
+	for input, want := range map[string]string{
+		"a\nbcd\ne\nf\nghij": "a\nbcd\ne\nf\nghij <nil>",
+		"a\nb\nc\ndefg\nh\n": "a\nb\nc\n line 4 is longer than 4 bytes",
+		"a\nbcdef":           "a\n line 2 is longer than 4 bytes",
+	} {
+		var out strings.Builder
+		err := must(linerate.New(&out, linerate.Config{Shaping: at("1GB/s"), MaxLine: 4})).Run(t.Context(), strings.NewReader(input))
+		equal(t, "output and error", fmt.Sprint(out.String(), " ", err), want)
+	}
 }

@@ -79,49 +79,39 @@ func (f *runFramer) frame(why event) error {
 	if f.open {
 		f.continueLine()
 	}
-	fresh := in.Bytes(min(max(f.scanned, in.Start), in.End), in.End)
-	f.scanned = in.End
-	if size, lines := wholeLines(fresh, f.delimiter); lines > 0 {
-		end := in.End - int64(len(fresh)-size)
-		if err := f.checkLengths(end); err != nil {
-			return err
-		}
-		f.hand(end, lines)
-	}
+	f.handWholeLines()
 	switch partial := in.End - in.Start; {
 	case partial == 0:
+	case partial > f.config.MaxLine && !f.mayStream():
+		return &TooLongError{f.lines + 1, f.config.MaxLine}
 	case why == ending:
 		f.hand(in.End, 1)
 	case (why == silence || partial >= stream.ReadSize) && f.mayStream():
 		f.hand(in.End, 1)
 		f.open = true
-	case partial > f.config.MaxLine && !f.mayStream():
-		return &TooLongError{f.lines + 1, f.config.MaxLine}
 	}
 	return nil
 }
 
-// checkLengths hands over the lines before one that is too long, and reports it.
-func (f *runFramer) checkLengths(end int64) error {
-	if end-f.in.Start <= f.config.MaxLine || f.mayStream() {
-		return nil
-	}
-	for from, lines := f.in.Start, int64(0); from < end; lines++ {
-		size := int64(lineSize(f.in.Bytes(from, end), f.delimiter))
-		if size > f.config.MaxLine {
-			f.hand(from, lines)
-			return &TooLongError{f.lines + 1, f.config.MaxLine}
+// handWholeLines stops at a line that is too long. To find it, it makes no run
+// longer than a line may be.
+func (f *runFramer) handWholeLines() {
+	for in := f.in; in.Start < in.End; {
+		from, to := max(f.scanned, in.Start), in.End
+		if to-in.Start > f.config.MaxLine && !f.mayStream() {
+			to = max(from, in.Start+f.config.MaxLine)
 		}
-		from += size
+		size, lines := wholeLines(in.Bytes(from, to), f.delimiter)
+		if f.scanned = to; lines == 0 {
+			return
+		}
+		f.hand(from+int64(size), lines)
 	}
-	return nil
 }
 
 func (f *runFramer) hand(end, units int64) {
-	if end > f.in.Start {
-		f.engine.Handle(span{data: f.in.Bytes(f.in.Start, end), offset: f.in.Start, units: int32(units), kind: lineRun})
-		f.in.Start, f.lines = end, f.lines+units
-	}
+	f.engine.Handle(span{data: f.in.Bytes(f.in.Start, end), offset: f.in.Start, units: int32(units), kind: lineRun})
+	f.in.Start, f.lines = end, f.lines+units
 }
 
 // continueLine gives more of the open line the verdict of its first part.
