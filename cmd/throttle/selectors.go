@@ -165,7 +165,7 @@ func (o *selectorFlags) compileTable() (err error) {
 	if o.table, err = selector.NewTable(o.separator, o.parsed...); err != nil {
 		return cli.Usagef("--separator: %w", err)
 	}
-	o.table.OnGuess = noteGuessedHeader
+	o.table.OnGuess, o.table.OnRival = noteGuessedHeader, noteRivalHeader
 	return nil
 }
 
@@ -175,6 +175,11 @@ func noteGuessedHeader(header string, title int) {
 		doubt = "and the " + report.Plural(int64(title), "row") + " above it for a title, which passes uncounted"
 	}
 	report.Notice("taking %s for the header, %s; if that is wrong, name a column with csv:NAME, or give --separator", header, doubt)
+}
+
+func noteRivalHeader(header, rival string) {
+	report.Notice("taking %s for the header, and %s for a row of data; if that is wrong, remove the title; "+
+		"if it is right, spell the column as the header does", header, rival)
 }
 
 func (o *selectorFlags) compilePass() error {

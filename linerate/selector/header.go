@@ -31,8 +31,9 @@ func (r row) hasNumber() bool {
 type header struct {
 	row
 	separator separator
-	above     int // how many rows with text make the title
-	named     int // how many of the selectors' columns it has
+	above     int      // how many rows with text make the title
+	named     int      // how many of the selectors' columns it has
+	rival     []string // a later row that spells more of their names exactly
 	isAgreed  bool
 	alike     int // how many later rows have as many cells
 	wider     int // and how many have text in more
@@ -93,12 +94,16 @@ func (t *Table) headerAmong(rows []row, s separator) header {
 	at, named := firstByShape(rows), 0
 	for i, r := range rows {
 		// A title may be the name of a column.
-		if n := t.namedIn(r); n > named || n == named && n > 0 && r.hasColumns() && !rows[at].hasColumns() {
+		if n := t.namedIn(r, sameName); n > named || n == named && n > 0 && r.hasColumns() && !rows[at].hasColumns() {
 			at, named = i, n
 		}
 	}
 	h := header{row: rows[at], separator: s, above: at, named: named, isAgreed: isAgreed(rows[at:])}
+	exact := t.namedIn(h.row, sameSpelling)
 	for _, r := range rows[at+1:] {
+		if h.rival == nil && t.namedIn(r, sameSpelling) > exact {
+			h.rival = r.cells
+		}
 		if len(r.cells) == len(h.cells) && len(r.cells) > 1 {
 			h.alike++
 		} else if r.filled > len(h.cells) {
@@ -108,12 +113,12 @@ func (t *Table) headerAmong(rows []row, s separator) header {
 	return h
 }
 
-func (t *Table) namedIn(r row) (named int) {
+func (t *Table) namedIn(r row, same func(a, b string) bool) (named int) {
 	for _, c := range t.columns {
 		if n, err := strconv.Atoi(c.name); err == nil && n <= max(2, len(r.cells)) {
 			continue // a column's number, not its name
 		}
-		if slices.ContainsFunc(r.cells, func(cell string) bool { return sameName(cell, c.name) }) {
+		if slices.ContainsFunc(r.cells, func(cell string) bool { return same(cell, c.name) }) {
 			named++
 		}
 	}

@@ -14,6 +14,10 @@ type Table struct {
 	// OnGuess, if set, is told of the header when no selector names a column of it
 	// and another row could have been meant. title is how many rows stand above it.
 	OnGuess func(header string, title int)
+	// OnRival, if set, is told of a header that has a selector's column only in
+	// another letter case, and of a later row that spells it exactly. Either the
+	// first is a title, or the second has that word as a value.
+	OnRival func(header, rival string)
 
 	given     separator // or zero
 	separator separator // the one that the header shows
@@ -72,6 +76,9 @@ func (t *Table) ReadHeader(text []byte) (end int, err error) {
 	if t.OnGuess != nil && h.named == 0 && (h.above > 0 || h.alike == 0 && h.wider > 0) {
 		t.OnGuess(listNames(h.cells), h.above)
 	}
+	if t.OnRival != nil && h.rival != nil {
+		t.OnRival(listNames(h.cells), listNames(h.rival))
+	}
 	return h.end, nil
 }
 
@@ -128,8 +135,8 @@ func (c *column) indexIn(header []string) (int, error) {
 	if n, err := strconv.Atoi(c.name); err == nil && 1 <= n && n <= len(header) {
 		return n - 1, nil
 	}
-	for _, same := range []func(a, b string) bool{func(a, b string) bool { return a == b }, strings.EqualFold} {
-		matches := func(cell string) bool { return same(tidy(cell), tidy(c.name)) }
+	for _, same := range []func(a, b string) bool{sameSpelling, sameName} {
+		matches := func(cell string) bool { return same(cell, c.name) }
 		i := slices.IndexFunc(header, matches)
 		if i < 0 {
 			continue
@@ -142,7 +149,8 @@ func (c *column) indexIn(header []string) (int, error) {
 	return 0, fmt.Errorf("there is no column %q; the header has %s", c.name, listNames(header))
 }
 
-func sameName(a, b string) bool { return strings.EqualFold(tidy(a), tidy(b)) }
+func sameSpelling(a, b string) bool { return tidy(a) == tidy(b) }
+func sameName(a, b string) bool     { return strings.EqualFold(tidy(a), tidy(b)) }
 
 // tidy removes a name's padding, and makes each gap in it one space.
 func tidy(name string) string { return strings.Join(strings.Fields(name), " ") }

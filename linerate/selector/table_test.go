@@ -112,6 +112,22 @@ func TestAGuessedHeaderIsNamed(t *testing.T) {
 	}
 }
 
+func TestARowThatSpellsTheColumnBetterIsNamed(t *testing.T) {
+	for text, want := range map[string]string{
+		"User;ann\nid;user\n1;a\n":   `"User", "ann" or "id", "user"`,
+		"User,role\nann,admin\n":     "",
+		"user,role\nann,user\n":      "",
+		"User,,\nid,user,n\n1,a,2\n": "",
+	} {
+		table, _ := NewTable("", mustParse(t, "csv:user", ""))
+		var got string
+		table.OnRival = func(header, rival string) { got = header + " or " + rival }
+		if _, err := table.ReadHeader([]byte(text)); err != nil || got != want {
+			t.Errorf("%q: told %q, %v; want %q", text, got, err, want)
+		}
+	}
+}
+
 func FuzzTableAgreesWithEncodingCSV(f *testing.F) {
 	f.Add("1,\"a,\"\"\r\nb\",3\n\"\",x,\n", uint8(1))
 	f.Add("Title;\n\"a\" b,c\"\n \"d\n", uint8(0))
