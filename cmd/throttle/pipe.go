@@ -118,7 +118,7 @@ func (o *pipeOptions) Run(paths []string) error {
 		}
 		j.finishing.Store(true)
 		err = pipe.RunAll(ctx, opened(ctx, paths))
-		end.Store(&pipeEnd{pipe.Remainder(), err != nil && !isDisorder(err)})
+		end.Store(&pipeEnd{pipe.Remainder(), err != nil && !isDisorder(err), o.output.to != ""})
 		o.output.close() // so that the totals have every refusal
 		o.selectors.endTrials()
 		if errors.Is(err, syscall.EPIPE) && signalFollows(ctx) {

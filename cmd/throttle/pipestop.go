@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"os"
 	"time"
 
 	"github.com/throttle/throttle/cmd/throttle/internal/report"
@@ -15,6 +16,7 @@ import (
 type pipeEnd struct {
 	linerate.Remainder
 	early bool // a signal or an error ended it, and a second run can go on from there
+	sent  bool // the output was datagrams
 }
 
 // signalFollows reports whether ctx ends within a moment. Ctrl-C also ends our
@@ -53,10 +55,8 @@ func describeStop(t report.Totals, end *pipeEnd, paths []string, savedIn string)
 	switch {
 	case rest != "" && saved:
 		text += "; that file lacks what was not yet read: " + rest
-	case rest != "" && t.DroppedBy[shaper.ReasonSend] > 0:
-		text += "; not written: " + rest + "; the output failed, so what was written may not all have arrived"
 	case rest != "":
-		text += "; nothing is lost: the rest is " + rest
+		text += "; " + end.describeRest(rest, t.DroppedBy[shaper.ReasonSend] > 0)
 	case saved && !end.Rewound && !end.ReadAll:
 		text += "; that file lacks what was not yet read from the input"
 	}
@@ -71,6 +71,19 @@ func describeStop(t report.Totals, end *pipeEnd, paths []string, savedIn string)
 		lines = append(lines, "some "+t.Noun+"s after that byte overtook those that waited, and would come again; with --dropped FILE, none would")
 	}
 	return lines
+}
+
+// describeRest claims that nothing is lost only where the output is a file. What
+// a reader took, such as socat before its connection broke, may never have arrived.
+func (end *pipeEnd) describeRest(rest string, writeFailed bool) string {
+	switch out, err := os.Stdout.Stat(); {
+	case end.sent:
+	case writeFailed || err != nil || out.Mode().Type() == os.ModeSocket:
+		return "the rest is " + rest + ", but what was written may not all have arrived: check the receiver's size"
+	case out.Mode().IsRegular():
+		return "nothing is lost: the rest is " + rest
+	}
+	return "the rest is " + rest
 }
 
 // rest says where a second run can go on from. It is empty if there is no such
