@@ -62,14 +62,16 @@ func (p *Pipe) RunAll(ctx context.Context, sources iter.Seq2[io.Reader, error]) 
 	defer fail(nil)
 	p.engine.stopping = ctx.Done()
 	defer p.engine.stop()
-	w := p.writer
-	if err := w.open(ctx, fail); err != nil {
+	if err := p.writer.open(ctx, fail); err != nil {
 		return err
 	}
 	defer context.AfterFunc(ctx, p.engine.stop)()
+	return p.finish(ctx, p.readAll(ctx, sources))
+}
 
-	readErr := p.readAll(ctx, sources)
-	readAll := readErr == nil
+// finish lets out what is held or, after a stop, saves it or gives it back to the input.
+func (p *Pipe) finish(ctx context.Context, readErr error) error {
+	w, readAll := p.writer, readErr == nil
 	// What came before a bad source still goes out, at the rate.
 	if !errors.As(readErr, new(*TooLongError)) {
 		readErr = cmp.Or(readErr, p.framer.frame(ending))

@@ -8,6 +8,7 @@ import (
 	"io"
 	"os"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -200,7 +201,7 @@ func TestTheRestOfAnEarlierWriteIsTakenBackToo(t *testing.T) {
 	p.Reset()
 	eventually(t, "a second burst is forwarded", func() bool { return p.Stats().Forwarded.Units == 20 })
 	_ = reader.Close()
-	<-done
+	equal(t, "the reader is gone", errors.Is(<-done, syscall.EPIPE), true)
 	equal(t, "offset", p.Remainder().Offset, int64(len(numbered(4))))
 }
 
