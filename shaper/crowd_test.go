@@ -5,6 +5,7 @@ import (
 	"errors"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -93,3 +94,26 @@ func TestACrowdThatComesAtOnceThinsOut(t *testing.T) {
 		between(t, "round trips", calls, 200, 6000)
 	})
 }
+
+// On the real clock, a lease can arrive while a caller waits for the lock.
+func TestCallersOfASharedKeyAreNotRefusedUnderItsLimit(t *testing.T) {
+	k := sharedKeyed(t, durable{new(memory)}, "1000000/s")
+	var refused atomic.Int64
+	var callers sync.WaitGroup
+	for range 16 {
+		callers.Go(func() {
+			for i := range 5000 {
+				if !k.Allow(strconv.Itoa(i % 20)).OK {
+					refused.Add(1)
+				}
+			}
+		})
+	}
+	callers.Wait()
+	equal(t, "refused", refused.Load(), 0)
+}
+
+// A durable store is not taken to be away when a busy machine delays it.
+type durable struct{ *memory }
+
+func (durable) Durable() bool { return true }

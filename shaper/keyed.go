@@ -94,6 +94,9 @@ func (k *Keyed) AllowN(key string, n int) Decision {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	state, c := k.find(hash, key, now), limit.InAll(int64(n))
+	if state.Shared() {
+		now = k.clock.now() // a lease that came while we waited for the lock opens after the first reading
+	}
 	if state.Waiting == nil && n >= 0 && state.NeedsFetch(c, now) {
 		now = state.Fetch(c, now)
 		state = k.find(hash, key, now) // the lock was let go
