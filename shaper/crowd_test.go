@@ -113,6 +113,25 @@ func TestCallersOfASharedKeyAreNotRefusedUnderItsLimit(t *testing.T) {
 	equal(t, "refused", refused.Load(), 0)
 }
 
+// While a caller fetches the lease for its key, others spend the one for the total, and the other way round.
+func TestCallersAreNotDroppedBetweenTwoLeases(t *testing.T) {
+	bubble(t, "", func(t *testing.T) {
+		config := sharing(&memory{roundTrip: ms}, "1000000/s")
+		config.Total = limits("10000000/s")
+		r := keyedRig(t, config)
+		var callers sync.WaitGroup
+		for caller := range 64 {
+			callers.Go(func() {
+				for i := range 200 {
+					r.Handle(packet{key: strconv.Itoa((caller + i) % 4)})
+				}
+			})
+		}
+		callers.Wait()
+		equal(t, "dropped", r.Stats().Dropped.Units, 0)
+	})
+}
+
 // A durable store is not taken to be away when a busy machine delays it.
 type durable struct{ *memory }
 

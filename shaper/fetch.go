@@ -52,22 +52,21 @@ func (s *Shaper[T]) fetch(batch []item[T], now instant) instant {
 		s.handOver() // the outbox may point into the caller's buffers
 	}
 	it := &batch[0]
-	// Fetching for the key or for the total can outlast the other's lease.
-	const tries = 3
-	for range tries {
-		switch k := s.keyOf(it, now); {
-		case !s.needsFetch(k, it.Cost, now):
+	// During a round trip for the key's lease or the total's, the other may be
+	// spent or may close. So this ends only when both are in hand, or one is refused.
+	for {
+		k, lacking := s.keyOf(it, now), &s.source.All
+		if !s.needsFetch(k, it.Cost, now) {
 			return now
-		case k.NeedsFetch(it.Cost, now):
+		}
+		if k.NeedsFetch(it.Cost, now) {
 			now = s.fetchForKeys(batch, now)
-			now = s.keyOf(it, now).Fetch(it.Cost, now)
-		case k.Shared():
-			now = s.source.All.Fetch(it.Cost, now)
-		default:
-			return s.source.All.Fetch(it.Cost, now)
+			lacking = &s.keyOf(it, now).Set
+		}
+		if now = lacking.Fetch(it.Cost, now); lacking.NeedsFetch(it.Cost, now) {
+			return now
 		}
 	}
-	return now
 }
 
 // fetchForKeys gets credit for the keys of the next units, in one round trip.
