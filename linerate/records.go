@@ -3,6 +3,7 @@ package linerate
 import (
 	"bytes"
 	"sync"
+	"sync/atomic"
 
 	"github.com/throttle/throttle/shaper"
 )
@@ -16,6 +17,9 @@ type openRecords struct {
 	config *Config
 	engine *engine
 	first  []byte // the first lines of the latest record that may be continued
+
+	// opened spares a file, which never falls silent, a lock for each record: a sixth of its time.
+	opened atomic.Bool
 
 	mu        sync.Mutex
 	latest    *openRecord
@@ -72,12 +76,16 @@ func (r *openRecords) open(data []byte, offset int64) {
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	r.opened.Store(true)
 	r.latest = new(openRecord)
 	r.unjudged[offset] = r.latest
 }
 
 // judge notes the verdict on a span, and returns the late lines that have waited for it.
 func (r *openRecords) judge(s span, reason shaper.Reason) (rest []span) {
+	if !r.opened.Load() {
+		return nil
+	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	record := r.unjudged[s.offset]
