@@ -84,7 +84,10 @@ func (s *Shaper[T]) cutNow(k *credit.Key[backlog[T]], run item[T], now *instant)
 
 // keyOf finds the key of a unit, or adds it.
 func (s *Shaper[T]) keyOf(it *item[T], now instant) *credit.Key[backlog[T]] {
-	k := s.keys.Get(it.Hash)
+	k := s.keys.GetHinted(it.Hash, it.Hint)
+	if k == nil {
+		k = s.keys.Get(it.Hash)
+	}
 	if k == nil {
 		var name credit.Name
 		if s.keys.NeedsNames() {
@@ -130,6 +133,9 @@ func (s *Shaper[T]) prefetch(batch []item[T]) {
 		s.hashes = append(s.hashes, uint32(batch[i].Hash))
 	}
 	s.keys.Prefetch(s.hashes)
+	for i, hint := range s.hashes {
+		batch[i].Hint = hint
+	}
 }
 
 // storeOr names the store as the reason for a drop while it is away, and otherwise why.

@@ -22,6 +22,7 @@ type Item[T any] struct {
 	Key     uint64  // the ID of the key that it is charged to
 	At      Instant // the time that its caller gave; in a queue, when it arrived
 	Size    int64   // the memory that it holds while it waits
+	Hint    uint32  // where its key probably is in the table, or 0
 	Verdict Verdict
 	Exempt  bool
 }
