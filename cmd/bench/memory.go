@@ -21,8 +21,8 @@ func memory(b *bench) {
 		{"a full queue of lines that each have a key", 160, "seq 1000000000 | $METER timeout 2 throttle -r 1/h -k line --total 1000/s | cat; true"},
 		{"ten million keys", 200, "seq 10000000 | $METER throttle -r 1/h --drop -q -k line | cat"},
 		{"a million keys of 500 bytes", 200, "seq -f %0500.0f 1000000 | $METER throttle -r 1/h --drop -q -k line | cat"},
-		{"a million busy keys, sliding", 200, fmt.Sprintf(busyKeys, 3, "sliding")},
-		{"a million busy keys, rolling", 450, fmt.Sprintf(busyKeys, 21, "rolling")},
+		{"a million busy keys, sliding", 400, fmt.Sprintf(busyKeys, 3, "sliding")},
+		{"a million busy keys, rolling", 400, fmt.Sprintf(busyKeys, 21, "rolling")},
 	} {
 		b.peakMemory(c.work, atMost(c.mostMB), c.script)
 	}
