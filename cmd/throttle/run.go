@@ -206,9 +206,13 @@ func (o *runOptions) configure(args []string) (err error) {
 		return err
 	}
 	c.Key, c.Cost, c.Table = s.keyFunc(false), s.costOf, s.table
-	if c.Table != nil && c.Null {
+	if c.Table == nil {
+		return nil
+	}
+	if c.Null {
 		return cli.Usagef("--null and CSV contradict each other").Hint("rows end in a newline")
 	}
+	c.Table.MayLackHeader = !s.csv // a row of data that is taken for the header gets no command
 	return nil
 }
 

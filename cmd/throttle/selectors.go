@@ -170,11 +170,12 @@ func (o *selectorFlags) compileTable() (err error) {
 }
 
 func noteGuessedHeader(header string, title int) {
-	doubt := "though the rows below it are wider"
+	var above string
 	if title > 0 {
-		doubt = "and the " + report.Plural(int64(title), "row") + " above it for a title, which passes uncounted"
+		above = ", and the " + report.Plural(int64(title), "row") + " above it for a title"
 	}
-	report.Notice("taking %s for the header, %s; if that is wrong, name a column with csv:NAME, or give --separator", header, doubt)
+	report.Notice("taking %s for the header%s; if that is wrong, name a column with csv:NAME, or give --separator; "+
+		"if there is no header, use field:N with --separator in place of CSV", header, above)
 }
 
 func noteRivalHeader(header, rival string) {

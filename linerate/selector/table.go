@@ -14,6 +14,9 @@ type Table struct {
 	// OnGuess, if set, is told of the header when no selector names a column of it
 	// and another row could have been meant. title is how many rows stand above it.
 	OnGuess func(header string, title int)
+	// MayLackHeader says that the input may have none, so that OnGuess is told of
+	// every header that no selector names a column of.
+	MayLackHeader bool
 	// OnRival, if set, is told of a header that has a selector's column only in
 	// another letter case, and of a later row that spells it exactly. Either the
 	// first is a title, or the second has that word as a value.
@@ -73,7 +76,7 @@ func (t *Table) ReadHeader(text []byte) (end int, err error) {
 		c.separator = h.separator
 	}
 	t.separator, t.rows.separator, t.names = h.separator, h.separator, h.cells
-	if t.OnGuess != nil && h.named == 0 && (h.above > 0 || h.alike == 0 && h.wider > 0) {
+	if t.OnGuess != nil && h.named == 0 && (t.MayLackHeader || h.above > 0 || h.alike == 0 && h.wider > 0) {
 		t.OnGuess(listNames(h.cells), h.above)
 	}
 	if t.OnRival != nil && h.rival != nil {
