@@ -9,8 +9,8 @@ import (
 )
 
 // Update replaces [Config.Limits] and wakes what waits. The algorithm and burst
-// that were chosen stay, unless the new limit names its own. Nothing is refilled,
-// and what was spent stays spent. Whether units can wait stays as it was at the start.
+// that were chosen stay, unless the new limit names its own. What was spent is
+// taken over as in [Limiter.Update]. Whether units can wait stays as it was at the start.
 func (s *Shaper[T]) Update(limits ...Limit) error {
 	if len(limits) == 0 {
 		return limit.ErrNone

@@ -40,6 +40,7 @@ type Decision struct {
 	// OK says that the request may pass, and has been charged.
 	OK bool
 	// Limit is the most that fits at once: the least burst or count of the key's limits.
+	// For a key that is [Unlimited], it and Remaining are [math.MaxInt64].
 	Limit int64
 	// Remaining is how much more fits now.
 	Remaining int64
@@ -145,8 +146,8 @@ func decide(limits algorithm.Limits, set balancer, capacity int64, n int, now in
 }
 
 // Update replaces the limits of every key that has none of its own, as [Limiter.Update]
-// does. What a key has spent stays spent. Under [Sharing] it acts on the store,
-// and so on every process, those that start later included.
+// does. Under [Sharing] it acts on the store, and so on every process, those that
+// start later included.
 func (k *Keyed) Update(limits ...Limit) error {
 	k.mu.Lock()
 	defer k.mu.Unlock()
@@ -166,8 +167,8 @@ func (k *Keyed) Update(limits ...Limit) error {
 
 // UpdateKey gives one key limits of its own, which it keeps until they are changed.
 // No limits remove them. They have the algorithm and burst that were chosen for all keys,
-// unless they name their own, and what the key has spent stays spent. Under [Sharing]
-// the store has what was spent, but each process must be told of the key's limits.
+// unless they name their own, and take over what was spent as in [Limiter.Update]. Under
+// [Sharing] the store has what was spent, but each process must be told of the key's limits.
 func (k *Keyed) UpdateKey(key string, limits ...Limit) error {
 	k.mu.Lock()
 	defer k.mu.Unlock()
