@@ -118,7 +118,7 @@ func (s controls[T]) PassUpTo(n int64) {
 	s.passUpTo = n
 }
 
-func (s controls[T]) Recharge(charges []frontend.Charge) {
+func (s controls[T]) Redate(charges []frontend.Charge) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.redate(0, func(yield func(frontend.Charge)) {

@@ -98,7 +98,7 @@ func TestABatchOfTimesIsLikeSingleCalls(t *testing.T) {
 }
 
 // A reader takes half of a period's units after a stall, and the other half a little later.
-func TestRechargedUnitsCountFromTheirRead(t *testing.T) {
+func TestRedatedUnitsCountFromTheirRead(t *testing.T) {
 	for algorithm, want := range map[string]string{"rolling": "[0 5 10]", "fixed": "[0 10 10]", "sliding": "[0 1 5]", "token": "[6 10 10]"} {
 		for _, keys := range []hookChange{func(*shaper.Hooks[packet]) {}, byKey} {
 			synctest.Test(t, func(t *testing.T) {
@@ -107,9 +107,9 @@ func TestRechargedUnitsCountFromTheirRead(t *testing.T) {
 				r := newDrivenRig(shaper.Config{Limits: limits("10/s," + algorithm)}, options, keys)
 				r.send(10, packet{key: "a"})
 				time.Sleep(3 * time.Second)
-				r.driver.Recharge(charges)
+				r.driver.Redate(charges)
 				time.Sleep(500 * ms)
-				r.driver.Recharge(charges[5:])
+				r.driver.Redate(charges[5:])
 				var remaining []int64
 				for range 3 {
 					time.Sleep([]time.Duration{100 * ms, 450 * ms, 450 * ms}[len(remaining)])
@@ -182,14 +182,14 @@ func TestAKeyThatWaitsForASilentStoreKeepsNoTurn(t *testing.T) {
 	}
 }
 
-func TestARechargeCountsNothingTwice(t *testing.T) {
+func TestARedateCountsNothingTwice(t *testing.T) {
 	for _, algorithm := range []string{"sliding", "rolling"} {
 		synctest.Test(t, func(t *testing.T) {
 			r := newDrivenRig(shaper.Config{Limits: limits("10/s," + algorithm)}, driver.Options[packet]{})
 			time.Sleep(900 * ms)
 			r.send(4, packet{})
 			time.Sleep(100 * ms)
-			r.driver.Recharge([]driver.Charge{{Cost: shaper.Cost{Units: 4}}})
+			r.driver.Redate([]driver.Charge{{Cost: shaper.Cost{Units: 4}}})
 			equal(t, algorithm, r.Remaining(), 6)
 		})
 	}

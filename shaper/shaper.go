@@ -70,9 +70,9 @@ const (
 func New[T any](config Config, hooks Hooks[T], options ...Option) (*Shaper[T], error) {
 	s := &Shaper[T]{hooks: hooks, seed: maphash.MakeSeed(), clock: newClock(), passUpTo: math.MaxInt64}
 	if len(options) == 1 {
-		if link, ok := options[0].(*frontend.Link[T]); ok {
-			s.options, s.driven, options = link.Options, true, nil
-			link.Controls = controls[T]{s}
+		if binding, ok := options[0].(*frontend.Binding[T]); ok {
+			s.options, s.driven, options = binding.Options, true, nil
+			binding.Controls = controls[T]{s}
 		}
 	}
 	config, err := config.with(options)

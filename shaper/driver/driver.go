@@ -49,12 +49,12 @@ type Driver[T any] struct {
 
 // New is [shaper.New] for a front end.
 func New[T any](config shaper.Config, hooks shaper.Hooks[T], options Options[T]) (*Driver[T], error) {
-	link := &frontend.Link[T]{Options: options}
-	s, err := shaper.New(config, hooks, link)
+	binding := &frontend.Binding[T]{Options: options}
+	s, err := shaper.New(config, hooks, binding)
 	if err != nil {
 		return nil, err
 	}
-	return &Driver[T]{Shaper: s, Controls: link.Controls, hooks: hooks, lostBy: map[shaper.Reason]int64{}}, nil
+	return &Driver[T]{Shaper: s, Controls: binding.Controls, hooks: hooks, lostBy: map[shaper.Reason]int64{}}, nil
 }
 
 // UnitOverhead is the memory that a queued unit takes, beside its [shaper.Hooks.Size].

@@ -27,7 +27,7 @@ const (
 // Limits is what a [Gate] needs of a [driver.Driver].
 type Limits interface {
 	PassUpTo(units int64)
-	Recharge(charges []driver.Charge)
+	Redate(charges []driver.Charge)
 }
 
 // Config describes a [Gate]. Its functions are called one at a time, from any
@@ -118,14 +118,14 @@ func (g *Gate) Commit() {
 	}
 }
 
-// Recharge makes what a late reader has yet to take count from now. A front end
+// Redate makes what a late reader has yet to take count from now. A front end
 // whose units cannot wait calls it before it judges, in place of holding them
 // back: they then get what the limits have left, and no more.
-func (g *Gate) Recharge() {
+func (g *Gate) Redate() {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if g.late && !g.stopped {
-		g.config.Limits.Recharge(g.unread.charges)
+		g.config.Limits.Redate(g.unread.charges)
 	}
 }
 
@@ -146,9 +146,9 @@ func (g *Gate) look() {
 		read++
 	}
 	if read > 0 && g.late {
-		// Recharge moves the latest charges, so it gets those still unread as
+		// Redate moves the latest charges, so it gets those still unread as
 		// well. They move again when their turn comes.
-		g.config.Limits.Recharge(g.unread.charges)
+		g.config.Limits.Redate(g.unread.charges)
 	}
 	g.hasRead = g.hasRead || position > 0
 	g.forget(read)

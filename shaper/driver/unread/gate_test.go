@@ -31,10 +31,10 @@ type unit struct {
 
 // A pipe is the output of a Driver under a Gate. Its positions are in units.
 type pipe struct {
-	driver    *driver.Driver[unit]
-	gate      *unread.Gate
-	began     time.Time
-	recharges atomic.Int64
+	driver  *driver.Driver[unit]
+	gate    *unread.Gate
+	began   time.Time
+	redates atomic.Int64
 
 	mu    sync.Mutex
 	units []unit
@@ -75,9 +75,9 @@ func newPipe(t *testing.T, config shaper.Config, keyed bool, gate unread.Config)
 
 func (p *pipe) PassUpTo(n int64) { p.driver.PassUpTo(n) }
 
-func (p *pipe) Recharge(charges []driver.Charge) {
-	p.recharges.Add(1)
-	p.driver.Recharge(charges)
+func (p *pipe) Redate(charges []driver.Charge) {
+	p.redates.Add(1)
+	p.driver.Redate(charges)
 }
 
 // take reads up to n units, and returns how many have been read in all.
@@ -140,7 +140,7 @@ type trial struct {
 	keys, maxKeys int
 	shared        bool
 	units         []unit
-	recharges     int64 // in the latest run
+	redates       int64 // in the latest run
 }
 
 const heaviest = 4 // the greatest cost of a unit
@@ -168,7 +168,7 @@ func (c *trial) readBy(t *testing.T, r *rand.Rand, read reader, watched bool) (t
 				p.take(n)
 			}
 		})
-		c.recharges = p.recharges.Load()
+		c.redates = p.redates.Load()
 	})
 	return taken
 }
@@ -225,8 +225,8 @@ func TestBulkTheLimitsHoldAtTheReader(t *testing.T) {
 
 func (c *trial) check(t *testing.T, r *rand.Rand) {
 	unwatched := len(c.readBy(t, r, keepsUp, false))
-	if got := len(c.readBy(t, r, keepsUp, true)); got < unwatched*97/100 || c.recharges > 0 {
-		t.Errorf("a reader that keeps up got %d units, and %d with no rule; %d recharges", got, unwatched, c.recharges)
+	if got := len(c.readBy(t, r, keepsUp, true)); got < unwatched*97/100 || c.redates > 0 {
+		t.Errorf("a reader that keeps up got %d units, and %d with no rule; %d redates", got, unwatched, c.redates)
 	}
 	for _, read := range []reader{stalls, lags()} {
 		c.checkCeiling(t, c.readBy(t, r, read, true))
@@ -314,7 +314,7 @@ func TestAfterAStallReadsAreSeenBehindAFasterWriter(t *testing.T) {
 		began := time.Now()
 		backlog := unread.Backlog{IsFull: func() bool { return false }}
 		backlog.Observe(1, 1)
-		var limits recharges
+		var limits redates
 		gate := unread.NewGate(unread.Config{Limits: &limits, Calm: backlog.Calm, Taken: func() int64 {
 			elapsed := time.Since(began)
 			backlog.Observe(0, int64(1+elapsed/(10*ms)-max(0, elapsed-stall)/(33*ms)))
@@ -332,8 +332,8 @@ func TestAfterAStallReadsAreSeenBehindAFasterWriter(t *testing.T) {
 	})
 }
 
-// recharges counts the calls of Recharge.
-type recharges struct{ atomic.Int64 }
+// redates counts the calls of Redate.
+type redates struct{ atomic.Int64 }
 
-func (*recharges) PassUpTo(int64)             {}
-func (r *recharges) Recharge([]driver.Charge) { r.Add(1) }
+func (*redates) PassUpTo(int64)           {}
+func (r *redates) Redate([]driver.Charge) { r.Add(1) }

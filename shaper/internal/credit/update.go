@@ -1,6 +1,6 @@
 package credit
 
-// This file changes the limits of keys. What a key has spent stays spent.
+// This file changes the limits of keys. The new ones take over what a key has spent.
 //
 // The time is read after a key is shut. An open key may be charged after any earlier
 // reading, and a window would take that charge for a debt.

@@ -1,5 +1,5 @@
-// Package frontend is the link between package driver and a Shaper: the options
-// and the controls that this project's front ends need, and other programs do not.
+// Package frontend is what package driver and a Shaper share: the options and
+// the controls that this project's front ends need, and other programs do not.
 package frontend
 
 import (
@@ -58,8 +58,8 @@ type Controls[T any] interface {
 
 	// UpdateTotal is Update for the total. No limits remove it.
 	UpdateTotal(total ...limit.Limit) error
-	// UpdateLimitsFor replaces the limits that some keys have of their own. What
-	// a key has spent stays spent. After an error, nothing has changed.
+	// UpdateLimitsFor replaces the limits that some keys have of their own. They
+	// take over what was spent, as in Update. After an error, nothing has changed.
 	UpdateLimitsFor(limitsFor map[string][]limit.Limit) error
 	// Counts reports whether a limit on all units together counts this measure.
 	Counts(limit.Measure) bool
@@ -72,19 +72,19 @@ type Controls[T any] interface {
 	// cannot wait are dropped as if their queue were full. Exempt units are neither
 	// counted nor held. The time spent held is not made good. At first there is no bound.
 	PassUpTo(n int64)
-	// Recharge makes charges count as if they had been made now, in every limit that
+	// Redate makes charges count as if they had been made now, in every limit that
 	// they were made to. It is for an output that is read long after its write.
 	// They must be the latest: all that were made from some point on.
-	Recharge(charges []Charge)
+	Redate(charges []Charge)
 	// NextRelease is a time before which no queued unit can leave. It reports false if none is queued.
 	NextRelease() (time.Time, bool)
 }
 
-// A Link is an option of shaper.New, which takes its Options and sets its Controls.
-type Link[T any] struct {
+// A Binding is an option of shaper.New, which takes its Options and sets its Controls.
+type Binding[T any] struct {
 	Options  Options[T]
 	Controls Controls[T]
 }
 
-// IsOption lets a Link stand among the options of a constructor.
-func (*Link[T]) IsOption() {}
+// IsOption lets a Binding stand among the options of a constructor.
+func (*Binding[T]) IsOption() {}

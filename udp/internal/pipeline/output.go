@@ -42,9 +42,9 @@ type outputBuffer struct {
 	written   atomic.Int64                    // units
 	onLink    atomic.Pointer[[]driver.Charge] // during beforeJudging
 
-	added       int64     // units; belongs to put
-	rechargedAt time.Time // belongs to beforeJudging
-	payloads    [][]byte  // belongs to the goroutine
+	added     int64     // units; belongs to put
+	redatedAt time.Time // belongs to beforeJudging
+	payloads  [][]byte  // belongs to the goroutine
 
 	mu           sync.Mutex
 	waiting      []Unit
@@ -91,21 +91,21 @@ func (b *outputBuffer) PassUpTo(n int64) {
 	}
 }
 
-// Recharge implements [unread.Limits].
-func (b *outputBuffer) Recharge(charges []driver.Charge) {
+// Redate implements [unread.Limits].
+func (b *outputBuffer) Redate(charges []driver.Charge) {
 	if onLink := b.onLink.Load(); onLink != nil {
 		charges = slices.Concat(charges, *onLink)
 	}
-	b.pipeline.driver.Recharge(charges)
+	b.pipeline.driver.Redate(charges)
 }
 
 // beforeJudging keeps the limits from refilling while the reader is late, so that
 // what waits for it, on the link too, is no more than they let out at once.
 func (b *outputBuffer) beforeJudging() {
-	if !b.canWait && b.isLate.Load() && time.Since(b.rechargedAt) >= maxCatchUp {
-		b.rechargedAt = time.Now()
+	if !b.canWait && b.isLate.Load() && time.Since(b.redatedAt) >= maxCatchUp {
+		b.redatedAt = time.Now()
 		b.onLink.Store(new(b.pipeline.delay.charges())) // the link's lock cannot be taken under the gate's
-		b.gate.Recharge()
+		b.gate.Redate()
 		b.onLink.Store(nil)
 	}
 }
