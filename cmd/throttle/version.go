@@ -10,7 +10,7 @@ import (
 const release = "0.3.0"
 
 // releaseDate is for the man page.
-const releaseDate = "2027-01-04"
+const releaseDate = "2027-01-05"
 
 func version() string {
 	var stamp string
