@@ -20,7 +20,7 @@ type Remainder struct {
 	Source  int
 	Offset  int64
 	// Repeats says that some units after that place were forwarded or dropped,
-	// because they overtook one that waited.
+	// because they overtook one that waited, or were spliced with one that was not read.
 	Repeats bool
 	// CutShort says that the output ends inside a unit, because its reader had stalled.
 	CutShort bool
@@ -34,6 +34,7 @@ type unsent struct {
 	mu           sync.Mutex
 	first, bytes int64 // first is an offset, if there are bytes
 	takenBack    int64 // units
+	repeats      bool  // the reader had read some of those
 }
 
 func (u *unsent) add(s span) {
@@ -51,7 +52,7 @@ func (w *writer) rewind(readAll, saved bool) Remainder {
 	r := Remainder{ReadAll: readAll, Saved: saved, CutShort: w.cutShort && u.takenBack == 0, TakenBack: u.takenBack}
 	if !saved && u.bytes > 0 {
 		offset = min(offset, u.first)
-		r.Repeats = u.bytes < w.in.Start-offset
+		r.Repeats = u.repeats || u.bytes < w.in.Start-offset
 	}
 	r.Source, r.Offset, r.Rewound = w.in.Rewind(offset)
 	return r
@@ -65,17 +66,17 @@ type recentWrites struct {
 	takeBack      sync.Once
 }
 
-// exchange takes a buffer that is about to be written, and returns an empty one.
-func (r *recentWrites) exchange(g gathered, out *stream.Output) gathered {
+// exchange takes a write of size bytes that is about to be made, and returns an empty one.
+func (r *recentWrites) exchange(g gathered, size int, out *stream.Output) gathered {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	read, _ := out.Progress()
 	n := 0
-	for n < len(r.unread) && r.unread[n].start+int64(len(r.unread[n].buf)) <= read {
+	for n < len(r.unread) && r.unread[n].end <= read {
 		n++
 	}
 	r.spare = append(r.spare, r.unread[:n]...)
-	g.start = out.Written()
+	g.start, g.end = out.Written(), out.Written()+int64(size)
 	r.unread = append(slices.Delete(r.unread, 0, n), g)
 	if len(r.spare) == 0 {
 		return gathered{}
@@ -84,10 +85,10 @@ func (r *recentWrites) exchange(g gathered, out *stream.Output) gathered {
 	return gathered{buf: g.buf[:0], spans: g.spans[:0]}
 }
 
-// mustRemember reports whether all that is written must go through recentWrites.
-// A stream that is fast enough to be spliced does so only to be saved.
-func (w *writer) mustRemember() bool {
-	return w.recent != nil && (w.dropped != nil || !w.in.Splices())
+// mustCopy reports whether recentWrites needs the bytes of s, and not only their
+// place: to save them, or to find where a line starts. A copy would undo a splice's gain.
+func (w *writer) mustCopy(s span) bool {
+	return w.recent != nil && (w.dropped != nil || s.kind != byteRun && !w.in.Splices())
 }
 
 // takeBackIfStopped treats what a reader that has gone left unread as never sent.
@@ -112,10 +113,16 @@ func (w *writer) takeBack(from, to int64) {
 			if read >= written || s.offset == inserted {
 				continue
 			}
-			if written < len(s.data) {
+			if written < len(s.data) { // it is still being written, so its bytes are there
 				s, _ = s.cutShort(written, delimiter)
 			}
+			if len(g.buf) == 0 && s.kind == lineRun && read > 0 { // with no copy, no later line can be found
+				read, w.unsent.repeats = 0, true
+			}
 			_, s = s.cutShort(s.unitStart(read, delimiter), delimiter) // a unit that was read in part goes back whole
+			if w.config.followsLimits && w.config.Unit == Bytes {      // as in Stats
+				s.units = int32(len(s.data))
+			}
 			w.unsent.takenBack += int64(s.units)
 			w.unsent.add(s)
 			if w.dropped != nil {

@@ -61,10 +61,13 @@ func (s span) cutShort(size int, delimiter byte) (head, tail span) {
 
 // unitStart is where the unit starts that holds byte i.
 func (s span) unitStart(i int, delimiter byte) int {
-	if s.kind != lineRun {
-		return 0
+	switch s.kind {
+	case byteRun:
+		return i
+	case lineRun:
+		return bytes.LastIndexByte(s.data[:i], delimiter) + 1
 	}
-	return bytes.LastIndexByte(s.data[:i], delimiter) + 1
+	return 0
 }
 
 // boundary is the first place in s, from size on, where the output may end.

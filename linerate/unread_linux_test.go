@@ -205,6 +205,41 @@ func TestTheRestOfAnEarlierWriteIsTakenBackToo(t *testing.T) {
 	equal(t, "offset", p.Remainder().Offset, int64(len(numbered(4))))
 }
 
+// Raw bytes and spliced lines are written without a copy being kept.
+func TestBulkNoSpeedSkipsWhatAnEndedReaderLeftUnread(t *testing.T) {
+	const line = "a line of some thirty-odd bytes.\n"
+	input := []byte(strings.Repeat(line, 1<<20))
+	for _, c := range []struct {
+		limit string
+		read  int
+	}{{"1MB/s", 1001}, {"50MB/s", 1<<20 + 1}, {"100GB/s", 20<<20 + 1}, {"1000000000/s", 20<<20 + 1}} {
+		t.Run(c.limit, func(t *testing.T) {
+			in, done := openInput(t, "file", input), make(chan error)
+			reader, out := openEnds(t, "pipe")
+			p := must(linerate.New(out, linerate.Config{Shaping: at(c.limit)}))
+			go func() { done <- p.Run(t.Context(), in) }()
+			must(io.CopyN(io.Discard, reader, int64(c.read)))
+			eventually(t, "more is in the pipe", func() bool {
+				return must(unix.IoctlGetInt(int(reader.Fd()), unix.TIOCINQ)) > 0
+			})
+			_ = reader.Close()
+			equal(t, "the pipe broke", errors.Is(<-done, unix.EPIPE), true)
+			r, sent := p.Remainder(), p.Stats().Forwarded.Units
+			offset := int(r.Offset)
+			equal(t, "left to read", len(must(io.ReadAll(in))), len(input)-offset)
+			if p.Unit() == linerate.Bytes {
+				equal(t, "offset", offset, c.read)
+				equal(t, "bytes not taken back", sent-r.TakenBack, r.Offset)
+				return
+			}
+			equal(t, "nothing is skipped", offset <= c.read, true)
+			equal(t, "the rest starts with a line", offset%len(line), 0)
+			equal(t, "lines not taken back", int(sent-r.TakenBack), offset/len(line))
+			equal(t, "repeats are announced", r.Repeats || c.read-offset < len(line), true)
+		})
+	}
+}
+
 func TestUnreadTakesEffectOrIsRefused(t *testing.T) {
 	_, pipe := openEnds(t, "pipe")
 	_, err := linerate.New(io.Discard, linerate.Config{Shaping: at("1/s"), Unread: 5})

@@ -19,7 +19,7 @@ type writer struct {
 	out       *stream.Output
 	datagrams *datagrams    // nil unless they take the place of out
 	watch     *readerWatch  // nil unless the reader is waited for
-	recent    *recentWrites // nil unless unread lines can be taken back
+	recent    *recentWrites // nil unless what is unread can be taken back
 	dropped   *droppedLog   // nil without Config.Dropped
 	summary   *summarizer   // nil without Config.Summary
 	unsent    unsent
@@ -43,9 +43,7 @@ func newWriter(c *Config, e *engine, dst io.Writer, sender Sender) (*writer, err
 		}
 		return w, nil
 	}
-	if c.hasLines() {
-		w.recent = new(recentWrites)
-	}
+	w.recent = new(recentWrites)
 	if !c.Drop && c.Unread != UnreadUnlimited {
 		w.watch = &readerWatch{config: c, engine: e}
 		w.watch.ownLimitsApply.Store(holdAtReader(allOf(c.Shaping.LimitsFor)))
@@ -77,9 +75,9 @@ func (w *writer) close() (writeErr, saveErr error) {
 
 // gathered is spans that share one write.
 type gathered struct {
-	start int64 // of buf in the output, once it is written
-	buf   []byte
-	spans []span // their data is in buf, or in an earlier copy of it
+	start, end int64  // in the output, once it is written
+	buf        []byte // empty for a span that is written alone, with no copy
+	spans      []span // their data is in buf, or in an earlier copy of it
 }
 
 func (g *gathered) add(s span) {
@@ -134,7 +132,7 @@ func (w *writer) insertLine(text []byte) {
 
 // write gathers s with others, unless it is worth a write of its own.
 func (w *writer) write(s span) {
-	alone := len(s.data) >= stream.MinSplice && w.datagrams == nil && !w.mustRemember()
+	alone := len(s.data) >= stream.MinSplice && w.datagrams == nil && !w.mustCopy(s)
 	if alone || len(w.gathered.buf)+len(s.data) > stream.ReadSize {
 		w.writeGathered()
 	}
@@ -148,6 +146,10 @@ func (w *writer) write(s span) {
 		w.account(s, 0)
 	default:
 		w.watch.commit()
+		if w.recent != nil {
+			w.gathered.spans = append(w.gathered.spans, s)
+			w.gathered = w.recent.exchange(w.gathered, len(s.data), w.out)
+		}
 		w.account(s, w.in.Send(s.data, s.offset))
 	}
 }
@@ -169,7 +171,7 @@ func (w *writer) writeStream() {
 	if !w.cutOff {
 		w.watch.commit()
 		if w.recent != nil {
-			w.gathered = w.recent.exchange(g, w.out)
+			w.gathered = w.recent.exchange(g, len(g.buf), w.out)
 		}
 		written = w.out.Write(g.buf)
 	}

@@ -68,7 +68,7 @@ func describeStop(t report.Totals, end *pipeEnd, paths []string, savedIn string)
 		lines = append(lines, "the reader has ended too; check that it finished the last "+t.Noun+"s that it read")
 	}
 	if rest != "" && end.Repeats {
-		lines = append(lines, "some "+t.Noun+"s after that byte overtook those that waited, and would come again; with --dropped FILE, none would")
+		lines = append(lines, "some "+t.Noun+"s after that byte have had their turn, and would come again; with --dropped FILE, none would")
 	}
 	return lines
 }

@@ -27,9 +27,11 @@ func (in *Input) Send(data []byte, offset int64) (written int) {
 	if written = in.out.Write(earlier); written < len(earlier) || written == len(data) || in.out.err != nil {
 		return written
 	}
+	in.out.writing.Lock()
 	moved := in.splicer.send(len(data) - written)
-	in.spliced += int64(moved)
 	in.out.written += int64(moved)
+	in.out.writing.Unlock()
+	in.spliced += int64(moved)
 	written += moved
 	return written + in.out.Write(data[written:])
 }
