@@ -7,12 +7,12 @@ import (
 	"testing"
 )
 
-// openDescriptors leaves out timers, which the whole process pools.
+// openDescriptors leaves out timers, which the whole process pools, and what has closed since it was listed.
 func openDescriptors(t *testing.T) (n int) {
 	entries, err := os.ReadDir("/proc/self/fd")
 	must(t, err)
 	for _, entry := range entries {
-		if kind, _ := os.Readlink("/proc/self/fd/" + entry.Name()); kind != "anon_inode:[timerfd]" {
+		if kind, err := os.Readlink("/proc/self/fd/" + entry.Name()); err == nil && kind != "anon_inode:[timerfd]" {
 			n++
 		}
 	}
