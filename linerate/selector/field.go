@@ -51,7 +51,7 @@ func (f blankField) find(text []byte) (onward []byte, n int) {
 
 // skipPrinting passes over bytes that are above the space, eight at a time. It
 // may stop early. That saves a sixteenth of the time of --key field:1, which
-// has no more to spare at three times gawk's speed.
+// has little to spare above twice gawk's speed.
 func skipPrinting(text []byte, i int) int {
 	const ones, tops = 0x0101010101010101, 0x8080808080808080 // the lowest and the highest bit of each byte
 	for ; i+8 <= len(text); i += 8 {
