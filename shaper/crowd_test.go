@@ -97,7 +97,7 @@ func TestACrowdThatComesAtOnceThinsOut(t *testing.T) {
 
 // On the real clock, a lease can arrive while a caller waits for the lock.
 func TestCallersOfASharedKeyAreNotRefusedUnderItsLimit(t *testing.T) {
-	k := sharedKeyed(t, durable{new(memory)}, "1000000/s")
+	k := sharedKeyed(t, new(memory), "1000000/s")
 	var refused atomic.Int64
 	var callers sync.WaitGroup
 	for range 16 {
@@ -131,8 +131,3 @@ func TestCallersAreNotDroppedBetweenTwoLeases(t *testing.T) {
 		equal(t, "dropped", r.Stats().Dropped.Units, 0)
 	})
 }
-
-// A durable store is not taken to be away when a busy machine delays it.
-type durable struct{ *memory }
-
-func (durable) Durable() bool { return true }

@@ -33,8 +33,7 @@ type Store interface {
 	Swap(ctx context.Context, requests []Request) ([]Reply, time.Time, error)
 
 	// Durable reports whether records outlast a restart of the store. If not,
-	// idle processes watch the store, to put back what it loses. If so, it
-	// is taken to be on this host, and is given longer to answer.
+	// idle processes watch the store, to put back what it loses.
 	Durable() bool
 
 	// Close releases the store's connections. The records stay.

@@ -61,9 +61,6 @@ func (b backdated) Swap(ctx context.Context, requests []store.Request) ([]store.
 	return replies, now.Add(-b.by), err
 }
 
-// Durable spares the test a short patience, which a busy machine could exceed.
-func (backdated) Durable() bool { return true }
-
 func TestRedisOfAnEarlierReleaseKeepsItsSpentQuota(t *testing.T) {
 	server := storetest.StartRedis(t)
 	for name, r := range releases {

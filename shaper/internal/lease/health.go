@@ -25,8 +25,7 @@ type health struct {
 
 	lastTrip time.Duration // the quickest round trip of the latest batch
 	overdue  bool          // a round trip of the current batch was late
-	awaiting int           // how many callers wait for a batch
-	late     chan struct{} // closed to let them go, and then replaced
+	late     chan struct{} // closed to let go of those who wait for a batch, and then replaced
 
 	telling sync.Mutex // keeps the user's notices in order
 }
@@ -37,42 +36,29 @@ func (c *Client) Err() error { return c.err }
 // Err is [Client.Err].
 func (s *Set) Err() error { return s.client.err }
 
-// patience is how long a round trip may take before it is late.
+// patience is how long a round trip may take before it is late, and the fallback
+// takes over. With none, giving up before the store fails would only drop units.
 func (c *Client) patience() time.Duration {
-	const (
-		withFallback = 90 * time.Millisecond  // so that no unit waits over 100 ms
-		without      = 300 * time.Millisecond // units will be dropped, so allow TCP one retransmission
-	)
-	switch first := c.mainSeen == 0; {
-	case c.fallback != nil && first:
+	const least = 90 * time.Millisecond // so that no unit waits over 100 ms
+	switch {
+	case c.fallback == nil:
+		return algorithm.Never
+	case c.mainSeen == 0:
 		return storeTimeout / 2 // until it has answered once, a far store looks like a silent one
-	case c.fallback != nil:
-		return max(withFallback, 4*c.lastTrip)
-	case first || c.config.Store.Durable():
-		return algorithm.Never // a file is slow while it is compacted, which is no reason to drop units
 	}
-	return max(without, 4*c.lastTrip)
+	return max(least, 4*c.lastTrip)
 }
 
-// noteLate is told that a round trip is late. trip ends when that does.
+// noteLate counts the store as away, unless the late round trip has ended by now.
+// The batch goes on, and may yet bring the store back.
 func (c *Client) noteLate(trip context.Context) {
 	c.owner.Lock.Lock()
 	defer c.owner.Lock.Unlock()
 	if trip.Err() != nil {
 		return
 	}
-	c.overdue = true
-	// With nothing to stand in, units that can wait gain nothing by giving up.
-	if c.fallback != nil || c.awaiting > 0 {
-		c.giveUp()
-	}
-}
-
-// giveUp counts a late store as away. Its batch goes on, and may yet bring it back.
-func (c *Client) giveUp() {
-	late := c.late
-	c.late = make(chan struct{})
-	defer close(late)
+	defer close(c.late)
+	c.late, c.overdue = make(chan struct{}), true
 	if c.err == nil {
 		c.err = fmt.Errorf("%v: no answer within %v", c.config.Store, c.current.patience.Round(time.Millisecond))
 		c.owner.Changed()
@@ -82,19 +68,15 @@ func (c *Client) giveUp() {
 
 // await waits until b is over, the store is late or ctx ends.
 func (c *Client) await(ctx context.Context, b *batch) error {
-	late := c.late
-	if c.overdue {
-		c.giveUp()
+	if late := c.late; !c.overdue {
+		c.unlocked(func() {
+			select {
+			case <-b.done:
+			case <-late:
+			case <-ctx.Done():
+			}
+		})
 	}
-	c.awaiting++
-	c.unlocked(func() {
-		select {
-		case <-b.done:
-		case <-late:
-		case <-ctx.Done():
-		}
-	})
-	c.awaiting--
 	return cmp.Or(c.err, ctx.Err())
 }
 

@@ -85,7 +85,7 @@ func TestWithAFallbackASilentStoreHoldsNothingUp(t *testing.T) {
 	}
 }
 
-func TestWithoutAFallbackASilentStoreIsSoonAway(t *testing.T) {
+func TestWithoutAFallbackASilentStoreIsWaitedForOnce(t *testing.T) {
 	bubble(t, "", func(t *testing.T) {
 		f := newStore()
 		p := sharingKeys(t, f, "5/h")
@@ -98,18 +98,26 @@ func TestWithoutAFallbackASilentStoreIsSoonAway(t *testing.T) {
 					p.FetchExpected(clock())
 				})
 			}
-		}), 300*ms)
+		}), 2*storeTimeout)
 	})
 }
 
-func TestWhatCanWaitSitsOutASlowReply(t *testing.T) {
-	bubble(t, "", func(t *testing.T) {
-		f := newStore()
-		p := sharing(t, f, "5/h")
-		f.with(func() { f.roundTrip = 800 * ms })
-		equal(t, "passed", p.wait(t.Context(), p.Main(), 1), true)
-		equal(t, "notices", p.noticeCount(), 0)
-	})
+func TestWithoutAFallbackASlowReplyLosesNothing(t *testing.T) {
+	for name, pass := range map[string]func(*process) bool{
+		"what cannot wait": func(p *process) bool { return p.allow(p.Main(), 1) },
+		"what waits":       func(p *process) bool { return p.wait(p.t.Context(), p.Main(), 1) },
+	} {
+		for _, pause := range []time.Duration{400 * ms, 900 * ms, 1900 * ms} {
+			bubble(t, name+", "+pause.String(), func(t *testing.T) {
+				f := newStore()
+				p := sharing(t, f, "5/h")
+				f.with(func() { f.pausedUntil = time.Now().Add(pause) })
+				equal(t, "passed", pass(p), true)
+				equal(t, "remaining", remaining(t, f), 4)
+				equal(t, "notices", p.noticeCount(), 0)
+			})
+		}
+	}
 }
 
 func TestAStoreThatStaysSlowIsNotAway(t *testing.T) {
@@ -173,23 +181,25 @@ func TestADamagedKeyDoesNotKeepOthersOut(t *testing.T) {
 func TestNobodyJoinsAWaitThatIsAlreadyLate(t *testing.T) {
 	bubble(t, "", func(t *testing.T) {
 		f := newStore()
-		p := sharing(t, f, "5/h")
+		p := withFallback(t, f)
 		f.with(func() { f.silent = true })
 		p.locked(func() { p.readMain() })
 		time.Sleep(400 * ms)
-		equal(t, "time", timeOf(func() { p.allow(p.Main(), 1) }), 0)
+		p.locked(func() {
+			equal(t, "time", timeOf(func() { equal(t, "it failed", p.Main().Reread(t.Context()) != nil, true) }), 0)
+		})
 	})
 }
 
 func TestAnEditThatFailedBeforeItWasSentHasNoEffect(t *testing.T) {
 	bubble(t, "", func(t *testing.T) {
 		f := newStore()
-		p := sharing(t, f, "5/h")
+		p := withFallback(t, f)
 		f.with(func() { f.roundTrip = 500 * ms })
 		p.locked(func() { p.readMain() })
 		time.Sleep(ms)
 		p.locked(func() { equal(t, "it failed", p.Main().Update(t.Context(), propose("9/h")) != nil, true) })
 		time.Sleep(5 * time.Second)
-		equal(t, "remaining", remaining(t, f), 5)
+		equal(t, "remaining", remaining(t, f), 100)
 	})
 }

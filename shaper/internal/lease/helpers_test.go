@@ -35,6 +35,8 @@ type fakeStore struct {
 	reject    int      // how many writes are to fail
 	resends   bool     // a write whose reply is lost is sent again, with no error
 	afterLoss func()   // runs between a write and the error for its lost reply
+
+	pausedUntil time.Time // it answers nothing sooner
 }
 
 func newStore() *fakeStore {
@@ -50,7 +52,8 @@ func (f *fakeStore) with(change func()) {
 func (f *fakeStore) Swap(ctx context.Context, requests []store.Request) ([]store.Reply, time.Time, error) {
 	var delay time.Duration
 	f.with(func() {
-		if delay = f.roundTrip + time.Duration(f.random.Int64N(int64(f.jitter)+1)); f.silent {
+		delay = max(0, time.Until(f.pausedUntil)) + f.roundTrip + time.Duration(f.random.Int64N(int64(f.jitter)+1))
+		if f.silent {
 			delay = time.Hour
 		}
 	})
