@@ -7,6 +7,8 @@ import (
 	"os"
 	"sync"
 
+	"golang.org/x/term"
+
 	"github.com/throttle/throttle/cmd/throttle/internal/cli"
 )
 
@@ -15,6 +17,7 @@ type output struct {
 	// direct is given to the commands as it is, where nothing could mix.
 	direct *os.File
 	byLine bool
+	atOnce bool // not even the end of a line is waited for, and none is added
 	spool  *spool
 
 	mu      sync.Mutex
@@ -27,11 +30,15 @@ type output struct {
 // one pipe for the two, which keeps their order.
 func newOutputs(config *Config, spool *spool) (outputs []*output) {
 	alone := config.Jobs == 1 && !config.KeepOrder
-	for _, w := range []io.Writer{config.Stdout, config.Stderr} {
-		if file, ok := w.(*os.File); ok && (alone || isDevNull(file)) {
+	for i, w := range []io.Writer{config.Stdout, config.Stderr} {
+		file, isFile := w.(*os.File)
+		// A command may succeed although its write failed. So before Done
+		// records a line, we must have written its stdout ourselves.
+		mustWrite := i == 0 && config.Done != "" && !term.IsTerminal(int(file.Fd()))
+		if isFile && (alone && !mustWrite || isDevNull(file)) {
 			outputs = append(outputs, &output{direct: file})
 		} else if w != nil {
-			outputs = append(outputs, &output{w: w, spool: spool, byLine: alone || config.LineBuffer})
+			outputs = append(outputs, &output{w: w, spool: spool, byLine: alone || config.LineBuffer, atOnce: alone && isFile})
 		}
 	}
 	return outputs
@@ -71,7 +78,9 @@ func (c *capture) read() error {
 		}
 		filled += n
 		end := 0
-		if c.to.byLine {
+		if c.to.atOnce {
+			end = filled
+		} else if c.to.byLine {
 			end = bytes.LastIndexByte(buf[:filled], '\n') + 1
 		}
 		switch {
