@@ -36,7 +36,7 @@ type job struct {
 	// savedIn is the file of --dropped, if there is one.
 	savedIn string
 	// stopped, if there is one, says what became of the input when run has ended,
-	// in place of the notice of what was still queued.
+	// in place of the notice of what was not sent.
 	stopped func()
 	// alwaysSaysStopped has stopped called even if the output's reader has left,
 	// which otherwise ends a job without a word.

@@ -135,7 +135,7 @@ func (n *DropNotices) Flush() {
 	n.Silence()
 }
 
-// Finish is Flush, and also says what was still held when the job was cut short.
+// Finish is Flush, and also says what a stop kept from being sent.
 func (n *DropNotices) Finish(savedIn string) {
 	n.Flush()
 	t := n.totals()
@@ -146,8 +146,8 @@ func (n *DropNotices) Finish(savedIn string) {
 	switch held := Plural(closed+stuck, t.Noun); {
 	case closed+stuck == 0:
 	case savedIn != "" && stuck == 0:
-		Notice("stopped with %s still queued, saved in %s", held, savedIn)
+		Notice("stopped with %s not sent, saved in %s", held, savedIn)
 	default:
-		Notice("stopped with %s still queued", held)
+		Notice("stopped with %s not sent", held)
 	}
 }
