@@ -158,9 +158,9 @@ func (l *Limiter) Remaining() int64 {
 }
 
 // Update replaces the limits and wakes those who wait. The algorithm and burst
-// that were chosen stay, unless the new limit names its own. A bucket gains no
-// credit by the change, and a window that keeps its period keeps its count. Otherwise
-// the new limit takes over what was spent, up to its own capacity.
+// that were chosen stay, unless the new limit names its own. A bucket keeps its
+// credit, up to the new burst, and a window that keeps its period keeps its count.
+// Otherwise the new limit takes over what was spent, up to its own capacity.
 func (l *Limiter) Update(limits ...Limit) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()

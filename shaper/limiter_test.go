@@ -121,8 +121,9 @@ func TestUpdateCarriesTheStateOver(t *testing.T) {
 		remaining int64
 	}{
 		{"10/s", "100/s", 4, 6},
-		{"10/s", "5/s", 4, 1},
-		{"10/s", "3/s", 4, 0},
+		{"10/s", "8/s", 4, 6},
+		{"10/s", "3/s", 4, 3},
+		{"10/s", "3/s", 10, 0},
 		{"10/s,fixed", "100/s,fixed", 4, 96},
 		{"10/s,sliding", "3/s,sliding", 4, 0},
 		{"10/s,rolling", "20/min,rolling", 4, 16},
@@ -142,6 +143,18 @@ func TestUpdateCarriesTheStateOver(t *testing.T) {
 		equal(t, "error", l.Update(limits("100/s")...), nil)
 		equal(t, "a debt of 20 at the new rate", l.Next(1), 210*ms)
 	})
+}
+
+func TestRaisingALimitAndLoweringItAgainChangesNothing(t *testing.T) {
+	for _, a := range []string{"token", "fixed", "sliding", "rolling"} {
+		synctest.Test(t, func(t *testing.T) {
+			l := limiter("100/h," + a)
+			l.AllowN(3)
+			equal(t, "error", l.Update(limits("200/h")...), nil)
+			equal(t, "error", l.Update(limits("100/h")...), nil)
+			equal(t, a, l.Remaining(), 97)
+		})
+	}
 }
 
 func TestUpdateWakesAWaiter(t *testing.T) {

@@ -44,9 +44,9 @@ func (r *Rule) inherit(old *Rule, state *State, now Instant) (s State) {
 	load := old.Advance(&s, now)
 	switch {
 	case r.isBucket() && old.isBucket():
-		// Neither is the bucket refilled, nor is what was spent forgiven. A debt stays too.
-		spent, debt := min(s.Used, old.Capacity), max(0, s.Used-old.Capacity)
-		s.Used = arith.Add(min(r.Capacity, spent+max(0, r.Capacity-old.Capacity)), debt)
+		// The credit stays, as far as it fits, and so does a debt.
+		credit, debt := max(0, old.Capacity-s.Used), max(0, s.Used-old.Capacity)
+		s.Used = arith.Add(max(0, r.Capacity-credit), debt)
 		s.Carry = arith.Mul(s.Carry, r.Period).Floor(int64(old.Period))
 		return s
 	case r.Algorithm == old.Algorithm && r.Period == old.Period && (s.At == now || r.Count == old.Count):
