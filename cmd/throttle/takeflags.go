@@ -37,7 +37,7 @@ func (o *takeOptions) Flags() cli.Flags {
 		{Name: "drop", Short: "d", Group: cli.Taking, Set: o.setDrop, Excludes: []string{"timeout"},
 			Help: "exit 75 rather than wait"},
 		{Name: "timeout", Arg: "TIME", Group: cli.Taking, Set: cli.DurationOrZero(&o.timeout),
-			Help: "exit 75 rather than wait longer than this"},
+			Help: "exit 75 rather than wait longer for a turn"},
 		{Name: "check", Group: cli.Taking, Set: cli.Bool(&o.check), Excludes: []string{"reset", "hold", "drop", "timeout"},
 			Help: "print what remains, and take nothing"},
 		{Name: "reset", Group: cli.Taking, Set: cli.Bool(&o.reset), Excludes: []string{"hold", "drop", "timeout", "count", "cost"},

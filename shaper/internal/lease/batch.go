@@ -220,6 +220,13 @@ func (b *batch) unusable(err error) error {
 	return store.Unusable(fmt.Errorf("%v: %w", b.config.Store, err))
 }
 
+// concernsIdleKeys reports whether the store may have lost keys, or has new limits for them.
+func (b *batch) concernsIdleKeys() bool {
+	before, after := b.main.known, &b.main.result
+	newLimits := before.keys != nil && after.keys != nil && !before.keys.rules.equal(after.keys.rules)
+	return newLimits || b.probes || b.main.lost || before.restored != after.restored
+}
+
 // adopted returns the limits that b has found another process to have chosen for us.
 func (b *batch) adopted() (lists []limit.List) {
 	main := b.main

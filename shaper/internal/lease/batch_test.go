@@ -120,3 +120,42 @@ func TestWhatAnOutageLeftChargedGoesBack(t *testing.T) {
 		equal(t, "remaining", remaining(t, f), 9)
 	})
 }
+
+func TestALostLedgerGetsTheMostThatAnyProcessKnew(t *testing.T) {
+	for name, set := range map[string]func(*process) *Set{
+		"main": (*process).Main,
+		"key":  func(p *process) *Set { return p.key("a", nil) },
+	} {
+		// The processes look at the store in turn, so the wait decides which finds the loss.
+		for wait := 100 * ms; wait < watchInterval; wait += 200 * ms {
+			bubble(t, name, func(t *testing.T) {
+				f := newStore()
+				config := Config{Store: f, Limits: propose("300/h"), KeyLimits: propose("300/h")}
+				early := joined(t, config)
+				early.spend(set(early), 10)
+				time.Sleep(300 * ms)
+				late := joined(t, config)
+				late.spend(set(late), 250)
+				time.Sleep(wait)
+				f.with(func() { clear(f.records) })
+				time.Sleep(5 * time.Second)
+
+				revision := f.latestRevision()
+				time.Sleep(time.Minute)
+				equal(t, "revision once all is back", f.latestRevision(), revision)
+				next := joined(t, config)
+				equal(t, "left", next.spend(set(next), 300), 40)
+			})
+		}
+	}
+}
+
+func TestWhatWasLostBeforeAResetIsNotPutBack(t *testing.T) {
+	l := ledgerOf("100/h")
+	lendAt(l, 60, noon)
+	known := l.clone()
+	l.restored = noon + ms
+	equal(t, "it may lack units", l.mayLack(&known), true)
+	l.refill(false, noon+2*ms)
+	equal(t, "after a reset", l.mayLack(&known), false)
+}

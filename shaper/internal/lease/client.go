@@ -188,6 +188,7 @@ func (c *Client) finish(b *batch, err error) {
 	c.noteHealth(b, err)
 	var adopted []limit.List
 	changed := (err == nil) != (was == nil)
+	revisits := err == nil && b.concernsIdleKeys()
 	if err == nil {
 		c.noteClock(b, now)
 		adopted = b.adopted()
@@ -200,8 +201,8 @@ func (c *Client) finish(b *batch, err error) {
 			c.spare = append(c.spare, t)
 		}
 	}
-	if err == nil && (b.main.lost || b.probes) {
-		c.restoreKeys(now)
+	if revisits {
+		c.revisitKeys(now)
 	}
 	if changed {
 		c.owner.Changed()

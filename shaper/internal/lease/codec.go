@@ -29,6 +29,7 @@ type (
 		Receipts receipts      `json:"receipts"`
 		Former   *ledgerJSON   `json:"former"`
 		Created  instant       `json:"created"`
+		Restored instant       `json:"restored"`
 		Written  instant       `json:"written"`
 		Skew     time.Duration `json:"skew"`
 		Kept     instant       `json:"kept"`
@@ -96,6 +97,7 @@ func (l *ledger) appendJSON(text []byte) []byte {
 		text = l.former.appendJSON(append(text, `,"former":`...))
 	}
 	text = appendNumber(text, `,"created":`, l.created)
+	text = appendNumber(text, `,"restored":`, l.restored)
 	text = appendNumber(text, `,"written":`, l.written)
 	text = appendNumber(text, `,"skew":`, l.skew)
 	text = appendNumber(text, `,"kept":`, l.kept)
@@ -163,9 +165,9 @@ func (doc *ledgerJSON) ledger(likely *rules) (l *ledger, err error) {
 	l = &ledger{
 		agreed: doc.Agreed, pinned: doc.Pinned, provisional: doc.Open, refilled: doc.Refilled, holdEnds: doc.Held, booked: doc.Booked,
 		tickets: tickets{served: doc.Line[0], issued: doc.Line[1]}, claim: claim{since: doc.Claim[0], due: doc.Claim[1]}, receipts: doc.Receipts,
-		created: cmp.Or(doc.Created, doc.Agreed), written: doc.Written, skew: doc.Skew, kept: doc.Kept, busy: doc.Busy,
+		created: cmp.Or(doc.Created, doc.Agreed), restored: doc.Restored, written: doc.Written, skew: doc.Skew, kept: doc.Kept, busy: doc.Busy,
 	}
-	times := []instant{l.agreed, l.refilled, l.holdEnds, l.booked, doc.Claim[0], doc.Claim[1], l.created, l.written, l.skew, l.kept, l.busy}
+	times := []instant{l.agreed, l.refilled, l.holdEnds, l.booked, doc.Claim[0], doc.Claim[1], l.created, l.restored, l.written, l.skew, l.kept, l.busy}
 	switch q := l.tickets; {
 	case slices.Min(times) < 0, slices.Max(times) > algorithm.Latest,
 		q.served < 0, q.served > q.issued, q.issued > math.MaxInt64/2,

@@ -49,6 +49,11 @@ func (f *fakeStore) with(change func()) {
 	change()
 }
 
+func (f *fakeStore) latestRevision() (revision uint64) {
+	f.with(func() { revision = f.revision })
+	return revision
+}
+
 func (f *fakeStore) Swap(ctx context.Context, requests []store.Request) ([]store.Reply, time.Time, error) {
 	var delay time.Duration
 	f.with(func() {

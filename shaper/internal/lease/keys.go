@@ -113,16 +113,19 @@ func (s *Set) isIdle() bool {
 
 // matters reports whether s knows of anything that is spent.
 func (s *Set) matters(now instant) bool {
-	return s.seen.mattersUntil() > s.ledgerTime(now) || s.fallback != nil && s.fallback.RestsAt() > now
+	return s.ledgerMatters(now) || s.fallback != nil && s.fallback.RestsAt() > now
 }
 
-// restoreKeys has every key that is not at rest checked, and put back if the store has lost it.
-func (c *Client) restoreKeys(now instant) {
+func (s *Set) ledgerMatters(now instant) bool { return s.seen.mattersUntil() > s.ledgerTime(now) }
+
+// revisitKeys sends every key that is not at rest to the store, to be put back if it was
+// lost, or to take new limits before the old ones forget what it has spent.
+func (c *Client) revisitKeys(now instant) {
 	if c.closed {
 		return
 	}
 	for _, s := range c.keys.sets {
-		if s.isIdle() && s.seen.mattersUntil() > s.ledgerTime(now) {
+		if s.isIdle() && s.ledgerMatters(now) {
 			s.enqueue()
 		}
 	}

@@ -123,3 +123,45 @@ func TestAKeysLimitsCanChangeWhileTheStoreIsAway(t *testing.T) {
 		equal(t, "raised", p.spend(p.key("a", propose("8/h")), 9), 3)
 	})
 }
+
+func TestAnIdleKeyTakesNewLimitsAtOnce(t *testing.T) {
+	longer := propose("5/h")
+	for name, change := range map[string]func(*process) (own *Proposal){
+		"those of all keys": func(p *process) *Proposal {
+			p.locked(func() { equal(p.t, "UpdateKeys", p.UpdateKeys(p.t.Context(), longer), nil) })
+			return nil
+		},
+		"its own": func(p *process) *Proposal {
+			p.key("a", longer)
+			return longer
+		},
+	} {
+		bubble(t, name, func(t *testing.T) {
+			f := newStore()
+			p, other := sharingKeys(t, f, "5/min"), sharingKeys(t, f, "5/min")
+			equal(t, "at first", p.spend(p.key("a", nil), 9), 5)
+			own := change(p)
+			time.Sleep(5 * time.Minute)
+			equal(t, "once the old limit would have refilled", other.spend(other.key("a", own), 9), 0)
+		})
+	}
+}
+
+func TestChangingAKeysLimitsToAndFroCostsItNothing(t *testing.T) {
+	for _, processes := range []int{1, 2} {
+		bubble(t, "", func(t *testing.T) {
+			f, plans := newStore(), []*Proposal{nil, propose("7001/h")}
+			var all []*process
+			for range processes {
+				all = append(all, sharingKeys(t, f, "7000/h"))
+			}
+			passed := 0
+			for i := range 40 {
+				p := all[i%processes]
+				passed += p.spend(p.key("a", plans[i%2]), 30)
+			}
+			time.Sleep(time.Second)
+			equal(t, "passed", passed+all[0].spend(all[0].key("a", nil), 7000), 7000)
+		})
+	}
+}

@@ -211,31 +211,42 @@ func perTerm(rule *algorithm.Rule, term time.Duration) int64 {
 	return arith.Mul(rule.Count, term).Floor(int64(rule.Period))
 }
 
-// takeBack credits l with what is left of a lease, where that is still exact:
-// under the same limits, and in the window that it was charged to.
+// takeBack credits l with what is left of a lease, where that is still exact: in
+// the window that it was charged to, or in a bucket whose limits have not changed.
 func (l *ledger) takeBack(lent *lease) {
-	if !lent.hasLeftover() || lent.agreed != l.agreed || len(lent.ends) != len(l.set.List) {
+	if !lent.hasLeftover() {
 		return
 	}
+	changed := lent.agreed != l.agreed
 	if i := slices.Index(l.receipts[:], lent.receipt); i >= 0 {
 		l.receipts[i] = 0
+	} else if changed {
+		return // it may have been a reset, which strikes out every receipt
 	}
-	for i := range l.set.List {
-		rule, state := &l.set.List[i], l.set.State(i)
-		if state.End != lent.ends[i] {
+	l.dirty = true
+	lent.refund(&l.set, changed)
+	if l.former != nil {
+		lent.refund(&l.former.set, true)
+	}
+}
+
+func (l *lease) refund(to *algorithm.Set, changed bool) {
+	for i := range min(len(to.List), len(l.set.List)) {
+		rule, state, charged := &to.List[i], to.State(i), &l.set.List[i]
+		isSame := rule.Algorithm == charged.Algorithm && rule.Period == charged.Period && rule.Measure == charged.Measure
+		if !isSame || state.End != l.ends[i] || changed && limit.IsBucket(rule.Algorithm) {
 			continue
 		}
-		left := lent.left.In(rule.Measure)
+		left := l.left.In(rule.Measure)
 		if limit.IsBucket(rule.Algorithm) {
 			// If others have been charged since, the bucket may meanwhile have
 			// earned the leftover back, and crediting it again would make a burst.
 			// One term's worth is allowed: units seldom fill a lease exactly, and
 			// the gaps would add up to a lower rate.
-			alone := *lent.set.State(i)
+			alone := *l.set.State(i)
 			alone.Used = arith.Add(alone.Used, left)
-			left = min(left, max(rule.Advance(&alone, state.At), perTerm(rule, lent.term)))
+			left = min(left, max(rule.Advance(&alone, state.At), perTerm(rule, l.term)))
 		}
 		state.Used -= min(state.Used, left)
-		l.dirty = true
 	}
 }

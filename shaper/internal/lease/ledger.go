@@ -55,10 +55,11 @@ type ledger struct {
 	claim       claim
 	receipts    receipts
 
-	created instant       // tells a ledger from one that replaced it after a loss
-	written instant       // the time of the latest write
-	skew    time.Duration // how far the store's clock has stepped back
-	kept    instant       // the store keeps the ledger until then, at least
+	created  instant       // tells a ledger from one that replaced it after a loss
+	restored instant       // when a process last put it back after a loss
+	written  instant       // the time of the latest write
+	skew     time.Duration // how far the store's clock has stepped back
+	kept     instant       // the store keeps the ledger until then, at least
 
 	// keys is in the main ledger, if keys are shared. It has the limits that a
 	// key starts with, and its busy is a time by which every key will be at rest.
@@ -134,7 +135,7 @@ func (l *ledger) timeAt(reading instant) instant {
 // align with Unix time again.
 func (l *ledger) dropSkew() {
 	l.set.Refill()
-	l.booked, l.holdEnds, l.busy, l.skew = 0, 0, 0, 0
+	l.booked, l.holdEnds, l.busy, l.restored, l.skew = 0, 0, 0, 0, 0
 	l.tickets, l.claim, l.former, l.pinned = tickets{}, claim{}, nil, false
 	l.dirty = true
 	if l.keys != nil {
@@ -149,7 +150,7 @@ func (l *ledger) revise(r *rules, now instant) {
 	l.announce(now)
 }
 
-// announce marks a change after which old leases are not taken back.
+// announce marks a change of the limits, or their reset.
 func (l *ledger) announce(now instant) {
 	l.agreed = max(now, l.agreed+1)
 	l.dirty = true
@@ -164,7 +165,7 @@ type start struct {
 // restart returns the limits to their starting state.
 func (l *ledger) restart(s start, now instant) {
 	l.set.Reset(s.empty, s.at)
-	l.booked, l.claim, l.former = 0, claim{}, nil
+	l.booked, l.claim, l.former, l.receipts = 0, claim{}, nil, receipts{}
 	l.announce(now)
 }
 
@@ -231,6 +232,11 @@ func (l *ledger) replaces(known *ledger) bool {
 	return l.created > known.written && l.created < known.mattersUntil() && l.refilled < l.created
 }
 
+// mayLack reports whether l was put back by another process, which may have known less than known.
+func (l *ledger) mayLack(known *ledger) bool {
+	return l.restored > known.written && l.restored < known.mattersUntil() && l.refilled <= known.refilled
+}
+
 // addLoad counts n more against a limit, whether or not it fits.
 func addLoad(rule *algorithm.Rule, state *algorithm.State, n int64, now instant) {
 	if rule.Advance(state, now); n > 0 {
@@ -238,20 +244,25 @@ func addLoad(rule *algorithm.Rule, state *algorithm.State, n int64, now instant)
 	}
 }
 
-// absorb adds what was spent under a ledger that the store has lost.
-func (l *ledger) absorb(lost *ledger, now instant) {
+// absorb takes in what was spent under a ledger that the store has lost. If l
+// replaces that, their loads add up. Otherwise l is a copy of it, and the larger counts.
+func (l *ledger) absorb(lost *ledger, replaces bool, now instant) {
 	if l.rules.empty() {
 		l.rules = lost.rules
 		l.set = algorithm.NewSet(lost.rules.Rules)
 	}
-	sum := lost.set.Clone()
-	sum.Update(l.rules.Rules, now)
-	for i := range sum.List {
-		rule := &sum.List[i]
-		addLoad(rule, sum.State(i), rule.Advance(l.set.State(i), now), now)
+	merged := lost.set.Clone()
+	merged.Update(l.rules.Rules, now)
+	for i := range merged.List {
+		rule, state := &merged.List[i], merged.State(i)
+		if load := rule.Advance(l.set.State(i), now); replaces {
+			addLoad(rule, state, load, now)
+		} else if load >= rule.Advance(state, now) {
+			*state = *l.set.State(i)
+		}
 	}
-	l.set = *sum
+	l.set = *merged
 	l.holdEnds = max(l.holdEnds, lost.holdEnds)
-	l.created = lost.created // so that no other survivor adds the same again
+	l.created = min(l.created, lost.created) // so that no other survivor adds the same again
 	l.dirty = true
 }

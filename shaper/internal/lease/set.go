@@ -139,8 +139,8 @@ func (s *Set) Redate(c cost, since, now instant) {
 
 func (s *Set) ledgerTime(t instant) instant { return max(0, t+s.client.offset+s.seen.skew) }
 
-// settle sends the store what must not wait for the next request: a stall, a lease
-// under limits that have been replaced or, after Close, all that s holds.
+// settle sends the store what must not wait for the next request: a stall, new limits
+// for a ledger that is in use or, after Close, all that s holds.
 func (s *Set) settle() {
 	c := s.client
 	if s.task != nil || c.err != nil && s.lease == nil {
@@ -148,7 +148,8 @@ func (s *Set) settle() {
 	}
 	leftover := s.lease.hasLeftover()
 	waits := s.claim != claim{} || s.ticket != 0
-	if s.stall != (stall{}) || leftover && !s.joined || c.closed && (leftover || waits) {
+	newLimits := !s.joined && s.ledgerMatters(c.owner.Now())
+	if s.stall != (stall{}) || newLimits || c.closed && (leftover || waits) {
 		s.enqueue()
 	}
 }

@@ -121,14 +121,13 @@ func (t *task) begin(reading instant) {
 	t.result = record{t.base.clone(), t.base.revision}
 	t.answer = answer{}
 	l, known := &t.result.ledger, &t.known.ledger
-	replaced := l.replaces(known)
+	replaces, mayLack := l.replaces(known), l.mayLack(known)
 	t.now = l.timeAt(reading)
-	if replaced {
-		l.absorb(known, t.now)
-		t.lost = true
+	if replaces || mayLack {
+		l.absorb(known, replaces, t.now)
 	}
-	if t.lost && l.mattersUntil() > t.now {
-		l.dirty = true
+	if t.lost = t.lost || replaces; t.lost && l.mattersUntil() > t.now {
+		l.restored, l.dirty = t.now, true
 	}
 	l.takeBack(t.returned)
 	for _, lent := range t.doubtful {
