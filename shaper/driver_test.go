@@ -209,3 +209,22 @@ func TestUnitsThatAreSetAsideKeepTheirOrder(t *testing.T) {
 		_ = r.Close()
 	})
 }
+
+// If they were judged sooner, they could overtake those of their key that passed in the same batch.
+func TestUnitsThatAreSetAsideWaitForTheCallbacksOfTheirBatch(t *testing.T) {
+	bubble(t, "", func(t *testing.T) {
+		m := &memory{roundTrip: 4 * ms}
+		var keyCalls []int
+		slow := func(h *shaper.Hooks[packet]) {
+			h.Forward = func(packet) {
+				_, n := m.during(func() { time.Sleep(3 * ms) })
+				keyCalls = append(keyCalls, n)
+			}
+		}
+		r := newDrivenRig(sharing(m, "5/h"), driver.Options[packet]{AsyncStore: true}, byKey, passUrgent, slow)
+		r.HandleBatch([]packet{{urgent: true}, {key: "new"}})
+		equal(t, "error", r.Drain(t.Context()), nil)
+		shows(t, "round trips during each callback", keyCalls, "[0 0]")
+		_ = r.Close()
+	})
+}

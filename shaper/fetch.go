@@ -22,7 +22,7 @@ func (s *Shaper[T]) prepare(batch []item[T], now instant) (*credit.Key[backlog[T
 	k := s.keyOf(it, now)
 	if k.Shared() || s.source.All.Shared() {
 		switch needsFetch := s.needsFetch(k, it.Cost, now); {
-		case s.options.AsyncStore && it.Verdict != fairqueue.Undecided && (needsFetch || s.aside.judging):
+		case s.options.AsyncStore && it.Verdict != fairqueue.Undecided && (needsFetch || len(s.aside.names) > 0):
 			s.setAside(it)
 			return nil, now
 		case needsFetch:
@@ -85,12 +85,13 @@ func (s *Shaper[T]) fetchForKeys(batch []item[T], now instant) instant {
 type aside[T any] struct {
 	items   []item[T]
 	size    int64
-	judging bool // a goroutine has them, so later units with shared limits must follow them
+	judging bool // a goroutine has them
 	// names are those of their keys, as the hooks belong to the caller of Handle.
+	// While there are any, later units with shared limits must follow them.
 	names map[uint64]credit.Name
 }
 
-// setAside hands a unit to the goroutine that waits for the store, or drops it if too many wait.
+// setAside keeps a unit for the goroutine that waits for the store, or drops it if too many wait.
 func (s *Shaper[T]) setAside(it *item[T]) {
 	a, kept := &s.aside, *it
 	kept.Size = s.sizeOf(it)
@@ -98,16 +99,23 @@ func (s *Shaper[T]) setAside(it *item[T]) {
 		it.Verdict = fairqueue.StoreAway
 		return
 	}
-	if !a.judging {
-		a.judging, a.names = true, map[uint64]credit.Name{}
-		s.activity.callers++
-		go s.judgeAside()
+	if a.names == nil {
+		a.names = map[uint64]credit.Name{}
 	}
 	name := s.nameOf(it)
 	a.names[it.Hash] = credit.Name{Key: strings.Clone(name.Key), Class: strings.Clone(name.Class)}
 	it.Verdict, kept.Verdict = fairqueue.Undecided, fairqueue.Undecided
 	kept.Unit = s.hooks.Keep(it.Unit)
 	a.items, a.size = append(a.items, kept), a.size+kept.Size
+}
+
+// startAside comes after a batch's callbacks, so that no unit which was set aside overtakes one that passed.
+func (s *Shaper[T]) startAside() {
+	if a := &s.aside; len(a.items) > 0 && !a.judging {
+		a.judging = true
+		s.activity.callers++
+		go s.judgeAside()
+	}
 }
 
 func (s *Shaper[T]) judgeAside() {

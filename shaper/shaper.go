@@ -225,6 +225,7 @@ func (s *Shaper[T]) receive(batch []item[T]) {
 		s.dropAll(batch, fairqueue.WrongClock)
 		return
 	}
+	defer s.startAside() // also after a panic in a callback
 	s.handle(batch)
 }
 
