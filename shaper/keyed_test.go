@@ -232,3 +232,13 @@ func TestFastWaitsEndTogetherAndKeepTheRate(t *testing.T) {
 		between(t, "wake-ups", len(wakeUps), 100, 103)
 	})
 }
+
+func TestLoweringABucketAndRaisingItAgainGivesAKeyNoFreshQuota(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		k := must(shaper.NewKeyed(limits("100/day,token")[0]))
+		k.AllowN("a", 80)
+		equal(t, "error", k.Update(limits("20/day")...), nil)
+		equal(t, "error", k.Update(limits("100/day")...), nil)
+		equal(t, "remaining", k.Allow("a").Remaining, 19)
+	})
+}

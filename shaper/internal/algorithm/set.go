@@ -143,6 +143,16 @@ func (s *Set) RestsAt() (at Instant) {
 	return at
 }
 
+// IdleForAPeriod reports whether each limit was last charged at least its period ago.
+func (s *Set) IdleForAPeriod(now Instant) bool {
+	for i := range s.List {
+		if now-s.State(i).Charged < s.List[i].Period {
+			return false
+		}
+	}
+	return true
+}
+
 // Refill puts s at rest, with all its credit.
 func (s *Set) Refill() {
 	for i := range s.List {

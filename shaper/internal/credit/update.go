@@ -75,12 +75,12 @@ func (t *Table[W]) planOf(hash uint64, name Name) *Plan {
 	return plan
 }
 
-// carryOver puts the local limits of k under plan. A key at rest starts afresh,
-// as it would if it had been forgotten.
+// carryOver puts the local limits of k under plan. A key that has been idle for a period
+// starts afresh, as if it had been forgotten. Rest alone may come of a cut in its burst.
 func (t *Table[W]) carryOver(k *Key[W], plan *Plan, at instant) {
-	rested := k.restsAt() <= at
+	idle := k.restsAt() <= at && k.local.IdleForAPeriod(k.ownTime(at))
 	k.local.Update(plan.local, k.ownTime(at))
-	if rested {
+	if idle {
 		k.local.Reset(t.source.config.StartEmpty, t.started)
 	}
 	k.plan = plan
