@@ -108,7 +108,7 @@ func (m *memory) swap(r store.Request, now time.Time) store.Reply {
 	switch {
 	case held.revision != 0 && held.revision != r.Revision:
 		return store.Reply{Revision: held.revision, State: held.state}
-	case r.State == nil:
+	case r.State == nil || r.MustExist && held.revision == 0:
 		return store.Reply{Revision: held.revision}
 	case m.records == nil:
 		m.records = map[string]memoryRecord{}

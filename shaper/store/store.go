@@ -45,13 +45,15 @@ type Store interface {
 
 // A Request is a compare-and-swap on one record or, with no State, a read.
 //
-// A write also succeeds if the record is absent, whatever the Revision. The
-// record has then expired or been lost, and the writer knows more than the store.
+// A write also succeeds if the record is absent, whatever the Revision, as it may
+// have expired. But a store that is not Durable refuses that if MustExist is set,
+// so that the writer learns of a loss.
 type Request struct {
-	Name     string
-	Revision uint64        // the one that the caller knows; 0 for none
-	State    []byte        // the new state
-	Keep     time.Duration // after this long, the store may forget the new state
+	Name      string
+	Revision  uint64        // the one that the caller knows; 0 for none
+	State     []byte        // the new state
+	Keep      time.Duration // after this long, the store may forget the new state
+	MustExist bool          // the record cannot have expired yet
 }
 
 // A Reply says how a record stands after a Request.

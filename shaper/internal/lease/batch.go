@@ -161,7 +161,10 @@ func (b *batch) submit(t *task) error {
 			b.busyFor = max(b.busyFor, l.mattersUntil()-t.now)
 		}
 		b.sent = append(b.sent, t)
-		b.requests = append(b.requests, store.Request{Name: t.set.name, Revision: t.base.revision, State: b.text[start:], Keep: l.keep(t.now)})
+		b.requests = append(b.requests, store.Request{
+			Name: t.set.name, Revision: t.base.revision, State: b.text[start:], Keep: l.keep(t.now),
+			MustExist: t.base.revision != 0 && t.base.mattersUntil() > t.now,
+		})
 	case t.confirmed:
 		l.written, l.created = t.base.written, t.base.created
 		t.done = true

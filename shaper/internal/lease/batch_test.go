@@ -150,6 +150,30 @@ func TestALostLedgerGetsTheMostThatAnyProcessKnew(t *testing.T) {
 	}
 }
 
+func TestABusyProcessNoticesALoss(t *testing.T) {
+	bubble(t, "", func(t *testing.T) {
+		f := newStore()
+		config := Config{Store: f, Limits: propose("100/h"), KeyLimits: propose("100/h")}
+		sets := func(p *process) []*Set { return []*Set{p.Main(), p.key("a", nil)} }
+		spend := func(p *process, n int64) {
+			for _, s := range sets(p) {
+				p.allow(s, n)
+			}
+		}
+		busy, idle := joined(t, config), joined(t, config)
+		spend(busy, 5)
+		spend(idle, 60)
+		time.Sleep(20 * ms)
+		f.with(func() { clear(f.records) })
+		spend(busy, 1)
+		time.Sleep(5 * time.Second)
+		next := joined(t, config)
+		for _, s := range sets(next) {
+			between(t, "left", next.spend(s, 100), 34, 35)
+		}
+	})
+}
+
 func TestWhatWasLostBeforeAResetIsNotPutBack(t *testing.T) {
 	l := ledgerOf("100/h")
 	lendAt(l, 60, noon)

@@ -88,7 +88,7 @@ func (f *fakeStore) swap(requests []store.Request) (replies []store.Reply, lost 
 			err = errDown
 		case held.Revision != 0 && held.Revision != r.Revision:
 			replies = append(replies, held)
-		case r.State == nil:
+		case r.State == nil || r.MustExist && held.Revision == 0:
 			replies = append(replies, store.Reply{Revision: held.Revision})
 		case f.reject > 0:
 			f.reject--

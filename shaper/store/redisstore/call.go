@@ -1,6 +1,7 @@
 package redisstore
 
 import (
+	"bytes"
 	_ "embed"
 	"math/rand/v2"
 	"slices"
@@ -33,14 +34,18 @@ func (s *Store) newCall(keys []string, requests []store.Request) *call {
 		requests:  requests,
 		revisions: make([]uint64, len(requests)),
 		keys:      slices.Grow(keys, len(requests)),
-		args:      make([]any, 0, 3*len(requests)),
+		args:      make([]any, 0, 3*len(requests)+1),
 	}
 	size := 0
 	for _, r := range requests {
 		size += 3*longestField + len(r.State)
 	}
 	text := make([]byte, 0, size) // holds the arguments of them all
+	mustExist := bytes.Repeat([]byte("0"), len(requests))
 	for i, r := range requests {
+		if r.MustExist {
+			mustExist[i] = '1'
+		}
 		start := len(text)
 		if r.Revision == 0 {
 			text = append(text, "absent"...)
@@ -60,6 +65,7 @@ func (s *Store) newCall(keys []string, requests []store.Request) *call {
 		c.keys = append(c.keys, s.keyOf(r.Name))
 		c.args = append(c.args, text[start:middle], text[middle:], r.Keep.Milliseconds()+1)
 	}
+	c.args = append(c.args, mustExist)
 	return c
 }
 

@@ -3,7 +3,8 @@
 --
 -- ARGV has three values for each record: how its value should begin, its new
 -- value or '' to only read, and the milliseconds to keep it. A value is
--- 'REVISION FORMAT STATE'. The records' keys are the last of KEYS; a key before
+-- 'REVISION FORMAT STATE'. The last of ARGV has a digit for each record, 1 if it
+-- must exist to be written. The records' keys are the last of KEYS; a key before
 -- them only chooses the server.
 --
 -- The reply is the server's time, and then the exceptions: the number of each
@@ -26,7 +27,7 @@ end
 
 local call, find, keys, args = redis.call, string.find, KEYS, ARGV
 local reply = call('TIME')
-local records = #args / 3
+local records, mustExist = (#args - 1) / 3, args[#args]
 local skipped = #keys - records
 if records == 0 then return reply end
 
@@ -41,7 +42,7 @@ for i = 1, records do
   if held and find(held, args[3*i - 2], 1, true) ~= 1 then
     reply[#reply + 1] = i
     reply[#reply + 1] = held
-  elseif value == '' then
+  elseif value == '' or not held and string.sub(mustExist, i, i) == '1' then
     if not held then
       reply[#reply + 1] = i
       reply[#reply + 1] = 0

@@ -145,7 +145,13 @@ func forgetsAKey(t *testing.T, open func() store.Store) {
 	s := open()
 	first := Swap(t, s, store.Request{Name: "key", State: []byte("brief"), Keep: time.Millisecond})
 	await(t, "the key to expire", func() bool { return Get(t, s, "key").Revision == 0 })
-	if !Swap(t, s, store.Request{Name: "key", Revision: first.Revision, State: []byte("back"), Keep: time.Hour}).Written {
+	again := store.Request{Name: "key", Revision: first.Revision, State: []byte("back"), Keep: time.Hour, MustExist: true}
+	if !s.Durable() {
+		if got := Swap(t, s, again); got.Written || got.Revision != 0 {
+			t.Errorf("a write to an absent record that must exist got %+v", got)
+		}
+	}
+	if again.MustExist = false; !Swap(t, s, again).Written {
 		t.Error("an absent record refused a write")
 	}
 }
