@@ -174,3 +174,30 @@ func TestNewLimitsCountFromTheReload(t *testing.T) {
 		equal(t, "forwarded", len(r.forwarded), 3*3000)
 	})
 }
+
+func TestAnIdleSharedKeyGainsNothingByALongerPeriod(t *testing.T) {
+	bubble(t, "UpdateKey", func(t *testing.T) {
+		k := sharedKeyed(t, new(memory), "5/min")
+		equal(t, "at first", spendKey(k, "ann"), 5)
+		time.Sleep(10 * time.Second)
+		for i := range 5000 { // so that the process's own table forgets ann
+			k.Allow(strconv.Itoa(i))
+		}
+		equal(t, "error", k.UpdateKey("ann", limits("5/h")...), nil)
+		time.Sleep(5 * time.Minute)
+		equal(t, "later", spendKey(k, "ann"), 0)
+	})
+	bubble(t, "reload", func(t *testing.T) {
+		r := newDrivenRig(sharing(new(memory), "5/min"), driver.Options[packet]{}, byKey)
+		r.send(9, packet{key: "ann"})
+		time.Sleep(10 * time.Second)
+		r.send(9, packet{key: "bob"})
+		equal(t, "error", r.driver.UpdateLimitsFor(map[string][]shaper.Limit{"a*": limits("5/h")}), nil)
+		time.Sleep(5 * time.Minute)
+		r.send(9, packet{key: "ann"})
+		r.send(9, packet{key: "bob"})
+		equal(t, "ann", len(ofKey(r.forwarded, "ann")), 5)
+		equal(t, "bob", len(ofKey(r.forwarded, "bob")), 10)
+		_ = r.Close()
+	})
+}

@@ -22,6 +22,14 @@ type Plan struct {
 	id  uint64
 }
 
+// inStore says what a key with this plan brings to the store. With no limits of its own, it follows the store's.
+func (p *Plan) inStore() (own *lease.Proposal, isShared bool) {
+	if p.own == "" {
+		return nil, p.shared != nil
+	}
+	return p.shared, p.shared != nil
+}
+
 // NamedPlans are the plans of the keys that some names match.
 type NamedPlans = match.Table[*Plan]
 

@@ -182,12 +182,10 @@ func (t *Table[W]) start(k *Key[W], plan *Plan, name Name) {
 // attach gives k the limits that its plan has in the store.
 func (t *Table[W]) attach(k *Key[W], plan *Plan, name Name) {
 	k.plan, k.leased = plan, nil
-	switch {
-	case plan.shared == nil:
-	case plan.own == "":
-		k.leased = t.source.client.Key(name.Key, nil) // which follows the store's default
-	default:
-		k.leased = t.source.client.Key(name.Key, plan.shared)
+	if own, isShared := plan.inStore(); isShared {
+		if k.leased = t.source.client.Key(name.Key, own); !k.overflow {
+			k.leased.SetClass(name.Class)
+		}
 	}
 }
 

@@ -1,5 +1,11 @@
 package credit
 
+import (
+	"cmp"
+
+	"github.com/throttle/throttle/shaper/internal/lease"
+)
+
 // This file changes the limits of keys. The new ones take over what a key has spent.
 //
 // The time is read after a key is shut. An open key may be charged after any earlier
@@ -32,10 +38,12 @@ func (t *Table[W]) UpdateKey(hash uint64, name Name, plan *Plan) {
 	}
 	if k := t.find(hash); k != nil {
 		t.reassign(k, name, t.source.now())
+	} else {
+		t.attach(new(Key[W]), t.planOf(hash, name), name) // what it has spent may be in the store
 	}
 }
 
-// UpdateNamed replaces the named plans. Only hashes are kept, so each key is matched
+// UpdateNamed replaces the named plans. Only hashes are kept, so a key's local limits are matched
 // anew when its name is next at hand, in Add or Renew.
 func (t *Table[W]) UpdateNamed(named *NamedPlans) {
 	t.named, t.renamed = named, t.source.now()
@@ -45,6 +53,9 @@ func (t *Table[W]) UpdateNamed(named *NamedPlans) {
 		}
 	}
 	t.rerank()
+	if client := t.source.client; client != nil {
+		client.Rematch(func(class string) (*lease.Proposal, bool) { return t.namedPlan(class).inStore() })
+	}
 }
 
 // Renew brings the plan of k up to date, if that has been waiting for its name.
@@ -61,18 +72,17 @@ func (t *Table[W]) reassign(k *Key[W], name Name, at instant) {
 }
 
 func (t *Table[W]) planOf(hash uint64, name Name) *Plan {
-	var plan *Plan
-	var found bool
-	if len(t.own) > 0 {
-		plan, found = t.own[hash]
+	if plan, found := t.own[hash]; found {
+		return cmp.Or(plan, t.perKey)
 	}
-	if !found && t.named.Len() > 0 {
-		plan, _ = t.named.Find(name.Class)
+	return t.namedPlan(name.Class)
+}
+
+func (t *Table[W]) namedPlan(class string) (plan *Plan) {
+	if t.named.Len() > 0 {
+		plan, _ = t.named.Find(class)
 	}
-	if plan == nil {
-		return t.perKey
-	}
-	return plan
+	return cmp.Or(plan, t.perKey)
 }
 
 // carryOver puts the local limits of k under plan. A key that has been idle for a period

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
+	"strings"
 	"unsafe"
 )
 
@@ -49,10 +50,7 @@ func appendName(name []byte, key string) []byte {
 func (c *Client) Key(key string, own *Proposal) *Set {
 	c.keys.name = appendName(c.keys.name[:0], key)
 	if s := c.keys.sets[string(c.keys.name)]; s != nil {
-		if s.proposal != own {
-			s.proposal, s.joined = own, false
-			s.settle()
-		}
+		s.propose(own)
 		return s
 	}
 	if len(c.keys.sets) >= c.keys.sweepAt {
@@ -61,6 +59,33 @@ func (c *Client) Key(key string, own *Proposal) *Set {
 	s := c.newSet(string(c.keys.name), own)
 	c.keys.sets[s.name] = s
 	return s
+}
+
+func (s *Set) propose(own *Proposal) {
+	if s.proposal != own {
+		s.proposal, s.joined = own, false
+		s.settle()
+	}
+}
+
+// SetClass keeps a copy of the text by which the key gets its limits, for [Client.Rematch].
+func (s *Set) SetClass(class string) {
+	if s.class == nil && len(class) <= longestKey {
+		s.class = new(strings.Clone(class))
+	}
+}
+
+// Rematch moves the keys that are remembered to the limits of their classes, as Key
+// does. If it waited for a key's next use, the old limits would forget what it has spent.
+func (c *Client) Rematch(limitsOf func(class string) (own *Proposal, isShared bool)) {
+	for _, s := range c.keys.sets {
+		if s.class == nil {
+			continue
+		}
+		if own, isShared := limitsOf(*s.class); isShared {
+			s.propose(own)
+		}
+	}
 }
 
 // readmit puts s back in the cache, if it has left. If that displaces a successor

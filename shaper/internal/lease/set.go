@@ -25,6 +25,7 @@ type Set struct {
 	// proposal is nil for a key that has the store's limits for keys, and for the
 	// main set of a process that shares no total.
 	proposal *Proposal
+	class    *string // see SetClass
 	joined   bool    // seen has the limits that the proposal led to
 	seen     *record // changes only between batches, as a task may be reading it
 	synced   instant // when seen was current
