@@ -1,6 +1,7 @@
 package lease
 
 import (
+	"fmt"
 	"maps"
 	"testing"
 	"time"
@@ -169,17 +170,52 @@ func TestABusyProcessNoticesALoss(t *testing.T) {
 		time.Sleep(5 * time.Second)
 		next := joined(t, config)
 		for _, s := range sets(next) {
-			between(t, "left", next.spend(s, 100), 34, 35)
+			equal(t, "left", next.spend(s, 100), 34)
 		}
 	})
 }
 
+func TestWhatHappensAroundALossIsKept(t *testing.T) {
+	for _, isKey := range []bool{false, true} {
+		for wait := 100 * ms; wait < watchInterval; wait += 200 * ms {
+			for _, resets := range []bool{false, true} {
+				bubble(t, fmt.Sprintf("key %v, after %v, reset %v", isKey, wait, resets), func(t *testing.T) {
+					f := newStore()
+					config := Config{Store: f, Limits: propose("100/h"), KeyLimits: propose("100/h")}
+					spend := func(p *process, n int) int {
+						if isKey {
+							return p.spend(p.key("a", nil), n)
+						}
+						return p.spend(p.Main(), n)
+					}
+					early, late, left := joined(t, config), joined(t, config), 15
+					spend(early, 5)
+					time.Sleep(300 * ms)
+					spend(late, 60)
+					time.Sleep(wait)
+					if resets {
+						late.locked(func() { equal(t, "Reset", late.Main().Reset(t.Context()), nil) })
+						spend(late, 30)
+						left = 50
+					}
+					time.Sleep(50 * ms) // for the leases to go back
+					f.with(func() { clear(f.records) })
+					spend(joined(t, config), 20)
+					time.Sleep(5 * time.Second)
+					equal(t, "left", spend(joined(t, config), 100), left)
+				})
+			}
+		}
+	}
+}
+
 func TestWhatWasLostBeforeAResetIsNotPutBack(t *testing.T) {
 	l := ledgerOf("100/h")
-	lendAt(l, 60, noon)
+	l.source = l.asSource()
+	lendAt(l, 60, l.timeAt(noon))
 	known := l.clone()
 	l.restored = noon + ms
-	equal(t, "it may lack units", l.mayLack(&known), true)
+	equal(t, "it lacks units", l.lacks(&known), true)
 	l.refill(false, noon+2*ms)
-	equal(t, "after a reset", l.mayLack(&known), false)
+	equal(t, "after a reset", l.lacks(&known), false)
 }

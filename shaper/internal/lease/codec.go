@@ -30,6 +30,7 @@ type (
 		Former   *ledgerJSON   `json:"former"`
 		Created  instant       `json:"created"`
 		Restored instant       `json:"restored"`
+		Source   *ledgerJSON   `json:"source"`
 		Written  instant       `json:"written"`
 		Skew     time.Duration `json:"skew"`
 		Kept     instant       `json:"kept"`
@@ -98,6 +99,9 @@ func (l *ledger) appendJSON(text []byte) []byte {
 	}
 	text = appendNumber(text, `,"created":`, l.created)
 	text = appendNumber(text, `,"restored":`, l.restored)
+	if l.source != nil {
+		text = l.source.appendJSON(append(text, `,"source":`...))
+	}
 	text = appendNumber(text, `,"written":`, l.written)
 	text = appendNumber(text, `,"skew":`, l.skew)
 	text = appendNumber(text, `,"kept":`, l.kept)
@@ -189,6 +193,9 @@ func (doc *ledgerJSON) ledger(likely *rules) (l *ledger, err error) {
 		next++
 	}
 	if l.keys, err = doc.Keys.ledger(likely); err != nil {
+		return nil, err
+	}
+	if l.source, err = doc.Source.ledger(likely); err != nil {
 		return nil, err
 	}
 	l.former, err = doc.Former.ledger(likely)

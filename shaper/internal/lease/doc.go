@@ -15,10 +15,11 @@
 //	edit.go, view.go        a user's changes to a Set, and questions about it
 //	batch.go, task.go       the exchange with the store, and the work on one ledger
 //	ledger.go, join.go      a ledger, and whose limits it holds
+//	restore.go              a ledger that the store has lost
 //	lease.go, tickets.go    how much is lent, when, and to whom first
 //	codec.go                a ledger as JSON
 //
-// The last three rows are plain state that is handed the time.
+// The last four rows are plain state that is handed the time.
 package lease
 
 import (

@@ -254,11 +254,16 @@ func (l *ledger) ensureKeys(now instant) *ledger {
 
 // applyRefill tells a key's ledger of a refill of all keys since it was last used.
 func (l *ledger) applyRefill(keys *ledger) {
-	if l.refilled < keys.refilled {
-		*l = ledger{
-			rules: noRules, set: noKeys.set, refilled: keys.refilled,
-			created: l.created, written: l.written, skew: l.skew, agreed: l.agreed,
-		}
+	if l.refilled >= keys.refilled {
+		return
+	}
+	source := l.source
+	*l = ledger{
+		rules: noRules, set: noKeys.set, refilled: keys.refilled,
+		created: l.created, restored: l.restored, written: l.written, skew: l.skew, agreed: l.agreed,
+	}
+	if source != nil { // another process may know of units since the refill
+		l.source = &ledger{rules: noRules, set: noKeys.set, written: source.written}
 	}
 }
 

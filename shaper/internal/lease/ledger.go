@@ -16,6 +16,8 @@ const (
 	// keepLong is how long it keeps what a process could not know otherwise:
 	// that the limits were changed, or that their empty start is over.
 	keepLong = 24 * time.Hour
+	// keepSource is the least time for which it keeps the state that a ledger was put back from.
+	keepSource = time.Minute
 )
 
 // rules are resolved limits, with their spelling in the store.
@@ -65,6 +67,9 @@ type ledger struct {
 	// key starts with, and its busy is a time by which every key will be at rest.
 	keys *ledger
 	busy instant
+
+	// source is the state that was put back at restored. See [ledger.absorb].
+	source *ledger
 
 	// former is in a key whose limits were just replaced. See [ledger.switchTo].
 	former *ledger
@@ -136,7 +141,7 @@ func (l *ledger) timeAt(reading instant) instant {
 func (l *ledger) dropSkew() {
 	l.set.Refill()
 	l.booked, l.holdEnds, l.busy, l.restored, l.skew = 0, 0, 0, 0, 0
-	l.tickets, l.claim, l.former, l.pinned = tickets{}, claim{}, nil, false
+	l.tickets, l.claim, l.former, l.source, l.pinned = tickets{}, claim{}, nil, nil, false
 	l.dirty = true
 	if l.keys != nil {
 		l.keys.dropSkew()
@@ -227,42 +232,9 @@ func (l *ledger) outlastKeys(span time.Duration, r *rules, now instant) {
 	l.dirty = true
 }
 
-// replaces reports whether l was begun because the store had lost known.
-func (l *ledger) replaces(known *ledger) bool {
-	return l.created > known.written && l.created < known.mattersUntil() && l.refilled < l.created
-}
-
-// mayLack reports whether l was put back by another process, which may have known less than known.
-func (l *ledger) mayLack(known *ledger) bool {
-	return l.restored > known.written && l.restored < known.mattersUntil() && l.refilled <= known.refilled
-}
-
 // addLoad counts n more against a limit, whether or not it fits.
 func addLoad(rule *algorithm.Rule, state *algorithm.State, n int64, now instant) {
 	if rule.Advance(state, now); n > 0 {
 		state.Used, state.Charged = arith.Add(state.Used, n), state.At
 	}
-}
-
-// absorb takes in what was spent under a ledger that the store has lost. If l
-// replaces that, their loads add up. Otherwise l is a copy of it, and the larger counts.
-func (l *ledger) absorb(lost *ledger, replaces bool, now instant) {
-	if l.rules.empty() {
-		l.rules = lost.rules
-		l.set = algorithm.NewSet(lost.rules.Rules)
-	}
-	merged := lost.set.Clone()
-	merged.Update(l.rules.Rules, now)
-	for i := range merged.List {
-		rule, state := &merged.List[i], merged.State(i)
-		if load := rule.Advance(l.set.State(i), now); replaces {
-			addLoad(rule, state, load, now)
-		} else if load >= rule.Advance(state, now) {
-			*state = *l.set.State(i)
-		}
-	}
-	l.set = *merged
-	l.holdEnds = max(l.holdEnds, lost.holdEnds)
-	l.created = min(l.created, lost.created) // so that no other survivor adds the same again
-	l.dirty = true
 }

@@ -121,14 +121,18 @@ func (t *task) begin(reading instant) {
 	t.result = record{t.base.clone(), t.base.revision}
 	t.answer = answer{}
 	l, known := &t.result.ledger, &t.known.ledger
-	replaces, mayLack := l.replaces(known), l.mayLack(known)
+	replaces := l.replaces(known)
 	t.now = l.timeAt(reading)
-	if replaces || mayLack {
-		l.absorb(known, replaces, t.now)
+	if replaces {
+		l.source, t.lost = &unknown.ledger, true // it began from nothing
 	}
-	if t.lost = t.lost || replaces; t.lost && l.mattersUntil() > t.now {
-		l.restored, l.dirty = t.now, true
+	if replaces || l.lacks(known) {
+		l.absorb(known, t.now)
 	}
+	if t.lost && l.mattersUntil() > t.now {
+		l.restored, l.source, l.dirty = t.now, known.asSource(), true
+	}
+	l.forgetSource(t.now)
 	l.takeBack(t.returned)
 	for _, lent := range t.doubtful {
 		if l.receipts.has(lent.receipt) {
