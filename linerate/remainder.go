@@ -1,6 +1,7 @@
 package linerate
 
 import (
+	"os"
 	"slices"
 	"sync"
 
@@ -28,6 +29,10 @@ type Remainder struct {
 	// The totals have them as forwarded, but they are saved or rewound like those held.
 	TakenBack int64
 }
+
+// Abandoned is how many of the bytes written to out will never be read, because it is
+// a pipe whose reader has gone. A reader gets 0.3 s to die of a signal that it shares with us.
+func Abandoned(out *os.File) int { return stream.Abandoned(out) }
 
 // unsent is the input that was dropped because the Pipe ended, and not by its limits.
 type unsent struct {

@@ -19,6 +19,8 @@ type descriptor struct {
 func openDescriptor(*os.File) *descriptor { return nil }
 func (*descriptor) close()                {}
 func (*descriptor) tellsUnread() bool     { return false }
+func (*descriptor) readerLeaves() bool    { return false }
+func (*descriptor) unread() int           { return 0 }
 func (*descriptor) isPipe() bool          { return false }
 func (*descriptor) isRegular() bool       { return false }
 
@@ -35,5 +37,4 @@ func newOutputFile(context.Context, *descriptor, func(error)) (*outputFile, erro
 
 func (*outputFile) setFinishing(bool)             {}
 func (*outputFile) calm() time.Duration           { return 0 }
-func (*outputFile) readerLeaves() bool            { return false }
 func (*outputFile) progress() (read, taken int64) { return 0, 0 }

@@ -119,6 +119,19 @@ func (o *Output) Progress() (read, taken int64) { return o.file.progress() }
 // Calm is how long Progress has seen no other program write to the pipe.
 func (o *Output) Calm() time.Duration { return o.file.calm() }
 
+// Abandoned is how many bytes a pipe holds whose reader has gone, or soon does.
+func Abandoned(pipe *os.File) int {
+	d := openDescriptor(pipe)
+	if d == nil {
+		return 0
+	}
+	defer d.close()
+	if !d.isPipe() || !d.readerLeaves() {
+		return 0
+	}
+	return d.unread()
+}
+
 // Leftover is the part of the output that will never be read, because the reader
 // of the pipe has gone. Any goroutine may call it, once writes are interrupted.
 func (o *Output) Leftover() (from, to int64) {

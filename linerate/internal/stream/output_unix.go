@@ -72,10 +72,10 @@ func (f *outputFile) watch(fail func(error)) {
 }
 
 // readerLeaves reports whether the reader has gone with bytes unread, or soon does.
-func (f *outputFile) readerLeaves() bool {
+func (d *descriptor) readerLeaves() bool {
 	const step = 5 * time.Millisecond // no event tells of a read
-	for began := time.Now(); f.unread() > 0 && time.Since(began) < leaveTime; {
-		if events, _ := f.poll(unix.POLLHUP, nil, step); events != 0 {
+	for began := time.Now(); d.unread() > 0 && time.Since(began) < leaveTime; {
+		if events, _ := d.poll(unix.POLLHUP, nil, step); events != 0 {
 			return true
 		}
 	}

@@ -22,6 +22,7 @@ type output struct {
 
 	mu      sync.Mutex
 	w       io.Writer
+	written int64
 	midLine bool  // the last command to write did not end its line
 	err     error // after which nothing more is written
 }
@@ -50,10 +51,23 @@ func isDevNull(file *os.File) bool {
 	return os.SameFile(info, null)
 }
 
+// Write is for a caller that holds mu.
+func (o *output) Write(data []byte) (int, error) {
+	n, err := o.w.Write(data)
+	o.written += int64(n)
+	return n, err
+}
+
+func (o *output) position() int64 {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.written
+}
+
 // endLine ends the text that a command left without a newline.
 func (o *output) endLine() {
 	if o.midLine && o.err == nil {
-		_, o.err = io.WriteString(o.w, "\n")
+		_, o.err = io.WriteString(o, "\n")
 	}
 }
 
@@ -122,11 +136,11 @@ func (c *capture) write(lines []byte) error {
 	out.endLine()
 	for _, held := range c.chunks {
 		if out.err == nil {
-			out.err = out.spool.copyTo(out.w, held)
+			out.err = out.spool.copyTo(out, held)
 		}
 	}
 	if len(lines) > 0 && out.err == nil {
-		_, out.err = out.w.Write(lines)
+		_, out.err = out.Write(lines)
 	}
 	out.midLine = len(lines) == 0 && c.midLine && !c.binary
 	return out.err

@@ -103,11 +103,12 @@ type Runner struct {
 	suspended time.Duration // in all
 
 	// delivering is held while output is written, so that a stall holds up the jobs.
-	delivering sync.Mutex
-	nextIndex  int64
-	early      map[int64]result // those that wait for an earlier line, by index
-	settled    bool             // nothing more is delivered
-	hinted     bool             // at --stdin
+	delivering  sync.Mutex
+	nextIndex   int64
+	early       map[int64]result // those that wait for an earlier line, by index
+	settled     bool             // nothing more is delivered
+	hinted      bool             // at --stdin
+	checkpoints []checkpoint
 
 	interrupted   chan struct{}
 	interruptedBy syscall.Signal
@@ -180,9 +181,13 @@ func (r *Runner) Run(ctx context.Context) error {
 	r.starting.Unlock()
 	r.waiting.Wait()
 	r.settle()
+	var takeBackErr error
+	if cause != nil {
+		takeBackErr = r.takeBackUnread()
+	}
 	r.spool.close()
 	<-closed
-	return cmp.Or(r.err, r.done.close(), r.failed.close(), cause)
+	return cmp.Or(r.err, takeBackErr, r.done.close(), r.failed.close(), cause)
 }
 
 // Interrupt sends s to the commands and their children, and kills them after

@@ -212,6 +212,9 @@ func (r *Runner) deliver(res result) {
 			err = c.write(nil)
 		}
 	}
+	if err == nil && res.failure == nil && r.done != nil {
+		r.addCheckpoint()
+	}
 	// A resumed run tries the failed lines again, and must not list them twice.
 	if err == nil && (res.failure == nil || !journal.take(res.text)) {
 		err = journal.record(res.text)
