@@ -163,7 +163,7 @@ func (b *batch) submit(t *task) error {
 		b.sent = append(b.sent, t)
 		b.requests = append(b.requests, store.Request{
 			Name: t.set.name, Revision: t.base.revision, State: b.text[start:], Keep: l.keep(t.now),
-			MustExist: t.base.revision != 0 && t.base.mattersUntil() > t.now,
+			MustExist: t.base.revision != 0 && t.base.keptUntil() > t.now,
 		})
 	case t.confirmed:
 		l.written, l.created = t.base.written, t.base.created

@@ -209,6 +209,23 @@ func TestWhatHappensAroundALossIsKept(t *testing.T) {
 	}
 }
 
+func TestAProcessThatKnowsOnlyOfAResetDoesNotHideALoss(t *testing.T) {
+	bubble(t, "", func(t *testing.T) {
+		f := newStore()
+		early, late := sharingKeys(t, f, "100/h"), sharingKeys(t, f, "100/h")
+		early.spend(early.key("a", nil), 5)
+		late.locked(func() { equal(t, "Reset", late.Main().Reset(t.Context()), nil) })
+		early.locked(func() { equal(t, "Reread", early.Main().Reread(t.Context()), nil) })
+		late.spend(late.key("a", nil), 30)
+		time.Sleep(300 * ms)
+		f.with(func() { clear(f.records) })
+		early.spend(early.key("b", nil), 1)
+		time.Sleep(5 * time.Second)
+		next := sharingKeys(t, f, "100/h")
+		equal(t, "left", next.spend(next.key("a", nil), 100), 70)
+	})
+}
+
 func TestWhatWasLostBeforeAResetIsNotPutBack(t *testing.T) {
 	l := ledgerOf("100/h")
 	l.source = l.asSource()

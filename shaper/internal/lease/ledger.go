@@ -110,9 +110,12 @@ func (l *ledger) mattersUntil() instant {
 	return until
 }
 
+// keptUntil says until when a ledger that is missing has been lost, and has not expired.
+func (l *ledger) keptUntil() instant { return max(l.mattersUntil(), l.kept) }
+
 // keep is how long the store must keep the ledger.
 func (l *ledger) keep(now instant) time.Duration {
-	return arith.Add(max(l.mattersUntil(), l.kept, now)-now, keepRested)
+	return arith.Add(max(l.keptUntil(), now)-now, keepRested)
 }
 
 // timeAt turns a reading of the store's clock into the ledger's time, which
@@ -189,7 +192,7 @@ func (l *ledger) refill(empty bool, now instant) {
 
 // outlastOldState comes before a change that frees credit. If the ledger expired
 // sooner than it would have, a process would take it for lost and put back the old one.
-func (l *ledger) outlastOldState() { l.kept = min(max(l.kept, l.mattersUntil()), algorithm.Latest) }
+func (l *ledger) outlastOldState() { l.kept = min(l.keptUntil(), algorithm.Latest) }
 
 func (l *ledger) hold(until instant) {
 	l.holdEnds = max(l.holdEnds, min(until, algorithm.Latest))

@@ -129,7 +129,7 @@ func (t *task) begin(reading instant) {
 	if replaces || l.lacks(known) {
 		l.absorb(known, t.now)
 	}
-	if t.lost && l.mattersUntil() > t.now {
+	if t.lost && l.keptUntil() > t.now {
 		l.restored, l.source, l.dirty = t.now, known.asSource(), true
 	}
 	l.forgetSource(t.now)
